@@ -1,0 +1,79 @@
+"""The `tabbench` command. It imports a subcommand only to run it, so that help is instant."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import tabbench
+from tabbench.errors import InputError, TabbenchError, suggest
+
+COMMANDS = {
+    "run": "train and score one model on one dataset",
+    "tune": "run, with tuning on by default",
+    "sweep": "run many models on many datasets, then rank them",
+    "data": "fetch, cache, describe and audit datasets",
+    "status": "show what is done, failed and unfinished",
+    "leaderboard": "rank the models in results folders or score CSVs",
+    "compare": "show what changed between two leaderboards",
+    "report": "write a self-contained HTML report",
+    "ensemble": "blend stored runs into a weighted ensemble",
+    "predict": "apply a saved model to a new file",
+    "explain": "rank the columns that a saved model relies on",
+    "list": "list the models, datasets or suites",
+}
+_EXAMPLES = """examples:
+  tabbench run model=ftt dataset=adult
+  tabbench run model=lightgbm dataset.path=houses.csv dataset.target=price
+  tabbench sweep model=mlp,ftt,lightgbm suite=quick seeds=3
+
+`tabbench COMMAND --help` explains a command."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0 done, 1 a run failed, 2 the input was wrong, 130 Ctrl-C."""
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+    except TabbenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print(
+            "\nInterrupted. Finished runs are kept: repeat the command to go on.", file=sys.stderr
+        )
+        return 130
+    except BrokenPipeError:  # as in `tabbench list models | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _dispatch(words: list[str]) -> int:
+    if not words or words[0].startswith("-"):
+        parser = _top_parser()
+        parser.parse_args(words)
+        parser.print_help()
+        return 0
+    name, *rest = words
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    import_module("tabbench.cli.console").show_notices()
+    command = import_module(f"tabbench.cli.{name}")
+    parser = _parser(f"tabbench {name}", command.__doc__)
+    command.configure(parser)
+    return command.main(parser.parse_intermixed_args(rest))
+
+
+def _top_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<13}{summary}" for name, summary in COMMANDS.items())
+    parser = _parser("tabbench", f"{tabbench.__doc__}\n\ncommands:\n{listing}")
+    parser.usage, parser.epilog = "tabbench COMMAND [ARGUMENT ...]", _EXAMPLES
+    parser.add_argument("--version", action="version", version=f"tabbench {tabbench.__version__}")
+    return parser
+
+
+def _parser(prog: str, description: str | None) -> argparse.ArgumentParser:
+    formatter = argparse.RawDescriptionHelpFormatter
+    return argparse.ArgumentParser(
+        prog, description=description, formatter_class=formatter, allow_abbrev=False
+    )

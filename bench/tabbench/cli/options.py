@@ -1,0 +1,35 @@
+"""The arguments shared by the commands that take Hydra overrides."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+from tabbench.config.catalog import Catalog
+from tabbench.config.overrides import Override, parse_override
+
+
+def add_config_dir(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config-dir",
+        "-cd",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="a folder with your own model/, dataset/, suite/ or space/ files and Python modules",
+    )
+
+
+def add_overrides(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings")
+    parser.add_argument("--cfg", "-c", choices=["job"], help="print the settings and stop")
+    add_config_dir(parser)
+
+
+def read_overrides(arguments: argparse.Namespace) -> tuple[list[Override], Catalog]:
+    return [parse_override(text) for text in arguments.overrides], Catalog(arguments.config_dir)
+
+
+def print_configs(configs: Sequence[dict[str, Any]]) -> None:
+    print(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True), end="")

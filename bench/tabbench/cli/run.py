@@ -1,0 +1,81 @@
+"""Train and score one model on one dataset. A run that is finished is shown, not redone.
+
+examples:
+  tabbench run model=ftt dataset=adult
+  tabbench run model=mlp dataset=wine model.dropout=0.3 seeds=3
+  tabbench run model=lightgbm dataset.path=houses.csv dataset.target=price
+  tabbench run -m model=mlp,ftt dataset=wine
+"""
+
+import argparse
+import sys
+
+from tabbench.cli import options
+from tabbench.cli.console import show_notices
+from tabbench.cli.run_view import TrainingLine, show_data, show_result
+from tabbench.config.compose import compose_settings
+from tabbench.config.multirun import multirun
+from tabbench.config.stored import read_settings
+from tabbench.data.loading import load_table
+from tabbench.data.splits import make_splits
+from tabbench.errors import InputError, TabbenchError
+from tabbench.experiment.plan import check_names, plan_runs
+from tabbench.experiment.runner import execute, stored_result
+from tabbench.specs import Settings
+from tabbench.store.runs import RunStore
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_overrides(parser)
+    parser.add_argument(
+        "--multirun", "-m", action="store_true", help="Hydra's multirun over listed values"
+    )
+    parser.add_argument(
+        "--from", dest="stored", metavar="RUN_DIR", help="start from a run's stored config.yaml"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    overrides, catalog = options.read_overrides(arguments)
+    if arguments.multirun and not (arguments.cfg or arguments.stored):
+        return multirun(overrides, catalog, _multirun_job)
+    if arguments.stored:
+        everything = [read_settings(arguments.stored, overrides, catalog)]
+    else:
+        everything = compose_settings([o for o in overrides if o.block != "hydra"], catalog)
+    if arguments.cfg:
+        options.print_configs([settings.model_dump(mode="json") for settings in everything])
+        return 0
+    if len(everything) > 1:
+        raise InputError(
+            f"These settings make {len(everything)} combinations. "
+            "Use `tabbench sweep`, or add -m for Hydra's multirun."
+        )
+    return run_and_show(everything[0])
+
+
+def run_and_show(settings: Settings) -> int:
+    table = load_table(settings.dataset, settings.split)
+    splits = {split.fold: split for split in make_splits(table, settings.split)}
+    store = RunStore(settings.results_dir)
+    runs = plan_runs(settings, table, list(splits.values()), store)
+    check_names(runs, store)
+    show_data(table, list(splits.values()))
+    failed = False
+    for run in runs:
+        result = stored = stored_result(run)
+        if result is None:
+            with TrainingLine(run) as line:
+                result = execute(run, table, splits[run.fold], line)
+        show_result(result, run.folder, was_stored=stored is not None)
+        failed |= result.status == "failed"
+    return int(failed)
+
+
+def _multirun_job(everything: list[Settings]) -> int:
+    show_notices()  # a launcher's worker has not been through `tabbench.cli.main`
+    try:
+        return max(map(run_and_show, everything))
+    except TabbenchError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_status

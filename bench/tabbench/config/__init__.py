@@ -1,0 +1,1 @@
+"""Hydra composition -> specs. Hydra stops here."""

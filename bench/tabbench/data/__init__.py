@@ -1,0 +1,1 @@
+"""Source -> typed table -> splits -> preprocessing fitted on training rows."""

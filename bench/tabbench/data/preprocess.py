@@ -1,0 +1,141 @@
+"""From a table's typed columns to the arrays that a model takes."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save
+
+from tabbench.data import categories, scaling
+from tabbench.data.encoded import Rows, Schema
+from tabbench.errors import InputError
+from tabbench.specs import PreprocessSpec
+
+
+@dataclass(frozen=True)
+class Categorical:
+    name: str
+    encoding: str
+    levels: categories.Levels
+
+
+@dataclass(frozen=True)
+class Preprocessor:
+    """Preprocessing as fitted on training rows.
+
+    `x_num` holds the numeric columns, then the ordinal and target encodings, all of them scaled,
+    then the one-hot columns as they are. Index-encoded columns go to `x_cat`.
+    """
+
+    numeric: list[str]
+    categorical: list[Categorical]
+    arrays: scaling.Arrays
+
+    @classmethod
+    def fit(
+        cls, features: pd.DataFrame, y: np.ndarray, is_regression: bool, spec: PreprocessSpec
+    ) -> tuple[Self, Rows]:
+        """Fit on the training rows, and return those encoded."""
+        varying = {name: column for name, column in features.items() if _varies(column, spec)}
+        if not varying:
+            raise InputError("No column varies among the training rows: there is nothing to learn.")
+        numeric = [name for name, column in varying.items() if column.dtype != "category"]
+        categorical = [
+            _fit_categorical(name, column, spec)
+            for name, column in varying.items()
+            if column.dtype == "category"
+        ]
+        numbers = features[numeric].to_numpy(np.float64)
+        self = cls(numeric, categorical, scaling.fit_imputation(numbers, spec.imputation))
+        indices = self._indices(features)
+        cross_fitted = {}
+        for column in self._encoded_as("target"):
+            means, cross_fitted[column.name] = categories.fit_target_means(
+                indices[column.name], len(column.levels), y, is_regression
+            )
+            self.arrays[f"means/{column.name}"] = means
+        unscaled = self._unscaled(numbers, indices, cross_fitted)
+        self.arrays.update(scaling.fit_scaling(unscaled, spec.scaling))
+        return self, self._assemble(unscaled, indices, y)
+
+    def transform(self, features: pd.DataFrame, y: np.ndarray | None = None) -> Rows:
+        indices = self._indices(features)
+        means = {
+            column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
+            for column in self._encoded_as("target")
+        }
+        unscaled = self._unscaled(features[self.numeric].to_numpy(np.float64), indices, means)
+        return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
+
+    @property
+    def origins(self) -> list[str]:
+        """The table's column behind each column of `x_num`, then of `x_cat`."""
+        names = list(self.numeric)
+        for column in self._encoded_as("ordinal", "target", "onehot", "index"):
+            names += [column.name] * self._width(column)
+        return names
+
+    def schema(self, n_classes: int) -> Schema:
+        cardinalities = tuple(len(column.levels) + 1 for column in self._encoded_as("index"))
+        n_num = len(self.origins) - len(cardinalities)
+        return Schema(n_num, len(self.numeric), cardinalities, n_classes)
+
+    def save(self, folder: Path) -> None:
+        columns = {"numeric": self.numeric, "categorical": [asdict(c) for c in self.categorical]}
+        (folder / "preprocess.json").write_text(json.dumps(columns))
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
+        (folder / "preprocess.safetensors").write_bytes(save(arrays))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        columns = json.loads((folder / "preprocess.json").read_text())
+        categorical = [Categorical(**column) for column in columns["categorical"]]
+        return cls(columns["numeric"], categorical, load_file(folder / "preprocess.safetensors"))
+
+    def _encoded_as(self, *encodings: str) -> list[Categorical]:
+        return [c for encoding in encodings for c in self.categorical if c.encoding == encoding]
+
+    def _width(self, column: Categorical) -> int:
+        if column.encoding == "target":
+            return self.arrays[f"means/{column.name}"].shape[1]
+        if column.encoding == "onehot":
+            return categories.one_hot(np.zeros(1, dtype=int), len(column.levels)).shape[1]
+        return 1
+
+    def _indices(self, features: pd.DataFrame) -> scaling.Arrays:
+        return {c.name: categories.to_indices(features[c.name], c.levels) for c in self.categorical}
+
+    def _unscaled(
+        self, numbers: np.ndarray, indices: scaling.Arrays, target_means: scaling.Arrays
+    ) -> np.ndarray:
+        ordinal = [indices[column.name] for column in self._encoded_as("ordinal")]
+        imputed = scaling.impute(numbers, self.arrays)
+        return np.column_stack([imputed, *ordinal, *target_means.values()])
+
+    def _assemble(self, unscaled: np.ndarray, indices: scaling.Arrays, y: np.ndarray) -> Rows:
+        one_hot = [
+            categories.one_hot(indices[column.name], len(column.levels))
+            for column in self._encoded_as("onehot")
+        ]
+        x_num = np.hstack([scaling.scale(unscaled, self.arrays), *one_hot], dtype=np.float32)
+        no_columns = np.empty((len(x_num), 0), dtype=np.int64)
+        x_cat = np.column_stack([no_columns, *(indices[c.name] for c in self._encoded_as("index"))])
+        return Rows(np.ascontiguousarray(x_num), x_cat, y)
+
+
+def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
+    if column.dtype == "category":
+        return column.cat.codes.min() < column.cat.codes.max()
+    gaps_tell = spec.imputation == "none" and column.hasnans and column.notna().any()
+    return gaps_tell or column.min() < column.max()
+
+
+def _fit_categorical(name: str, column: pd.Series, spec: PreprocessSpec) -> Categorical:
+    levels = categories.fit_levels(column, spec.max_categories, spec.min_frequency)
+    is_small = 0 < len(levels) <= spec.onehot_up_to
+    # A column without a frequent category has no one-hot columns, but a model needs an input.
+    encoding = "ordinal" if spec.encoding == "onehot" and not levels else spec.encoding
+    return Categorical(name, "onehot" if is_small else encoding, levels)

@@ -1,0 +1,81 @@
+"""A dataset as its source gives it, and as the rest of tabbench sees it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tabbench.metrics import Task
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A split that the source prescribes, as row positions. Without `val` we cut our own."""
+
+    train: np.ndarray
+    test: np.ndarray
+    val: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a reader returns: all columns, the target among them, and what it knows of them."""
+
+    name: str
+    frame: pd.DataFrame
+    target: str | None = None
+    task: Task | None = None
+    folds: tuple[Fold, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A typed dataset.
+
+    `features` holds float64 columns and categorical ones with text categories; a gap is NaN.
+    `target` holds indices into `classes`, or float64 values. `rows` gives each row's position
+    among the source's data rows.
+    """
+
+    name: str
+    features: pd.DataFrame
+    target: np.ndarray
+    task: Task
+    classes: tuple[str, ...]
+    rows: np.ndarray
+    folds: tuple[Fold, ...] = ()
+    dropped: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def categorical(self) -> list[str]:
+        return list(self.features.select_dtypes("category"))
+
+    @property
+    def numeric(self) -> list[str]:
+        return list(self.features.select_dtypes(exclude="category"))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content: the same table from any file format gives the same one."""
+        digest = hashlib.sha256(json.dumps([self.task, self.classes]).encode())
+        digest.update(_canonical_bytes(self.target))
+        digest.update(_canonical_bytes(self.rows))
+        for name, column in self.features.items():
+            is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+            levels = list(column.cat.categories) if is_categorical else None
+            digest.update(json.dumps([name, levels]).encode())
+            digest.update(_canonical_bytes(np.asarray(column.cat.codes if levels else column)))
+        return digest.hexdigest()[:16]
+
+
+def _canonical_bytes(values: np.ndarray) -> bytes:
+    numbers = values.astype("<f8") + 0.0  # the addition turns -0.0 into 0.0
+    numbers[np.isnan(numbers)] = np.nan  # NaN has many bit patterns
+    return numbers.tobytes()

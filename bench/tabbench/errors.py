@@ -1,0 +1,38 @@
+"""The errors that tabbench raises on purpose. Their messages are written for the terminal."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class TabbenchError(Exception):
+    """A problem that its message explains without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(TabbenchError, ValueError):
+    """A wrong setting, file or argument."""
+
+    exit_status = 2
+
+
+class UnsupportedError(TabbenchError):
+    """The model cannot take this task. The run is stored as `unsupported`."""
+
+
+class DivergedError(TabbenchError):
+    """Training produced values that are not finite."""
+
+
+class StoreError(TabbenchError):
+    """A stored file could not be read or written."""
+
+
+def suggest(value: str, choices: Iterable[str]) -> str:
+    """A sentence that points from a wrong `value` to the nearest choices, or lists them."""
+    spellings = {choice.casefold(): choice for choice in choices}
+    if near := get_close_matches(value.casefold(), spellings, n=3):
+        return f"Did you mean {' or '.join(repr(spellings[match]) for match in near)}?"
+    names = list(spellings.values())
+    more = f" and {len(names) - 40} more" if len(names) > 40 else ""
+    return f"Choose from: {', '.join(names[:40])}{more}." if names else ""

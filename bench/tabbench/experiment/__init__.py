@@ -1,0 +1,1 @@
+"""Fitting, predicting and scoring one run; tuning; sweeps."""

@@ -1,0 +1,46 @@
+"""The machine that a run is on: what it may use, and what its record says of it."""
+
+import os
+import platform
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import joblib
+import psutil
+
+import tabbench
+
+_PACKAGES = "numpy pandas sklearn torch lightgbm xgboost catboost optuna tabpfn tabicl"
+
+
+def allocated_threads() -> int:
+    """The cores that affinity, containers, Slurm and OMP_NUM_THREADS leave to this process."""
+    limits = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")]
+    stated = [int(limit) for limit in limits if limit.isdigit() and int(limit)]
+    return min([joblib.cpu_count(only_physical_cores=True), *stated])
+
+
+def versions() -> dict[str, str]:
+    loaded = {name: sys.modules[name] for name in _PACKAGES.split() if name in sys.modules}
+    return {"tabbench": tabbench.__version__, "python": platform.python_version()} | {
+        name: str(getattr(module, "__version__", "")) for name, module in loaded.items()
+    }
+
+
+def cpu_name() -> str:
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
+
+
+def peak_memory_mb() -> float:
+    """The most that this process has held so far, earlier runs in it included."""
+    if sys.platform == "win32":
+        return round(psutil.Process().memory_info().peak_wset / 2**20, 1)
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 2**10
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)

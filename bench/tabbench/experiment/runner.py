@@ -1,0 +1,86 @@
+"""Carrying out a planned run exactly once, and recording however it ends."""
+
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+import yaml
+
+from tabbench.data.splits import Split
+from tabbench.data.table import Table
+from tabbench.errors import InputError, StoreError, TabbenchError, UnsupportedError
+from tabbench.experiment import machine
+from tabbench.experiment.plan import Run
+from tabbench.experiment.progress import Listener
+from tabbench.experiment.runlog import logging_to
+from tabbench.store.files import write_text
+from tabbench.store.locks import locked
+from tabbench.store.result import Result, Status, read_result, write_result
+from tabbench.store.runs import CONFIG_FILE, LOG_FILE
+
+logger = logging.getLogger(__name__)
+
+
+def stored_result(run: Run) -> Result | None:
+    """The run's result if it needs no more work, under the names that the user now gives."""
+    stored = read_result(run.folder)
+    if stored is None or not run.is_satisfied_by(stored):
+        return None
+    label = run.label if run.settings.name else stored.label
+    dataset = run.dataset if run.settings.dataset.name else stored.dataset
+    if (label, dataset) != (stored.label, stored.dataset):
+        stored = stored.model_copy(update={"label": label, "dataset": dataset})
+        write_result(run.folder, stored)
+    return stored
+
+
+def execute(run: Run, table: Table, split: Split, listener: Listener | None = None) -> Result:
+    """Return the run's result, doing the work unless it is done.
+
+    A model's failure is a result. Wrong input and a failing disk are raised.
+    """
+    with locked(run.folder):
+        # Whoever held the lock before us may have finished this very run.
+        if stored := stored_result(run):
+            return stored
+        settings = run.settings.model_dump(mode="json") | {"force": False}
+        write_text(run.folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False))
+        with logging_to(run.folder / LOG_FILE):
+            status, outcome = _try(run, table, split, listener or Listener())
+        rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
+        return record(
+            run,
+            status,
+            rows=rows,
+            warnings=list(table.warnings),
+            peak_memory_mb=machine.peak_memory_mb(),
+            **outcome,
+        )
+
+
+def record(run: Run, status: Status, **outcome: Any) -> Result:
+    """Store how a run ended. Only a success replaces a finished result."""
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    result = run.result(status, versions=machine.versions(), finished=finished, **outcome)
+    earlier = read_result(run.folder)
+    if status == "done" or earlier is None or earlier.status != "done":
+        write_result(run.folder, result)
+    return result
+
+
+def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Status, dict[str, Any]]:
+    # Imported here so that a finished run is shown without loading scikit-learn.
+    from tabbench.experiment.attempt import attempt
+
+    logger.info("%s on %s, fold %d, seed %d", run.label, run.dataset, run.fold, run.settings.seed)
+    try:
+        return "done", attempt(run, table, split, listener)
+    except (InputError, StoreError):
+        raise
+    except UnsupportedError as error:
+        logger.info("Unsupported: %s", error)
+        return "unsupported", {"error": str(error)}
+    except Exception as error:
+        logger.info("The run failed.", exc_info=True)
+        kind = "" if isinstance(error, TabbenchError) else f"{type(error).__name__}: "
+        return "failed", {"error": f"{kind}{error}"}

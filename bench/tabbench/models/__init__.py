@@ -1,0 +1,1 @@
+"""One file per architecture, shared layers, and thin adapters for library models."""

@@ -1,0 +1,46 @@
+"""The one interface through which every model reaches the runner."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tabbench.data.encoded import Rows, Schema
+from tabbench.specs import TrainerSpec
+from tabbench.training.context import Context
+from tabbench.training.stopping import History
+
+
+class Model(ABC):
+    """`arguments` is the `model` block of the YAML file.
+
+    A wrong argument raises `InputError`, and a task beyond the model `UnsupportedError`.
+    `hardware` and `details` end up in result.json.
+    """
+
+    def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
+        self.schema = schema
+        self.trainer = trainer
+        self.arguments = arguments
+        self.hardware = "cpu"
+        self.details: dict[str, Any] = {}
+
+    @abstractmethod
+    def fit(self, train: Rows, val: Rows, context: Context) -> History: ...
+
+    @abstractmethod
+    def predict(self, rows: Rows) -> np.ndarray:
+        """(rows, classes) probabilities, or values in the target's units."""
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Write what was learnt into an existing folder, never as a pickle."""
+
+    @abstractmethod
+    def load(self, folder: Path, device: str) -> None:
+        """Take up what `save` wrote, in place of `fit`."""
+
+    def explain(self, rows: Rows) -> dict[str, np.ndarray]:
+        """The model's own account of its predictions, if any: the fields of `Account`."""
+        return {}

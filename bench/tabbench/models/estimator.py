@@ -1,0 +1,89 @@
+"""The adapter for scikit-learn estimators."""
+
+import inspect
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import skops.io
+from sklearn.utils._param_validation import InvalidParameterError
+from threadpoolctl import threadpool_limits
+
+from tabbench.data.encoded import Rows, Schema
+from tabbench.errors import InputError, UnsupportedError
+from tabbench.models.base import Model
+from tabbench.specs import TrainerSpec
+from tabbench.training.context import Context
+from tabbench.training.stopping import History
+
+_FILE = "estimator.skops"
+# What our baselines hold beyond the types that skops trusts by itself.
+_ALLOWED_TYPES = ["sklearn.tree._tree.Tree"]
+
+
+class EstimatorModel(Model):
+    estimator: Any
+
+    @abstractmethod
+    def make_estimator(self, n_rows: int) -> Any: ...
+
+    def fit(self, train: Rows, val: Rows, context: Context) -> History:
+        try:
+            self.estimator = self.make_estimator(len(train))
+        except TypeError as error:
+            raise InputError(f"The model cannot be built from these settings: {error}") from error
+        self._fill_in(random_state=context.seed)
+        try:
+            with threadpool_limits(context.threads):
+                return self.fit_estimator(train, val, context)
+        except InvalidParameterError as error:
+            raise InputError(str(error)) from error
+
+    def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
+        self.estimator.fit(self.inputs(train), train.y)
+        return History()
+
+    def inputs(self, rows: Rows) -> np.ndarray:
+        return rows.matrix().astype(np.float64)
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        if self.schema.task == "regression":
+            return np.ravel(self.estimator.predict(self.inputs(rows)))
+        # A class with no training row is unknown to the estimator.
+        proba = np.zeros((len(rows), self.schema.n_classes))
+        proba[:, self.estimator.classes_] = self.estimator.predict_proba(self.inputs(rows))
+        return proba
+
+    def save(self, folder: Path) -> None:
+        skops.io.dump(self.estimator, folder / _FILE)
+
+    def load(self, folder: Path, device: str) -> None:
+        self.estimator = skops.io.load(folder / _FILE, trusted=_ALLOWED_TYPES)
+
+    def _fill_in(self, **settings: Any) -> None:
+        """Set what the estimator takes and the user has left open."""
+        takes = inspect.signature(type(self.estimator)).parameters
+        for name, value in settings.items():
+            if name in takes and self.arguments.get(name) is None:
+                setattr(self.estimator, name, value)
+
+
+class ForeignEstimator(EstimatorModel):
+    """Any class with scikit-learn's `fit` and `predict`, named by a user's YAML file."""
+
+    def __init__(
+        self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any], estimator_class: type
+    ) -> None:
+        super().__init__(schema, trainer, arguments)
+        self.estimator_class = estimator_class
+
+    def make_estimator(self, n_rows: int) -> Any:
+        estimator = self.estimator_class(**self.arguments)
+        if hasattr(estimator, "predict_proba") == (self.schema.task == "regression"):
+            has = "has" if self.schema.task == "regression" else "has no"
+            raise UnsupportedError(
+                f"{self.estimator_class.__name__} {has} `predict_proba`, so it cannot take a "
+                f"{self.schema.task} task."
+            )
+        return estimator

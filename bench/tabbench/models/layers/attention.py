@@ -1,0 +1,99 @@
+"""Multi-head attention over the tokens of a row."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.dropout import Dropout
+
+
+class MultiheadAttention(nn.Module):
+    """With `causal`, a token reads itself and earlier tokens only. One head has no `W_out`."""
+
+    def __init__(
+        self,
+        d: int,
+        n_heads: int,
+        dropout: float,
+        bias: bool | str = True,
+        initialization: str = "kaiming",
+        *,
+        causal: bool = False,
+    ) -> None:
+        super().__init__()
+        if isinstance(bias, str):  # TALENT's class takes the initialisation in this place
+            bias, initialization = True, bias
+        require_positive(n_heads=n_heads)
+        if d % n_heads:
+            raise ValueError(f"The token width {d} must be a multiple of n_heads={n_heads}.")
+        self.n_heads = n_heads
+        self.causal = causal
+        self.dropout = Dropout(dropout)
+        self.W_q, self.W_k, self.W_v = (nn.Linear(d, d, bias) for _ in range(3))
+        self.W_out = nn.Linear(d, d, bias) if n_heads > 1 else None
+        if choose("initialization", initialization, {"kaiming": False, "xavier": True}):
+            for layer in (self.W_q, self.W_k, self.W_v)[: 3 if n_heads > 1 else 2]:
+                nn.init.xavier_uniform_(layer.weight, gain=math.sqrt(0.5))
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+
+    def forward(
+        self,
+        x_q: Tensor,
+        x_kv: Tensor,
+        key_compression: nn.Linear | None = None,
+        value_compression: nn.Linear | None = None,
+    ) -> Tensor:
+        """(B, queries, d) and (B, T, d) give (B, queries, d)."""
+        if (key_compression is None) != (value_compression is None):
+            raise ValueError("Give both key_compression and value_compression, or neither.")
+        if x_q.shape[1] == 1 and key_compression is None and not self.causal:
+            heads = self._attend_from_one_query(x_q, x_kv)
+        else:
+            keys = _project(x_kv, self.W_k, key_compression)
+            values = _project(x_kv, self.W_v, value_compression)
+            heads = self._attend(self.W_q(x_q), keys, values)
+        return heads if self.W_out is None else self.W_out(heads)
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        q, k, v = (
+            x.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for x in (queries, keys, values)
+        )
+        p = self.dropout.p if self.training else 0.0
+        if p and q.is_cpu:  # the fused CPU kernel has no dropout, and its stand-in has a slow one
+            scores = (q * q.shape[-1] ** -0.5) @ k.mT
+            if self.causal:
+                scores = scores + scores.new_full(scores.shape[-2:], -math.inf).triu(1)
+            heads = self.dropout(scores.softmax(dim=-1)) @ v
+        else:
+            heads = F.scaled_dot_product_attention(q, k, v, dropout_p=p, is_causal=self.causal)
+        return heads.transpose(1, 2).flatten(2)
+
+    def _attend_from_one_query(self, x_q: Tensor, tokens: Tensor) -> Tensor:
+        """Move the query through the key map, and the pooled tokens through the value map,
+        instead of every token through both. The key bias shifts all scores alike and drops out."""
+        by_head = (self.n_heads, -1)
+        query = self.W_q(x_q[:, 0]).unflatten(-1, by_head)
+        query = query * query.shape[-1] ** -0.5
+        probe = torch.einsum("bhe,hed->bhd", query, self.W_k.weight.unflatten(0, by_head))
+        weights = self.dropout((probe @ tokens.mT).softmax(dim=-1))
+        heads = torch.einsum(
+            "bhd,hed->bhe", weights @ tokens, self.W_v.weight.unflatten(0, by_head)
+        )
+        if self.W_v.bias is not None:  # under dropout the weights do not sum to 1
+            heads = heads + weights.sum(dim=-1, keepdim=True) * self.W_v.bias.view(by_head)
+        return heads.flatten(1)[:, None]
+
+
+def _project(tokens: Tensor, projection: nn.Linear, compression: nn.Linear | None) -> Tensor:
+    """compression(projection(tokens)), compressing first so that fewer tokens are projected."""
+    if compression is None:
+        return projection(tokens)
+    projected = F.linear(compression.weight @ tokens, projection.weight)
+    if projection.bias is None:
+        return projected
+    return projected + compression.weight.sum(dim=1, keepdim=True) * projection.bias

@@ -1,0 +1,140 @@
+"""The adapter that makes any network a `Model`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch._dynamo  # the first optimiser would import it, on the fit's clock
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from tabbench.data.encoded import Rows, Schema
+from tabbench.errors import InputError, TabbenchError
+from tabbench.models.base import Model
+from tabbench.specs import TrainerSpec
+from tabbench.training.batch import Batch
+from tabbench.training.context import Context
+from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
+from tabbench.training.loop import Trainer, evaluating, predict
+from tabbench.training.network import Network
+from tabbench.training.stopping import EarlyStopping, History
+
+
+class PlainNetwork(Network):
+    """A user's module, which gets tensors even where it has no columns and returns (B, d_out)."""
+
+    def __init__(self, module: nn.Module, d_out: int) -> None:
+        super().__init__()
+        self.module = module
+        self.d_out = d_out
+
+    def forward(self, x_num: Tensor | None, x_cat: Tensor | None) -> Tensor:
+        present = x_cat if x_num is None else x_num
+        assert present is not None
+        nothing = present.new_empty(len(present), 0)
+        output = self.module(
+            nothing.float() if x_num is None else x_num, nothing.long() if x_cat is None else x_cat
+        )
+        if output.shape[1:] != (self.d_out,) and (output.ndim, self.d_out) != (1, 1):
+            raise InputError(
+                f"{type(self.module).__name__}.forward returned shape {tuple(output.shape)}, "
+                f"but (rows, d_out) is {(len(present), self.d_out)}."
+            )
+        return output.flatten() if self.d_out == 1 else output
+
+
+class NeuralModel(Model):
+    """Standardises a regression target, trains with the one loop and predicts in chunks."""
+
+    network: Network
+
+    def __init__(
+        self,
+        schema: Schema,
+        trainer: TrainerSpec,
+        arguments: dict[str, Any],
+        module_class: type[nn.Module],
+    ) -> None:
+        super().__init__(schema, trainer, arguments)
+        self.module_class = module_class
+        self.device = torch.device("cpu")
+        self.threads = torch.get_num_threads()
+        self.target_mean, self.target_std = 0.0, 1.0
+
+    def fit(self, train: Rows, val: Rows, context: Context) -> History:
+        self.device, self.threads = resolve_device(context.device), context.threads
+        self.hardware = describe_device(self.device)
+        if self.schema.task == "regression":
+            self.target_mean, self.target_std = float(train.y.mean()), float(train.y.std()) or 1.0
+            train = replace(train, y=(train.y - self.target_mean) / self.target_std)
+        train_batch, val_batch = self._on_device(train), self._on_device(val)
+
+        def validate(stopping: EarlyStopping, train_loss: float) -> bool:
+            return stopping.observe(val.y, self._predict(val_batch), train_loss=train_loss)
+
+        with using_threads(self.threads), seeded(context.seed, self.device):
+            self.network = self._build()
+            recipe = self.network.recipe(self.trainer, len(train))
+            self.details |= {"batch_size": recipe.batch_size}
+            return Trainer(self.network, train_batch, recipe, context).fit(validate)
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        with using_threads(self.threads):
+            return self._predict(self._on_device(rows))
+
+    def explain(self, rows: Rows) -> dict[str, np.ndarray]:
+        with using_threads(self.threads), evaluating(self.network):
+            chunks = self._on_device(rows).chunks(self.network.eval_batch_size)
+            accounts = [vars(a) for chunk in chunks if (a := self.network.explain_batch(chunk))]
+        given = [name for name, part in accounts[0].items() if part is not None] if accounts else []
+        return {name: torch.cat([a[name] for a in accounts]).cpu().numpy() for name in given}
+
+    def save(self, folder: Path) -> None:
+        # Copies, because safetensors refuses weights that share memory.
+        state = {k: v.cpu().contiguous().clone() for k, v in self.network.state_dict().items()}
+        (folder / "weights.safetensors").write_bytes(save(state))
+        (folder / "target.json").write_text(json.dumps([self.target_mean, self.target_std]))
+
+    def load(self, folder: Path, device: str) -> None:
+        self.device = resolve_device(device)
+        self.target_mean, self.target_std = json.loads((folder / "target.json").read_text())
+        with seeded(0, self.device):
+            self.network = self._build()
+        self.network.load_state_dict(load_file(folder / "weights.safetensors"))
+        self.network.to(self.device)
+
+    def _build(self) -> Network:
+        schema, named = self.schema, self.module_class
+        with _blaming_arguments(named):
+            if issubclass(named, Network):
+                return named.from_schema(schema, **self.arguments).to(self.device)
+            shape = schema.n_num, list(schema.cat_cardinalities), schema.d_out
+            return PlainNetwork(named(*shape, **self.arguments), schema.d_out).to(self.device)
+
+    def _on_device(self, rows: Rows) -> Batch:
+        if np.isnan(rows.x_num).any():
+            raise InputError(
+                "A network cannot take gaps: set preprocess.imputation=mean or median."
+            )
+        return Batch.from_rows(rows, self.device)
+
+    def _predict(self, rows: Batch) -> np.ndarray:
+        output = predict(self.network, rows).cpu().numpy().astype(np.float64)
+        return output * self.target_std + self.target_mean
+
+
+@contextmanager
+def _blaming_arguments(module_class: type) -> Iterator[None]:
+    """A constructor sees only the task's shape and the user's settings."""
+    try:
+        yield
+    except TabbenchError:
+        raise
+    except (TypeError, ValueError, RuntimeError) as error:
+        message = f"{module_class.__name__} cannot be built from these model settings: {error}"
+        raise InputError(message) from error

@@ -1,0 +1,58 @@
+"""From the class that a YAML file names to a `Model`."""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
+
+from tabbench.data.encoded import Schema
+from tabbench.errors import InputError
+from tabbench.models.base import Model
+from tabbench.specs import AboutSpec, Settings
+
+
+def is_installed(about: AboutSpec) -> bool:
+    return about.requires is None or find_spec(about.requires) is not None
+
+
+def require_installed(about: AboutSpec) -> None:
+    if not is_installed(about):
+        problem = f"model={about.name} needs the package {about.requires}, which is not installed."
+        fix = (
+            f' Add the extra tabbench[{about.extra}]: in a checkout, pip install ".[{about.extra}]"'
+        )
+        raise InputError(problem + (fix if about.extra else ""))
+
+
+def import_class(path: str) -> type:
+    module, _, name = path.rpartition(".")
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError, SyntaxError) as error:
+        raise InputError(f"model._target_={path} cannot be imported: {error}.") from error
+    if not isinstance(found, type):
+        raise InputError(f"model._target_={path} is not a class.")
+    return found
+
+
+def model_factory(settings: Settings) -> Callable[[Schema], Model]:
+    """Do all the importing that a model needs, so that a fit's time holds none of it."""
+    require_installed(settings.about)
+    named = import_class(settings.model_class)
+    common = {"trainer": settings.trainer, "arguments": settings.model_arguments}
+    if issubclass(named, Model):
+        return partial(named, **common)
+    # Whoever defined a torch module has imported torch. No other model should have to.
+    if (torch := sys.modules.get("torch")) and issubclass(named, torch.nn.Module):
+        from tabbench.models.neural import NeuralModel
+
+        return partial(NeuralModel, module_class=named, **common)
+    if hasattr(named, "fit") and hasattr(named, "predict"):
+        from tabbench.models.estimator import ForeignEstimator
+
+        return partial(ForeignEstimator, estimator_class=named, **common)
+    raise InputError(
+        f"model._target_={settings.model_class} is neither a torch module nor an estimator "
+        "with `fit` and `predict`."
+    )

@@ -1,0 +1,1 @@
+"""Score table -> ranks, tests, terminal tables, plots and HTML."""

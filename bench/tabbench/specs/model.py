@@ -1,0 +1,41 @@
+"""The blocks of a model's YAML file, other than its constructor arguments."""
+
+from typing import Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from tabbench.metrics import Task
+from tabbench.specs.base import Spec
+
+
+class AboutSpec(Spec):
+    """What the harness must know about a model without importing it."""
+
+    name: str
+    revision: int = 1
+    tasks: tuple[Task, ...] = ("binary", "multiclass", "regression")
+    requires: str | None = None
+    extra: str | None = None
+    gpu: bool = True
+    fast: bool = False
+    trainer_keys: tuple[str, ...] | None = None
+    neutral: dict[str, object] = {}
+
+
+class TrainerSpec(Spec):
+    lr: PositiveFloat | Literal["auto"] = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    batch_size: PositiveInt | Literal["auto"] = "auto"
+    max_epochs: PositiveInt = 200
+    patience: PositiveInt | Literal["auto"] | None = 16
+    clip_norm: PositiveFloat | None = None
+    time_limit: PositiveFloat | None = None
+
+
+class PreprocessSpec(Spec):
+    scaling: Literal["standard", "quantile", "robust", "minmax", "power", "none"] = "standard"
+    imputation: Literal["mean", "median", "none"] = "mean"
+    encoding: Literal["index", "ordinal", "onehot", "target"] = "index"
+    onehot_up_to: NonNegativeInt = 0
+    max_categories: PositiveInt = 1000
+    min_frequency: PositiveInt = 1

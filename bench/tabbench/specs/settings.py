@@ -1,0 +1,68 @@
+"""One model on one dataset: the whole composed config, checked."""
+
+from typing import Any
+
+from pydantic import Field, PositiveInt, field_validator
+
+from tabbench.metrics import get_metric
+from tabbench.specs.base import Spec
+from tabbench.specs.cluster import ClusterSpec
+from tabbench.specs.dataset import DatasetSpec, SplitSpec
+from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
+from tabbench.specs.tuning import TuneSpec
+
+
+class Settings(Spec):
+    """configs/config.yaml documents each key."""
+
+    model: dict[str, Any]
+    about: AboutSpec
+    trainer: TrainerSpec = TrainerSpec()
+    preprocess: PreprocessSpec = PreprocessSpec()
+    dataset: DatasetSpec
+    split: SplitSpec = SplitSpec()
+    metric: str | None = None
+    tune: TuneSpec = TuneSpec()
+    space: dict[str, Any] = {}
+    seed: int = Field(0, ge=0, lt=2**31)
+    seeds: PositiveInt = 1
+    device: str = "auto"
+    threads: PositiveInt | None = None
+    jobs: PositiveInt = 1
+    cluster: ClusterSpec = ClusterSpec()
+    results_dir: str = "results"
+    name: str | None = None
+    save_model: bool | None = None
+    force: bool = False
+    # Filled in by composition: what differs from the model's YAML file, and the user's folders.
+    changed: dict[str, Any] = {}
+    config_dirs: tuple[str, ...] = ()
+
+    @property
+    def model_class(self) -> str:
+        return self.model["_target_"]
+
+    @property
+    def model_arguments(self) -> dict[str, Any]:
+        return {key: value for key, value in self.model.items() if key != "_target_"}
+
+    @field_validator("model")
+    @classmethod
+    def _names_a_class(cls, model: dict[str, Any]) -> dict[str, Any]:
+        if "." not in str(model.get("_target_")):
+            raise ValueError("needs a `_target_` that names its class, as in `my_module.MyNet`")
+        return model
+
+    @field_validator("metric")
+    @classmethod
+    def _is_a_metric(cls, name: str | None) -> str | None:
+        return name and get_metric(name).name
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: str) -> str:
+        if device not in ("auto", "cpu", "cuda", "mps") and not (
+            device.startswith("cuda:") and device.removeprefix("cuda:").isdigit()
+        ):
+            raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
+        return device

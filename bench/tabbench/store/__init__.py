@@ -1,0 +1,1 @@
+"""Run identity, atomic files, and reading results back."""

@@ -1,0 +1,56 @@
+"""Writing files so that a reader, or a crash, never meets half of one."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from uuid import uuid4
+
+from tabbench.errors import StoreError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in any error of the file system, such as a full disk."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Could not write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path for a file or folder that takes the place of `path` on success."""
+    draft = path.with_name(f".{path.name}.{uuid4().hex[:8]}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            _flush(draft)
+            if draft.is_dir():
+                remove(path)  # a rename replaces files only
+            draft.replace(path)
+        finally:
+            remove(draft)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder if it is there. A folder vanishes at once, not file by file."""
+    if path.is_dir():
+        shutil.rmtree(path.rename(path.with_name(f".{uuid4().hex[:8]}.tmp")))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _flush(path: Path) -> None:
+    """Make the content durable before the rename, or a power cut could leave an empty file."""
+    for file in path.rglob("*") if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb+") as handle:
+                os.fsync(handle.fileno())

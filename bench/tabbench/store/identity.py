@@ -1,0 +1,52 @@
+"""The hashes that say when two runs are the same run."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from tabbench.specs import Settings
+
+# Raised when a change to splitting, preprocessing, training or scoring alters results.
+PROTOCOL_REVISION = 1
+
+
+def config_id(settings: Settings) -> str:
+    """Identifies a leaderboard row: all that decides a result but the data, split and seed."""
+    return digest(method_of(settings), 8)
+
+
+def run_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
+    content = {"data": data_fingerprint, "split": split_fingerprint, "fold": fold}
+    return digest(method_of(settings) | content | {"seed": settings.seed}, 12)
+
+
+def method_of(settings: Settings) -> dict[str, Any]:
+    about = settings.about
+    return {
+        "protocol": PROTOCOL_REVISION,
+        "name": about.name,
+        "revision": about.revision,
+        "model": {
+            key: value
+            for key, value in settings.model.items()
+            if key not in about.neutral or value != about.neutral[key]
+        },
+        "trainer": settings.trainer.essentials(),
+        "preprocess": settings.preprocess.essentials(),
+        "metric": settings.metric,
+    }
+
+
+def digest(content: Mapping[str, Any], length: int) -> str:
+    text = json.dumps(_canonical(content), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_canonical(item) for item in value]
+    # 0 and 0.0 are one setting. 1 and 1.0 are not: to scikit-learn, one column and all of them.
+    return 0 if isinstance(value, float) and value == 0 else value

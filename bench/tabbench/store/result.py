@@ -1,0 +1,86 @@
+"""result.json: the record of one run."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tabbench.errors import StoreError
+from tabbench.metrics import Task
+from tabbench.store.files import write_text
+
+FORMAT = 1
+RESULT_FILE = "result.json"
+
+Status = Literal["done", "failed", "unsupported"]
+
+
+class Record(BaseModel):
+    # Unknown fields are kept, so that rewriting a later release's file loses nothing.
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+
+class Seconds(Record):
+    fit: float = 0
+    predict: float = 0
+    tune: float = 0
+
+
+class Fingerprints(Record):
+    data: str
+    split: str
+
+
+class Result(Record):
+    """docs/formats.md describes each field."""
+
+    format: int = FORMAT
+    status: Status
+    model: str
+    label: str
+    config_id: str
+    run_id: str
+    dataset: str
+    task: Task
+    split: str
+    fold: int
+    seed: int
+    metric: str
+    scores: dict[str, dict[str, float]] = {}
+    rows: dict[str, int] = {}
+    columns: dict[str, list[str]] = {}
+    epochs: int | None = None
+    best_epoch: int | None = None
+    time_limit_reached: bool = False
+    trials: int = 0
+    seconds: Seconds = Seconds()
+    fingerprints: Fingerprints
+    details: dict[str, Any] = {}
+    warnings: list[str] = []
+    error: str | None = None
+    versions: dict[str, str] = {}
+    hardware: dict[str, str | int] = {}
+    peak_memory_mb: float | None = None
+    finished: str | None = None
+
+
+def read_result(folder: Path) -> Result | None:
+    """The result in a run's folder, or None if the run has not ended."""
+    path = folder / RESULT_FILE
+    try:
+        result = Result.model_validate_json(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise StoreError(f"Could not read {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
+        raise StoreError(f"{path} is corrupt ({cause}). Delete it to redo the run.") from None
+    if result.format > FORMAT:
+        raise StoreError(f"{path} has format {result.format}. Upgrade tabbench to read it.")
+    return result
+
+
+def write_result(folder: Path, result: Result) -> None:
+    write_text(folder / RESULT_FILE, result.model_dump_json(indent=2) + "\n")

@@ -1,0 +1,29 @@
+"""What a model is told about the run that it is fitted in."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tabbench.metrics import Metric
+
+
+def _ignore(step: int, score: float) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Context:
+    """`deadline` is a reading of `time.monotonic`. `report(step, score)` hears each validation
+    score, and may raise to abandon the fit, as pruning does."""
+
+    metric: Metric
+    seed: int = 0
+    device: str = "cpu"
+    threads: int = 1
+    deadline: float = math.inf
+    report: Callable[[int, float], None] = _ignore
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline

@@ -1,0 +1,100 @@
+"""The training loop."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from tabbench.training.batch import Batch, batch_sizes
+from tabbench.training.context import Context
+from tabbench.training.network import Network, Recipe
+from tabbench.training.stopping import EarlyStopping, History, diverged
+
+Validate = Callable[[EarlyStopping, float], bool]
+
+
+class Trainer:
+    """Trains one network on rows that already lie on its device."""
+
+    def __init__(self, network: Network, train: Batch, recipe: Recipe, context: Context) -> None:
+        self.network = network
+        self.train = train
+        self.recipe = recipe
+        self.context = context
+        self.epoch = 0  # epochs and steps that have been completed
+        self.step = 0
+        self._sizes = batch_sizes(len(train), recipe.batch_size, recipe.drop_last)
+
+    @cached_property
+    def optimizer(self) -> torch.optim.Optimizer:
+        return self.network.make_optimizer(self.recipe)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return len(self._sizes)
+
+    @property
+    def progress(self) -> float:
+        """The share of all planned steps that has been completed."""
+        return self.step / (self.steps_per_epoch * self.recipe.max_epochs)
+
+    def fit(self, validate: Validate) -> History:
+        """Train until stopping says so, and leave the network with its best weights.
+
+        `validate(stopping, train_loss)` gives `stopping` the epoch's score and passes on its
+        answer: whether this is the best epoch so far.
+        """
+        network = self.network
+        network.setup(self.train, self.recipe)
+        stopping = EarlyStopping(self.context, self.recipe.patience)
+        best: dict[str, Tensor] = {}
+        while self.epoch < self.recipe.max_epochs and not stopping.should_stop:
+            network.train()
+            loss = network.run_epoch(self).item()  # the epoch's only wait for the device
+            self.epoch += 1
+            if not math.isfinite(loss):
+                raise diverged("its loss is", self.epoch)
+            with network.validation_weights():
+                if validate(stopping, loss):
+                    best = {name: value.clone() for name, value in network.state_dict().items()}
+        network.load_state_dict(best)
+        network.zero_grad()
+        network.eval()
+        return stopping.history
+
+    def run_pass(
+        self, loss_of: Callable[[Batch], Tensor], optimizer: torch.optim.Optimizer
+    ) -> Tensor:
+        """Take a step on each batch of a fresh shuffle, and return the mean loss."""
+        parameters = [p for group in optimizer.param_groups for p in group["params"]]
+        order = torch.randperm(len(self.train), device=self.train.index.device)
+        losses = []
+        for rows in order[: sum(self._sizes)].split(self._sizes):
+            self.network.before_step(self)
+            loss = loss_of(self.train[rows])
+            for parameter in parameters:
+                parameter.grad = None
+            loss.backward()
+            if self.recipe.clip_norm is not None:
+                torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip_norm)
+            optimizer.step()
+            self.step += 1
+            losses.append(loss.detach())
+            if self.context.out_of_time:
+                break
+        return torch.stack(losses).mean()
+
+
+@contextmanager
+def evaluating(network: Network) -> Iterator[None]:
+    network.eval()
+    with torch.no_grad(), network.predicting():
+        yield
+
+
+def predict(network: Network, rows: Batch) -> Tensor:
+    with evaluating(network):
+        return torch.cat([network.predict_batch(c) for c in rows.chunks(network.eval_batch_size)])

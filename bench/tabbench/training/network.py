@@ -1,0 +1,137 @@
+"""What the training loop asks of a network. Every hook has a default: the standard recipe."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tabbench.data.encoded import Schema
+from tabbench.specs import TrainerSpec
+from tabbench.training.batch import Batch
+
+if TYPE_CHECKING:
+    from tabbench.training.loop import Trainer
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The `trainer` settings with every `auto` decided."""
+
+    lr: float
+    weight_decay: float
+    batch_size: int
+    max_epochs: int
+    patience: int | None
+    clip_norm: float | None = None
+    drop_last: bool = False
+
+    @classmethod
+    def standard(cls, spec: TrainerSpec, n_rows: int, largest_batch: int = 256) -> Self:
+        """`auto` batches are the largest power of two that gives an epoch 16 steps or more."""
+        fitting = 2 ** (max(n_rows // 16, 16).bit_length() - 1)
+        return cls(
+            lr=1e-3 if spec.lr == "auto" else spec.lr,
+            weight_decay=spec.weight_decay,
+            batch_size=min(fitting, largest_batch)
+            if spec.batch_size == "auto"
+            else spec.batch_size,
+            max_epochs=spec.max_epochs,
+            patience=16 if spec.patience == "auto" else spec.patience,
+            clip_norm=spec.clip_norm,
+        )
+
+
+@dataclass(frozen=True)
+class Account:
+    """A network's own reasons for B predictions. D counts the columns of `x_num`, then `x_cat`."""
+
+    importance: Tensor | None = None  # (B, D), not negative
+    masks: Tensor | None = None  # (B, steps, D)
+    neighbours: Tensor | None = None  # (B, K) positions among the training rows, nearest first
+    weights: Tensor | None = None  # (B, K), each neighbour's share in the prediction
+
+
+class Network(nn.Module):
+    """A network whose `forward(x_num, x_cat)` gives (B, classes) logits or (B,) values."""
+
+    eval_batch_size = 2048
+
+    @classmethod
+    def from_schema(cls, schema: Schema, **settings: Any) -> Self:
+        """Build the network for a task from the `model` block of its YAML file."""
+        raise NotImplementedError
+
+    def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
+        return Recipe.standard(spec, n_rows)
+
+    def setup(self, train: Batch, recipe: Recipe) -> None:
+        """See the training rows before the first step, to initialise from them or keep them.
+
+        Whatever prediction needs from them belongs in a buffer, which may have any shape.
+        """
+
+    def undecayed(self) -> Iterator[nn.Parameter]:
+        """The parameters that weight decay spares."""
+        return iter(())
+
+    def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
+        spared = set(self.undecayed())
+        groups = [
+            {"params": [p for p in self.parameters() if p not in spared]},
+            {"params": [p for p in self.parameters() if p in spared], "weight_decay": 0.0},
+        ]
+        used = [group for group in groups if group["params"]]
+        return torch.optim.AdamW(used, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+
+    def run_epoch(self, trainer: Trainer) -> Tensor:
+        """Train until the next validation, and return the mean loss."""
+        return trainer.run_pass(self.training_loss, trainer.optimizer)
+
+    def before_step(self, trainer: Trainer) -> None:
+        """Follow a schedule, from `trainer.step` or `trainer.progress`."""
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        return task_loss(self(*batch.inputs), batch.y)
+
+    @contextmanager
+    def validation_weights(self) -> Iterator[None]:
+        """Hold the weights to validate and keep, where they are not the ones being trained."""
+        yield
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """Wraps a series of `predict_batch` calls, so that they can share work."""
+        yield
+
+    def predict_batch(self, batch: Batch) -> Tensor:
+        """(B, classes) probabilities or (B,) standardised values."""
+        output = self(*batch.inputs)
+        return output if output.ndim == 1 else output.softmax(dim=-1)
+
+    def explain_batch(self, batch: Batch) -> Account | None:
+        return None
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        """Buffers take their stored shape, since `setup` may have sized them by the data."""
+        for name, buffer in list(self.named_buffers()):
+            stored = state_dict.get(name)
+            if stored is not None and stored.shape != buffer.shape:
+                owner, _, attribute = name.rpartition(".")
+                resized = torch.empty_like(stored, device=buffer.device)
+                setattr(self.get_submodule(owner), attribute, resized)
+        return super().load_state_dict(state_dict, strict, assign)
+
+
+def task_loss(output: Tensor, y: Tensor, reduction: str = "mean") -> Tensor:
+    """Squared error for values, cross-entropy for class indices."""
+    if y.is_floating_point():
+        return F.mse_loss(output, y, reduction=reduction)
+    return F.cross_entropy(output, y, reduction=reduction)

@@ -1,0 +1,67 @@
+"""Early stopping on the run's metric, for networks and boosters alike."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tabbench.errors import DivergedError
+from tabbench.metrics import METRICS
+from tabbench.training.context import Context
+
+
+@dataclass
+class History:
+    """How a fit went. An epoch is a pass over the rows or a boosting round, counted from 1."""
+
+    curve: list[dict[str, float]] = field(default_factory=list)
+    best_epoch: int | None = None
+    time_limit_reached: bool = False
+
+    @property
+    def epochs(self) -> int:
+        return len(self.curve)
+
+
+class EarlyStopping:
+    def __init__(self, context: Context, patience: int | None) -> None:
+        self.context = context
+        self.patience = math.inf if patience is None else patience
+        self.history = History()
+        self._best = (math.inf, math.inf)
+        self._started = time.monotonic()
+
+    def observe(self, target: np.ndarray, predictions: np.ndarray, **extra: float) -> bool:
+        """Score an epoch's validation predictions. True if they are the best so far."""
+        if not np.isfinite(predictions).all():
+            raise diverged("its validation predictions are", self.history.epochs + 1)
+        metric = self.context.metric
+        # On few rows accuracy and ROC AUC soon stop moving, while the model still improves.
+        loss = METRICS["rmse" if metric.for_regression else "log_loss"](target, predictions)
+        return self.record(metric(target, predictions), tiebreak=loss, **extra)
+
+    def record(self, score: float, *, tiebreak: float = 0, **extra: float) -> bool:
+        """Add an epoch with a ready score. `extra` values go into its row of the history."""
+        history = self.history
+        epoch, seconds = history.epochs + 1, round(time.monotonic() - self._started, 3)
+        history.curve.append({"epoch": epoch, "val_score": score, **extra, "seconds": seconds})
+        standing = (math.inf if math.isnan(score) else self.context.metric.error(score), tiebreak)
+        improved = standing < self._best
+        if improved:
+            self._best, history.best_epoch = standing, epoch
+        history.time_limit_reached = self.context.out_of_time
+        self.context.report(epoch, score)
+        return improved
+
+    @property
+    def should_stop(self) -> bool:
+        history = self.history
+        stale = history.epochs - (history.best_epoch or 0)
+        return history.time_limit_reached or stale >= self.patience
+
+
+def diverged(subject: str, epoch: int) -> DivergedError:
+    return DivergedError(
+        f"Training diverged in epoch {epoch}: {subject} not finite. Try a lower learning rate."
+    )

@@ -1,0 +1,78 @@
+# Every setting and its default. The files in the folders beside this one override parts of it.
+defaults:
+  - _self_
+  - space: null # before `model`, so that a model's file can choose its own
+  - model: null
+  - dataset: null
+  - split: auto
+  - suite: null
+  - cluster: local
+  - override hydra/job_logging: none
+
+model: {} # `_target_` names the class; the other keys are its arguments
+
+about:
+  revision: 1 # raised when a change to the model's code alters its results
+  tasks: [binary, multiclass, regression]
+  requires: null # a package that may be missing
+  extra: null # the extra of tabbench that installs it
+  gpu: true # whether the model can use one
+  fast: false # whether `model=fast` includes it
+  trainer_keys: null # the `trainer` keys that it reads; null is all
+  neutral: {} # arguments added after a release, with the value that changes nothing
+
+trainer:
+  lr: 1.0e-3
+  weight_decay: 0.0
+  batch_size: auto # 16 to 256: the largest power of two that gives 16 steps an epoch
+  max_epochs: 200
+  patience: 16 # epochs without a better validation score; null never stops early
+  clip_norm: null # largest gradient norm
+  time_limit: null # seconds for a fit, which then keeps its best epoch
+
+preprocess:
+  scaling: standard # standard, quantile, robust, minmax, power or none
+  imputation: mean # mean, median or none
+  encoding: index # index, ordinal, onehot or target
+  onehot_up_to: 0 # columns with at most this many categories are one-hot regardless
+  max_categories: 1000 # per column; rarer ones count as one
+  min_frequency: 1 # categories with fewer training rows count as rare
+
+dataset:
+  name: null # on the leaderboard; by default the source's own
+  task: null # binary, multiclass or regression; by default inferred
+
+split:
+  seed: 0
+  folds: 5
+  repeats: 1
+  only: null # a list of folds, numbered on through the repeats
+  column: null
+  test_size: 0.2
+  val_size: 0.2 # of the rows that are not for testing
+
+suite:
+  datasets: []
+
+metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
+
+tune:
+  trials: 0
+  time_limit: null
+
+space: {}
+
+seed: 0
+seeds: 1
+device: auto # auto, cpu, cuda, cuda:N or mps
+threads: null # by default the cores allocated to the process
+jobs: 1
+results_dir: results
+name: null # the leaderboard label
+save_model: null # on, except in sweeps over several datasets
+force: false # redo finished runs
+
+hydra:
+  output_subdir: null
+  job:
+    name: tabbench

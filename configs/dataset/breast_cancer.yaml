@@ -1,0 +1,3 @@
+# Binary, 569 rows. From scikit-learn.
+source: sklearn
+id: breast_cancer

@@ -1,0 +1,4 @@
+# A CSV file: set dataset.path and dataset.target.
+source: csv
+path: null
+target: null

@@ -1,0 +1,3 @@
+# Regression, 442 rows. From scikit-learn.
+source: sklearn
+id: diabetes

@@ -1,0 +1,3 @@
+# 10 classes, 1,797 rows. From scikit-learn.
+source: sklearn
+id: digits

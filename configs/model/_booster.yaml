@@ -1,0 +1,12 @@
+# @package _global_
+# What the boosters share. They take gaps and categories as they are.
+about:
+  gpu: false
+  trainer_keys: [patience, time_limit]
+
+trainer:
+  patience: 100
+
+preprocess:
+  scaling: none
+  imputation: none

@@ -1,0 +1,10 @@
+# @package _global_
+# What the scikit-learn baselines share.
+about:
+  gpu: false
+  fast: true
+  trainer_keys: []
+
+preprocess:
+  encoding: onehot
+  max_categories: 100

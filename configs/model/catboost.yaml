@@ -1,0 +1,21 @@
+# @package _global_
+# CatBoost.
+defaults:
+  - _booster
+  - _self_
+  - override /space: catboost
+
+about:
+  requires: catboost
+  extra: boosters
+
+model:
+  _target_: tabbench.models.catboost.CatBoost
+  n_estimators: 2000
+  learning_rate: 0.08
+  depth: 6
+  l2_leaf_reg: 3.0
+  random_strength: 1.0
+  border_count: 254
+  one_hot_max_size: 10
+  max_ctr_complexity: 2

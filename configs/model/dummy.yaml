@@ -1,0 +1,9 @@
+# @package _global_
+# The training mean or class frequencies.
+defaults:
+  - _estimator
+  - _self_
+  - override /space: dummy
+
+model:
+  _target_: tabbench.models.classical.Dummy

@@ -1,0 +1,29 @@
+# @package _global_
+# FT-Transformer, 64 wide.
+defaults:
+  - _self_
+  - override /space: ftt
+
+model:
+  _target_: tabbench.models.ftt.Transformer
+  d_token: 64
+  n_layers: 3
+  n_heads: 8
+  d_ffn_factor: 1.3333333333333333
+  attention_dropout: 0.2
+  ffn_dropout: 0.1
+  residual_dropout: 0.0
+  activation: reglu # relu, gelu, reglu or geglu
+  prenormalization: true
+  token_bias: true
+  initialization: kaiming # kaiming or xavier
+  kv_compression: null # the share of tokens left as keys and values
+  kv_compression_sharing: null # layerwise, key-value or headwise
+
+trainer:
+  lr: 1.0e-3
+  weight_decay: 1.0e-5
+  patience: 12
+
+preprocess:
+  scaling: quantile

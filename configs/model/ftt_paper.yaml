@@ -1,0 +1,12 @@
+# @package _global_
+# FT-Transformer with its authors' settings, 192 wide.
+defaults:
+  - ftt
+  - _self_
+
+model:
+  d_token: 192
+
+trainer:
+  lr: 1.0e-4
+  patience: 16

@@ -1,0 +1,12 @@
+# @package _global_
+# k nearest neighbours.
+defaults:
+  - _estimator
+  - _self_
+  - override /space: knn
+
+model:
+  _target_: tabbench.models.classical.KNearest
+  n_neighbors: 20
+  weights: distance # distance or uniform
+  p: 2

@@ -1,0 +1,11 @@
+# @package _global_
+# Ridge or logistic regression.
+defaults:
+  - _estimator
+  - _self_
+  - override /space: linear
+
+model:
+  _target_: tabbench.models.classical.Linear
+  alpha: 1.0 # the weight of the L2 penalty
+  max_iter: 1000

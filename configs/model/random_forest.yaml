@@ -1,0 +1,24 @@
+# @package _global_
+# Random forest.
+defaults:
+  - _estimator
+  - _self_
+  - override /space: random_forest
+
+about:
+  trainer_keys: [time_limit]
+
+model:
+  _target_: tabbench.models.classical.RandomForest
+  n_estimators: 300
+  max_depth: null
+  max_features: auto # a third of the columns for regression, else their square root
+  min_samples_leaf: 2
+  bootstrap: true
+
+preprocess:
+  scaling: none
+  imputation: none
+  encoding: target
+  onehot_up_to: 8
+  max_categories: 1000

@@ -1,0 +1,15 @@
+# @package _global_
+# Self-normalising network.
+defaults:
+  - _self_
+  - override /space: snn
+
+model:
+  _target_: tabbench.models.snn.SNN
+  d_layers: [384, 384]
+  dropout: 0.05
+  d_embedding: 16
+
+trainer:
+  lr: 1.0e-3
+  weight_decay: 2.0e-4

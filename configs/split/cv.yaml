@@ -1,0 +1,2 @@
+# Stratified cross-validation, repeated `repeats` times.
+kind: cv

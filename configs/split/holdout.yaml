@@ -1,0 +1,2 @@
+# One stratified cut into training, validation and test rows.
+kind: holdout

@@ -1,0 +1,14 @@
+import os
+
+import pytest
+
+# Before torch or NumPy load: the tests run side by side, one to a core.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["COLUMNS"] = "80"
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    """Each test has a working directory of its own, so `results/` starts empty."""
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,124 @@
+"""What every model config must do. A new YAML file in configs/model/ is tested with no edit."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+
+from helpers import CATALOG, make_frame, make_table, settings_for
+from tabbench.data.splits import make_splits
+from tabbench.data.table import Fold
+from tabbench.errors import UnsupportedError
+from tabbench.experiment.fitting import fit_pipeline
+from tabbench.experiment.pipeline import Pipeline
+from tabbench.metrics import METRICS
+from tabbench.models.registry import is_installed
+from tabbench.specs import SplitSpec
+
+MODELS = list(CATALOG.options("model"))
+# A `_paper` config is its parent's class at a larger size, so it needs no corner cases.
+CLASSES = [name for name in MODELS if not name.endswith("_paper")]
+TASKS = ["binary", "multiclass", "regression"]
+
+
+@cache
+def settings_of(model):
+    settings = settings_for(f"model={model}", "device=cpu")
+    if not is_installed(settings.about):
+        pytest.skip(f"needs {settings.about.requires}")
+    return settings
+
+
+def fit(model, table, epochs=2, seed=0):
+    settings = settings_of(model).updated({"trainer.max_epochs": epochs, "seed": seed})
+    if "n_estimators" in settings.model and settings.about.trainer_keys is not None:
+        settings = settings.updated({"model.n_estimators": 10 * epochs})
+    (split,) = make_splits(table, SplitSpec())
+    return fit_pipeline(settings, table, split, report=lambda epoch, score: None).pipeline, split
+
+
+def error_on(rows, pipeline, table):
+    metric = METRICS["rmse" if table.task == "regression" else "accuracy"]
+    return metric.error(metric(table.target[rows], pipeline.predict(table.features.iloc[rows])))
+
+
+def assert_sound(predictions, table, n_rows):
+    assert predictions.shape == ((n_rows, len(table.classes)) if table.classes else (n_rows,))
+    assert np.isfinite(predictions).all()
+    if table.classes:
+        assert predictions.min() >= 0
+        np.testing.assert_allclose(predictions.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("model", [name for name in MODELS if name != "dummy"])
+def test_clearly_beats_dummy(model, task):
+    table = make_table(make_frame(task, gaps=0.02))
+    if task not in settings_of(model).about.tasks:
+        with pytest.raises(UnsupportedError, match=task):
+            fit(model, table)
+        return
+    dummy, split = fit("dummy", table)
+    for epochs in (3, 12, 48, 200):  # only as much training as it takes
+        pipeline, _ = fit(model, table, epochs)
+        if error_on(split.val, pipeline, table) < 0.5 * error_on(split.val, dummy, table):
+            break
+    assert error_on(split.test, pipeline, table) < 0.7 * error_on(split.test, dummy, table)
+
+
+@pytest.mark.parametrize("model", CLASSES)
+def test_a_seed_repeats_whatever_ran_before(model):
+    table = make_table(make_frame(n_rows=100))
+    first, other, again = (
+        fit(model, table, seed=seed)[0].predict(table.features) for seed in (0, 1, 0)
+    )
+    np.testing.assert_array_equal(first, again)
+    if model not in ("dummy", "linear", "knn"):
+        assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(
+    ("columns", "task"),
+    [("numeric", "regression"), ("categorical", "multiclass"), ("mixed", "binary")],
+)
+@pytest.mark.parametrize("model", CLASSES)
+def test_takes_gaps_and_unseen_categories_and_survives_saving(model, columns, task, tmp_path):
+    task = task if task in settings_of(model).about.tasks else "binary"
+    # Only the mixed table has gaps in training: the others first meet them in new rows.
+    table = make_table(make_frame(task, 100, columns, gaps=0.1 * (columns == "mixed")))
+    pipeline, _ = fit(model, table)
+    new = make_table(make_frame(task, 40, columns, gaps=0.3, seed=1).replace("red", "pink"))
+    predictions = pipeline.predict(new.features)
+    assert_sound(predictions, table, len(new))
+    np.testing.assert_allclose(pipeline.predict(new.features[:1]), predictions[:1], 1e-4, 1e-5)
+
+    pipeline.save(tmp_path / "model")
+    loaded = Pipeline.load(tmp_path / "model", device="cpu")
+    np.testing.assert_array_equal(loaded.predict(new.features), predictions)
+
+
+@pytest.mark.parametrize("model", CLASSES)
+def test_takes_a_class_that_training_lacks(model):
+    frame = make_frame("multiclass", 60)
+    frame.loc[45, "y"], frame.loc[55, "y"] = "in validation only", "in test only"
+    fold = Fold(train=np.arange(33), val=np.arange(33, 50), test=np.arange(50, 60))
+    table = make_table(frame, (fold,))
+    assert_sound(fit(model, table)[0].predict(table.features), table, 60)
+
+
+@pytest.mark.parametrize("model", CLASSES)
+def test_test_rows_change_no_validation_prediction(model):
+    frame = make_frame("multiclass", 100, gaps=0.05)
+    fold = Fold(train=np.arange(80), test=np.arange(80, 100))
+    tampered = frame.copy()
+    tampered.loc[80:, ["a", "b"]] *= -1000
+    tampered.loc[80:, "colour"] = "amber"
+    tampered.loc[80:, "y"] = ["high", "a new class"] * 10
+
+    def validation_predictions(frame):
+        table = make_table(frame, (fold,))
+        pipeline, split = fit(model, table)
+        proba = pipeline.predict(table.features.iloc[split.val])
+        return proba[:, [table.classes.index(label) for label in ("low", "middle", "high")]]
+
+    np.testing.assert_array_equal(validation_predictions(frame), validation_predictions(tampered))
