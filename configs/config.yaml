@@ -42,15 +42,6 @@ dataset:
   name: null # on the leaderboard; by default the source's own
   task: null # binary, multiclass or regression; by default inferred
 
-split:
-  seed: 0
-  folds: 5
-  repeats: 1
-  only: null # a list of folds, numbered on through the repeats
-  column: null
-  test_size: 0.2
-  val_size: 0.2 # of the rows that are not for testing
-
 suite:
   datasets: []
 

@@ -1,2 +1,9 @@
 # The source's own split if it has one, else a holdout.
 kind: auto
+seed: 0
+folds: 5
+repeats: 1
+only: null # a list of folds, numbered on through the repeats
+column: null
+test_size: 0.2
+val_size: 0.2 # of the rows that are not for testing

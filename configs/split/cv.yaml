@@ -1,2 +1,6 @@
 # Stratified cross-validation, repeated `repeats` times.
+defaults:
+  - auto
+  - _self_
+
 kind: cv

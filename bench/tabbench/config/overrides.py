@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,12 @@ def parse_override(typed: str) -> Override:
         cause = str(error).splitlines()[0]
         raise InputError(f"Cannot read {typed!r}: {cause}. Text may need 'inner quotes'.") from None
     return Override(key, values, head.removesuffix(key))
+
+
+def combinations(overrides: Sequence[Override]) -> Iterator[tuple[Override, ...]]:
+    """Every way to pick one value for each key. Of two overrides of a key, the later counts."""
+    last_of_each = {override.key: override for override in overrides}
+    return product(*(override.alternatives() for override in last_of_each.values()))
 
 
 def override_of(key: str, value: Any) -> Override:

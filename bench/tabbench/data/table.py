@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,8 @@ class Table:
 
     `features` holds float64 columns and categorical ones with text categories; a gap is NaN.
     `target` holds indices into `classes`, or float64 values. `rows` gives each row's position
-    among the source's data rows.
+    among the source's data rows. `layout` is what `read_like` needs to type new rows as these
+    were typed; it is plain JSON and is saved with a model.
     """
 
     name: str
@@ -49,6 +51,7 @@ class Table:
     folds: tuple[Fold, ...] = ()
     dropped: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    layout: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.target)

@@ -49,6 +49,6 @@ def fit_pipeline(
     model = make_model(prepared.schema)
     history = model.fit(prepared.train, prepared.val, context)
     pipeline = Pipeline(
-        settings, prepared.preprocessor, model, table.classes, prepared.known_classes
+        settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
     )
     return Fit(pipeline, history, context.threads, time.monotonic() - started)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -64,6 +64,7 @@ class Pipeline:
     model: Model
     classes: tuple[str, ...]
     known_classes: list[int]
+    layout: dict[str, Any]
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         """Probabilities with a column for each class of the dataset, or values."""
@@ -81,6 +82,7 @@ class Pipeline:
             "settings": self.settings.model_dump(mode="json"),
             "classes": self.classes,
             "known_classes": self.known_classes,
+            "layout": self.layout,
         }
         (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2))
         self.preprocessor.save(folder)
@@ -93,4 +95,6 @@ class Pipeline:
         preprocessor = Preprocessor.load(folder)
         model = model_factory(settings)(preprocessor.schema(len(known)))
         model.load(folder, device)
-        return cls(settings, preprocessor, model, tuple(manifest["classes"]), known)
+        return cls(
+            settings, preprocessor, model, tuple(manifest["classes"]), known, manifest["layout"]
+        )

@@ -8,8 +8,9 @@ import yaml
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError, StoreError, TabbenchError, UnsupportedError
+from tabbench.errors import UnsupportedError
 from tabbench.experiment import machine
+from tabbench.experiment.failures import describe_failure, is_models_failure
 from tabbench.experiment.plan import Run
 from tabbench.experiment.progress import Listener
 from tabbench.experiment.runlog import logging_to
@@ -75,12 +76,11 @@ def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Stat
     logger.info("%s on %s, fold %d, seed %d", run.label, run.dataset, run.fold, run.settings.seed)
     try:
         return "done", attempt(run, table, split, listener)
-    except (InputError, StoreError):
-        raise
     except UnsupportedError as error:
         logger.info("Unsupported: %s", error)
         return "unsupported", {"error": str(error)}
     except Exception as error:
+        if not is_models_failure(error):
+            raise
         logger.info("The run failed.", exc_info=True)
-        kind = "" if isinstance(error, TabbenchError) else f"{type(error).__name__}: "
-        return "failed", {"error": f"{kind}{error}"}
+        return "failed", {"error": describe_failure(error)}

@@ -34,8 +34,10 @@ class Settings(Spec):
     name: str | None = None
     save_model: bool | None = None
     force: bool = False
-    # Filled in by composition: what differs from the model's YAML file, and the user's folders.
+    # Filled in by composition: what differs from the model's YAML file, a hash of the source of
+    # a user's own model, and the user's config folders.
     changed: dict[str, Any] = {}
+    code: str | None = None
     config_dirs: tuple[str, ...] = ()
 
     @property

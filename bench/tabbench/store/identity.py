@@ -27,6 +27,7 @@ def method_of(settings: Settings) -> dict[str, Any]:
         "protocol": PROTOCOL_REVISION,
         "name": about.name,
         "revision": about.revision,
+        "code": settings.code,
         "model": {
             key: value
             for key, value in settings.model.items()
