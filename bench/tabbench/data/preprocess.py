@@ -130,7 +130,7 @@ def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
     if column.dtype == "category":
         return column.cat.codes.min() < column.cat.codes.max()
     gaps_tell = spec.imputation == "none" and column.hasnans and column.notna().any()
-    return gaps_tell or column.min() < column.max()
+    return bool(gaps_tell or column.min() < column.max())
 
 
 def _fit_categorical(name: str, column: pd.Series, spec: PreprocessSpec) -> Categorical:

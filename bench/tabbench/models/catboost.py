@@ -1,6 +1,7 @@
 """CatBoost (Prokhorenkova et al., NeurIPS 2018), from its makers' package."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ class CatBoost(Booster):
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
+        self.trained_classes = np.unique(train.y).tolist() if self.schema.n_classes else []
         watcher = _Watcher(self, val.y, self.early_stopping(context))
         parameters = {
             "loss_function": _LOSSES[self.schema.task],
@@ -35,11 +37,11 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         } | self.parameters
-        if self.schema.task == "multiclass":
-            parameters["classes_count"] = self.schema.n_classes
         self.booster = catboost.CatBoost(parameters)
+        # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
+        val_pool = self._pool(replace(val, y=np.resize(train.y, len(val))))
         try:
-            self.booster.fit(self._pool(train), eval_set=self._pool(val), callbacks=[watcher])
+            self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
         except catboost.CatBoostError as error:
             if watcher.stopping.history.curve:
                 raise
@@ -55,7 +57,9 @@ class CatBoost(Booster):
 
     def from_raw(self, raw: np.ndarray) -> np.ndarray:
         if self.schema.task == "multiclass":
-            return softmax(raw, axis=1)
+            proba = np.zeros((len(raw), self.schema.n_classes))
+            proba[:, self.trained_classes] = softmax(raw, axis=1)
+            return proba
         return self.as_predictions(expit(raw) if self.schema.task == "binary" else raw)
 
     def save(self, folder: Path) -> None:
@@ -63,6 +67,7 @@ class CatBoost(Booster):
 
     def load(self, folder: Path, device: str) -> None:
         self.booster = catboost.CatBoost().load_model(blob=(folder / "catboost.cbm").read_bytes())
+        self.trained_classes = list(self.booster.classes_)
 
     def _pool(self, rows: Rows) -> catboost.Pool:
         blocks = pd.DataFrame(rows.x_num), pd.DataFrame(rows.x_cat)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
@@ -25,7 +26,7 @@ def require_installed(about: AboutSpec) -> None:
         raise InputError(problem + (fix if about.extra else ""))
 
 
-def import_class(path: str) -> type:
+def import_class(path: str) -> type[Any]:
     module, _, name = path.rpartition(".")
     try:
         found = getattr(import_module(module), name)
@@ -40,7 +41,7 @@ def model_factory(settings: Settings) -> Callable[[Schema], Model]:
     """Do all the importing that a model needs, so that a fit's time holds none of it."""
     require_installed(settings.about)
     named = import_class(settings.model_class)
-    common = {"trainer": settings.trainer, "arguments": settings.model_arguments}
+    common: dict[str, Any] = {"trainer": settings.trainer, "arguments": settings.model_arguments}
     if issubclass(named, Model):
         return partial(named, **common)
     # Whoever defined a torch module has imported torch. No other model should have to.

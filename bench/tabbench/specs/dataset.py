@@ -20,9 +20,9 @@ class DatasetSpec(Spec):
 class SplitSpec(Spec):
     kind: Literal["auto", "holdout", "cv"] = "auto"
     seed: NonNegativeInt = 0
-    folds: int = Field(5, ge=2)
+    folds: int = Field(default=5, ge=2)
     repeats: PositiveInt = 1
     only: tuple[NonNegativeInt, ...] | None = None
     column: str | None = None
-    test_size: float = Field(0.2, gt=0, lt=1)
-    val_size: float = Field(0.2, gt=0, lt=1)
+    test_size: float = Field(default=0.2, gt=0, lt=1)
+    val_size: float = Field(default=0.2, gt=0, lt=1)

@@ -24,7 +24,7 @@ class Settings(Spec):
     metric: str | None = None
     tune: TuneSpec = TuneSpec()
     space: dict[str, Any] = {}
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     seeds: PositiveInt = 1
     device: str = "auto"
     threads: PositiveInt | None = None

@@ -82,7 +82,7 @@ class Network(nn.Module):
 
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
         spared = set(self.undecayed())
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in self.parameters() if p not in spared]},
             {"params": [p for p in self.parameters() if p in spared], "weight_decay": 0.0},
         ]

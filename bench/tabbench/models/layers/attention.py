@@ -25,15 +25,15 @@ class MultiheadAttention(nn.Module):
     ) -> None:
         super().__init__()
         if isinstance(bias, str):  # TALENT's class takes the initialisation in this place
-            bias, initialization = True, bias
+            initialization = bias
         require_positive(n_heads=n_heads)
         if d % n_heads:
             raise ValueError(f"The token width {d} must be a multiple of n_heads={n_heads}.")
         self.n_heads = n_heads
         self.causal = causal
         self.dropout = Dropout(dropout)
-        self.W_q, self.W_k, self.W_v = (nn.Linear(d, d, bias) for _ in range(3))
-        self.W_out = nn.Linear(d, d, bias) if n_heads > 1 else None
+        self.W_q, self.W_k, self.W_v = (nn.Linear(d, d, bool(bias)) for _ in range(3))
+        self.W_out = nn.Linear(d, d, bool(bias)) if n_heads > 1 else None
         if choose("initialization", initialization, {"kaiming": False, "xavier": True}):
             for layer in (self.W_q, self.W_k, self.W_v)[: 3 if n_heads > 1 else 2]:
                 nn.init.xavier_uniform_(layer.weight, gain=math.sqrt(0.5))
