@@ -30,6 +30,14 @@ class Metric:
         """The score turned so that lower is better and a perfect model has 0."""
         return 1 - score if self.higher_is_better else score
 
+    def standing(self, score: float, tiebreak: float) -> tuple[float, float]:
+        """A key that sorts the best score first and an undefined one last."""
+        return math.inf if math.isnan(score) else self.error(score), tiebreak
+
+    def tiebreak(self, target: np.ndarray, predictions: np.ndarray) -> float:
+        """On few rows accuracy and ROC AUC soon stop moving, while the loss still improves."""
+        return float((_rmse if self.for_regression else _log_loss)(target, predictions))
+
 
 def _class_counts(target: np.ndarray, proba: np.ndarray) -> tuple[np.ndarray, ...]:
     """Per class: its rows, the rows predicted to be in it, and those rightly so."""

@@ -1,6 +1,7 @@
 """A fitted model with its preprocessing: from a table's columns to predictions."""
 
-import json
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,14 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.models.base import Model
 from tabbench.models.registry import model_factory
+from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
-from tabbench.store.result import FORMAT
+from tabbench.store.code import code_fingerprint
+from tabbench.store.manifest import read_manifest, write_manifest
 
-_MANIFEST = "pipeline.json"
+logger = logging.getLogger(__name__)
+
+PIPELINE_FILE = "pipeline.json"
 
 
 @dataclass(frozen=True)
@@ -78,22 +83,26 @@ class Pipeline:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         manifest = {
-            "format": FORMAT,
             "settings": self.settings.model_dump(mode="json"),
             "classes": self.classes,
             "known_classes": self.known_classes,
             "layout": self.layout,
         }
-        (folder / _MANIFEST).write_text(json.dumps(manifest, indent=2))
+        write_manifest(folder / PIPELINE_FILE, manifest)
         self.preprocessor.save(folder)
         self.model.save(folder)
 
     @classmethod
-    def load(cls, folder: Path, device: str = "auto") -> Self:
-        manifest = json.loads((folder / _MANIFEST).read_text())
+    def load(cls, folder: Path, device: str = "auto", trust: Sequence[str] = ()) -> Self:
+        manifest = read_manifest(folder / PIPELINE_FILE)
         settings, known = Settings.parse(manifest["settings"]), manifest["known_classes"]
+        require_trusted([settings.model_class], ["tabbench.models", *trust])
+        make_importable(settings.model_class, settings.config_dirs)
+        if settings.code and settings.code != code_fingerprint(settings.model_class):
+            logger.warning("The source of %s has changed since training.", settings.model_class)
         preprocessor = Preprocessor.load(folder)
         model = model_factory(settings)(preprocessor.schema(len(known)))
+        model.trust = tuple(trust)
         model.load(folder, device)
         return cls(
             settings, preprocessor, model, tuple(manifest["classes"]), known, manifest["layout"]

@@ -16,8 +16,11 @@ class Model(ABC):
     """`arguments` is the `model` block of the YAML file.
 
     A wrong argument raises `InputError`, and a task beyond the model `UnsupportedError`.
-    `hardware` and `details` end up in result.json.
+    `hardware` and `details` end up in result.json. `trust` lists the modules whose classes
+    `load` may build.
     """
+
+    trust: tuple[str, ...] = ()
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema

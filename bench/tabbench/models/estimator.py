@@ -13,13 +13,14 @@ from threadpoolctl import threadpool_limits
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.models.base import Model
+from tabbench.models.trust import require_trusted
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
 
 _FILE = "estimator.skops"
 # What our baselines hold beyond the types that skops trusts by itself.
-_ALLOWED_TYPES = ["sklearn.tree._tree.Tree"]
+_ALLOWED_TYPES = {"sklearn.tree._tree.Tree"}
 
 
 class EstimatorModel(Model):
@@ -59,7 +60,9 @@ class EstimatorModel(Model):
         skops.io.dump(self.estimator, folder / _FILE)
 
     def load(self, folder: Path, device: str) -> None:
-        self.estimator = skops.io.load(folder / _FILE, trusted=_ALLOWED_TYPES)
+        types = skops.io.get_untrusted_types(file=folder / _FILE)
+        require_trusted(set(types) - _ALLOWED_TYPES, self.trust)
+        self.estimator = skops.io.load(folder / _FILE, trusted=types)
 
     def _fill_in(self, **settings: Any) -> None:
         """Set what the estimator takes and the user has left open."""

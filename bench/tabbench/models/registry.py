@@ -14,7 +14,8 @@ from tabbench.specs import AboutSpec, Settings
 
 
 def is_installed(about: AboutSpec) -> bool:
-    return about.requires is None or find_spec(about.requires) is not None
+    # Only the top package, because looking for a module inside one would run it.
+    return about.requires is None or find_spec(about.requires.partition(".")[0]) is not None
 
 
 def require_installed(about: AboutSpec) -> None:

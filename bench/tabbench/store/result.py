@@ -77,9 +77,13 @@ def read_result(folder: Path) -> Result | None:
         problem = error.errors()[0]
         cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
         raise StoreError(f"{path} is corrupt ({cause}). Delete it to redo the run.") from None
-    if result.format > FORMAT:
-        raise StoreError(f"{path} has format {result.format}. Upgrade tabbench to read it.")
+    require_known_format(path, result.format)
     return result
+
+
+def require_known_format(path: Path, number: int) -> None:
+    if number > FORMAT:
+        raise StoreError(f"{path} has format {number}. Upgrade tabbench to read it.")
 
 
 def write_result(folder: Path, result: Result) -> None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tabbench.errors import DivergedError
-from tabbench.metrics import METRICS
 from tabbench.training.context import Context
 
 
@@ -37,16 +36,15 @@ class EarlyStopping:
         if not np.isfinite(predictions).all():
             raise diverged("its validation predictions are", self.history.epochs + 1)
         metric = self.context.metric
-        # On few rows accuracy and ROC AUC soon stop moving, while the model still improves.
-        loss = METRICS["rmse" if metric.for_regression else "log_loss"](target, predictions)
-        return self.record(metric(target, predictions), tiebreak=loss, **extra)
+        tiebreak = metric.tiebreak(target, predictions)
+        return self.record(metric(target, predictions), tiebreak=tiebreak, **extra)
 
     def record(self, score: float, *, tiebreak: float = 0, **extra: float) -> bool:
         """Add an epoch with a ready score. `extra` values go into its row of the history."""
         history = self.history
         epoch, seconds = history.epochs + 1, round(time.monotonic() - self._started, 3)
         history.curve.append({"epoch": epoch, "val_score": score, **extra, "seconds": seconds})
-        standing = (math.inf if math.isnan(score) else self.context.metric.error(score), tiebreak)
+        standing = self.context.metric.standing(score, tiebreak)
         improved = standing < self._best
         if improved:
             self._best, history.best_epoch = standing, epoch
