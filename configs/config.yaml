@@ -48,10 +48,13 @@ suite:
 metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
 
 tune:
-  trials: 0
-  time_limit: null
+  trials: 0 # in all, earlier ones included; 0 is no tuning, null as many as the time allows
+  time_limit: null # seconds for all trials of one model on one fold
+  sampler: tpe # tpe or random
+  prune: true # stop a trial once its learning curve shows that it will not win
+  seed: 0 # of the search and its fits; `seed` only refits the winner
 
-space: {}
+space: {} # the range of each searched setting; a model's file chooses its own
 
 seed: 0
 seeds: 1

@@ -1,1 +1,6 @@
-{}
+model:
+  n_neighbors: {type: int, low: 1, high: 128, log: true}
+  weights: {type: choice, values: [distance, uniform]}
+  p: {type: choice, values: [1, 2]}
+preprocess:
+  scaling: {type: choice, values: [standard, quantile, minmax]}

@@ -1,10 +1,29 @@
-"""The tuning budget."""
+"""How to search, and for how long."""
 
-from pydantic import NonNegativeInt, PositiveFloat
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from tabbench.specs.base import Spec
 
 
 class TuneSpec(Spec):
-    trials: NonNegativeInt = 0
+    """`trials=0` turns tuning off, and `trials=None` leaves the end to `time_limit`."""
+
+    trials: NonNegativeInt | None = 0
     time_limit: PositiveFloat | None = None
+    sampler: Literal["tpe", "random"] = "tpe"
+    prune: bool = True
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    # Filled in by composition, for the label: how the space differs from the model's own.
+    changed: dict[str, Any] = {}
+
+    @property
+    def enabled(self) -> bool:
+        return self.trials != 0
+
+    @model_validator(mode="after")
+    def _ends(self) -> Self:
+        if self.trials is None and self.time_limit is None:
+            raise ValueError("tune.trials=null would never end without a tune.time_limit")
+        return self
