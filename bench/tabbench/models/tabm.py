@@ -1,0 +1,169 @@
+"""TabM, of Gorishniy et al., arXiv:2410.24210: k MLPs that share almost all their weights."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from tabbench.data.encoded import Schema
+from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.dropout import check_rate, dropout, keep_mask
+from tabbench.models.layers.embeddings import NumericEmbeddings
+from tabbench.models.layers.ensemble import (
+    EnsembleLinear,
+    OneHot,
+    PackedLinear,
+    Parts,
+    random_signs,
+)
+from tabbench.training.batch import Batch
+from tabbench.training.loop import Trainer
+from tabbench.training.network import Network, Recipe, task_loss
+
+_ARCH_TYPES = ("tabm", "tabm-mini", "tabm-naive", "tabm-packed", "vanilla")
+_ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "selu": F.selu, "silu": F.silu}
+
+
+class Backbone(nn.Module):
+    """The members' hidden layers. `first_r` (k, d_in) is what sets the members apart at first."""
+
+    def __init__(
+        self,
+        arch_type: str,
+        first_r: Tensor,
+        *,
+        n_blocks: int,
+        d_block: int,
+        dropout: float,
+        activation: str = "relu",
+        type: str = "MLP",
+    ) -> None:
+        super().__init__()
+        require_positive(n_blocks=n_blocks, d_block=d_block)
+        choose("backbone.type", type, {"MLP": None})
+        self.activation = choose("backbone.activation", activation, _ACTIVATIONS)
+        self.dropout = check_rate(dropout)
+        k, d_in = first_r.shape
+
+        def block(position: int, n: int, d: int) -> nn.Module:
+            match arch_type:
+                case "tabm":
+                    r = torch.ones(k, n) if position else first_r
+                    return EnsembleLinear(n, d, r, torch.ones(k, d))
+                case "tabm-naive":
+                    return EnsembleLinear(n, d, random_signs(k, n), random_signs(k, d))
+                case "tabm-packed":
+                    return PackedLinear(k, n, d)
+                case "tabm-mini" if not position:
+                    return EnsembleLinear(n, d, first_r)
+            return EnsembleLinear(n, d)
+
+        shapes = pairwise([d_in] + [d_block] * n_blocks)
+        self.blocks = nn.ModuleList(block(i, *shape) for i, shape in enumerate(shapes))
+
+    def forward(self, parts: Parts) -> Parts:
+        p = self.dropout if self.training else 0.0
+        for block in self.blocks:
+            if self.activation is F.relu:
+                parts = [_masked_relu_(block(parts, gain=1 / (1 - p)), p)]
+            else:
+                parts = [dropout(self.activation(block(parts)), p, self.training)]
+        return parts
+
+
+def _masked_relu_(x: Tensor, p: float) -> Tensor:
+    """ReLU and dropout without its rescaling, in place.
+
+    ReLU passes no gradient where its output is 0, so the backward pass needs no mask.
+    """
+    if p:
+        x.detach().mul_(keep_mask(x, p))
+    return x.relu_()
+
+
+class TabM(Network):
+    """Maps (B, columns), or (B, k, columns) with a batch for each member, to (B, k, d_out).
+
+    A single output gives (B, k). Categories are counted from `first_category`, and any index
+    outside their range is unknown. `n_embedded` limits embedding to the first numerical columns.
+    """
+
+    def __init__(
+        self,
+        n_num_features: int,
+        cat_cardinalities: Sequence[int] | None,
+        n_classes: int | None,
+        backbone: Mapping[str, Any],
+        num_embeddings: Mapping[str, Any] | None = None,
+        arch_type: str = "tabm",
+        k: int | None = 32,
+        *,
+        share_training_batches: bool = True,
+        first_category: int = 0,
+        n_embedded: int | None = None,
+    ) -> None:
+        super().__init__()
+        arch_type = choose("arch_type", arch_type, {name: name for name in _ARCH_TYPES})
+        members = 1 if arch_type == "vanilla" else k
+        if members is None:
+            raise ValueError(f"k must be a number for {arch_type}: only vanilla goes without.")
+        cardinalities = list(cat_cardinalities or ())
+        require_positive(k=members, columns=n_num_features + len(cardinalities))
+        self.k = members
+        self.share_training_batches = share_training_batches
+        self.eval_batch_size = max(2**14 // members, 1)
+        n_embedded = n_num_features if n_embedded is None else n_embedded
+        self.embeddings = NumericEmbeddings(n_num_features, n_embedded, num_embeddings)
+        self.one_hot = OneHot(cardinalities, first_category)
+
+        widths = [self.embeddings.d_embedding] * n_embedded + [1] * (n_num_features - n_embedded)
+        widths += cardinalities
+        draw = random_signs if self.embeddings.columns is None else torch.randn
+        first_r = draw(members, len(widths)).repeat_interleave(torch.tensor(widths), dim=1)
+        self.backbone = Backbone(arch_type, first_r, **backbone)
+        self.heads = PackedLinear(members, backbone["d_block"], n_classes or 1)
+
+    @classmethod
+    def from_schema(cls, schema: Schema, **settings: Any) -> Self:
+        known = [max(cardinality - 1, 1) for cardinality in schema.cat_cardinalities]
+        layout = {"first_category": 1, "n_embedded": schema.n_continuous}
+        return cls(schema.n_num, known, schema.n_classes, **layout | settings)
+
+    def setup(self, train: Batch, recipe: Recipe) -> None:
+        self.embeddings.setup(train.x_num, train.y)
+
+    def undecayed(self) -> Iterator[nn.Parameter]:
+        yield from self.embeddings.undecayed()
+        yield from (p for name, p in self.backbone.named_parameters() if name.endswith("bias"))
+        yield self.heads.bias
+
+    def forward(self, x_num: Tensor | None = None, x_cat: Tensor | None = None) -> Tensor:
+        parts = []
+        if x_num is not None:
+            parts.append(self.embeddings(x_num.flatten(0, -2)).unflatten(0, x_num.shape[:-1]))
+        if x_cat is not None:
+            parts.append(self.one_hot(x_cat, self.heads.weight.dtype))
+        return self.heads(self.backbone(parts)).squeeze(-1)
+
+    def run_epoch(self, trainer: Trainer) -> Tensor:
+        if self.share_training_batches:
+            return super().run_epoch(trainer)
+        train = trainer.train
+        shuffles = [torch.randperm(len(train), device=train.y.device) for _ in range(self.k)]
+        stand_ins = torch.stack(shuffles, dim=1)
+        return trainer.run_pass(
+            lambda batch: self.training_loss(train[stand_ins[batch.index]]), trainer.optimizer
+        )
+
+    def training_loss(self, batch: Batch) -> Tensor:
+        """The mean of the members' losses, which is not the loss of their mean."""
+        output = self(*batch.inputs)
+        y = batch.y.view(len(batch), -1).expand(-1, self.k)
+        return task_loss(output.movedim(1, -1), y)
+
+    def predict_batch(self, batch: Batch) -> Tensor:
+        output = self(*batch.inputs)
+        return (output if output.ndim == 2 else output.softmax(dim=-1)).mean(dim=1)

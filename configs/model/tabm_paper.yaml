@@ -1,0 +1,9 @@
+# @package _global_
+# TabM with its authors' settings, 512 wide.
+defaults:
+  - tabm
+  - _self_
+
+model:
+  backbone:
+    d_block: 512
