@@ -134,7 +134,8 @@ def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
 
 
 def _fit_categorical(name: str, column: pd.Series, spec: PreprocessSpec) -> Categorical:
-    levels = categories.fit_levels(column, spec.max_categories, spec.min_frequency)
+    counted = column if spec.gap_is_category else column.dropna()
+    levels = categories.fit_levels(counted, spec.max_categories, spec.min_frequency)
     is_small = 0 < len(levels) <= spec.onehot_up_to
     # A column without a frequent category has no one-hot columns, but a model needs an input.
     encoding = "ordinal" if spec.encoding == "onehot" and not levels else spec.encoding

@@ -39,3 +39,4 @@ class PreprocessSpec(Spec):
     onehot_up_to: NonNegativeInt = 0
     max_categories: PositiveInt = 1000
     min_frequency: PositiveInt = 1
+    gap_is_category: bool = True
