@@ -1,9 +1,15 @@
-"""What every model config must do. A new YAML file in configs/model/ is tested with no edit."""
+"""What every model config must do. A new YAML file in configs/model/ is tested with no edit.
+
+A model that is slow on these small tables can have a file `reduced/NAME.yaml` beside this one,
+with dotted settings such as `model.n_trees: 32`. Its defaults are then only trained for an epoch.
+"""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
@@ -16,21 +22,26 @@ from tabbench.models.registry import is_installed
 from tabbench.specs import SplitSpec
 
 MODELS = list(CATALOG.options("model"))
-# A `_paper` config is its parent's class at a larger size, so it needs no corner cases.
+# A `_paper` config is its parent's class at a larger size, so one epoch is its only test.
 CLASSES = [name for name in MODELS if not name.endswith("_paper")]
 TASKS = ["binary", "multiclass", "regression"]
+REDUCED = {
+    path.stem: yaml.safe_load(path.read_text())
+    for path in Path(__file__).with_name("reduced").glob("*.yaml")
+}
 
 
 @cache
 def settings_of(model):
-    settings = settings_for(f"model={model}", "device=cpu")
+    settings = settings_for(f"model={model}", "device=cpu", "threads=1")
     if not is_installed(settings.about):
         pytest.skip(f"needs {settings.about.requires}")
     return settings
 
 
-def fit(model, table, epochs=2, seed=0):
-    settings = settings_of(model).updated({"trainer.max_epochs": epochs, "seed": seed})
+def fit(model, table, epochs=2, seed=0, changes=None):
+    changes = REDUCED.get(model, {}) if changes is None else changes
+    settings = settings_of(model).updated(changes | {"trainer.max_epochs": epochs, "seed": seed})
     if "n_estimators" in settings.model and settings.about.trainer_keys is not None:
         settings = settings.updated({"model.n_estimators": 10 * epochs})
     (split,) = make_splits(table, SplitSpec())
@@ -50,8 +61,15 @@ def assert_sound(predictions, table, n_rows):
         np.testing.assert_allclose(predictions.sum(axis=1), 1)
 
 
+@pytest.mark.parametrize("model", [n for n in MODELS if n not in CLASSES or n in REDUCED])
+def test_trains_at_full_size(model):
+    table = make_table(make_frame(n_rows=60))
+    pipeline, _ = fit(model, table, epochs=1, changes={})
+    assert_sound(pipeline.predict(table.features), table, 60)
+
+
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("model", [name for name in MODELS if name != "dummy"])
+@pytest.mark.parametrize("model", [name for name in CLASSES if name != "dummy"])
 def test_clearly_beats_dummy(model, task):
     table = make_table(make_frame(task, gaps=0.02))
     if task not in settings_of(model).about.tasks:
