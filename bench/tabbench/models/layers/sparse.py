@@ -1,0 +1,66 @@
+"""Sparsemax and 1.5-entmax: like softmax, but with exact zeros.
+
+Both are a power of max(z - threshold, 0). The `entmax` package finds the threshold by sorting.
+On a CPU a few Newton steps are several times faster, most of all along a leading axis. They
+stop on convergence, which on an accelerator would be a wait, so there the package does the work.
+"""
+
+from typing import Any
+
+import entmax
+import torch
+from torch import Tensor
+
+_MOST_STEPS = 64
+
+
+def sparsemax(logits: Tensor, dim: int = -1) -> Tensor:
+    """Martins and Astudillo, arXiv:1602.02068."""
+    if _suits_newton(logits):
+        return _SparseMap.apply(logits, dim, False)
+    return entmax.sparsemax(logits, dim)
+
+
+def entmax15(logits: Tensor, dim: int = -1) -> Tensor:
+    """Peters et al., arXiv:1905.05702."""
+    if _suits_newton(logits):
+        return _SparseMap.apply(logits, dim, True)
+    return entmax.entmax15(logits, dim)
+
+
+def _suits_newton(logits: Tensor) -> bool:
+    return logits.is_cpu and logits.dtype in (torch.float32, torch.float64) and logits.numel() > 0
+
+
+class _SparseMap(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, dim: int, squared: bool) -> Tensor:
+        # Raise the threshold until what stands above it has a 1-norm (or 2-norm) of 1. A norm is
+        # convex in the threshold, so Newton's method never overshoots from below.
+        above = logits - logits.amax(dim, keepdim=True)
+        (above.mul_(0.5) if squared else above).add_(1).relu_()
+        scratch = torch.empty_like(above)
+        tolerance = 4 * torch.finfo(logits.dtype).eps
+        for _ in range(_MOST_STEPS):
+            total = above.sum(dim, keepdim=True)
+            if squared:
+                norm = torch.mul(above, above, out=scratch).sum(dim, keepdim=True).sqrt_()
+                slope = total / norm
+            else:
+                norm, slope = total, torch.sign(above, out=scratch).sum(dim, keepdim=True)
+            excess = norm - 1
+            if not excess.max().item() > tolerance:  # NaN ends the search too
+                break
+            above.sub_(excess.div_(slope)).relu_()
+        output, weights = (scratch, above) if squared else (above, scratch)
+        ctx.dim = dim
+        ctx.save_for_backward(weights, total if squared else slope)
+        return output
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        weights, total = ctx.saved_tensors
+        weighted = weights * grad
+        mean = weighted.sum(ctx.dim, keepdim=True).div_(total)
+        return weighted.addcmul_(weights, mean, value=-1), None, None
