@@ -1,0 +1,87 @@
+"""What the networks that predict from their training rows have in common."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from tabbench.training.batch import Batch
+from tabbench.training.network import Network, Recipe
+
+Memory = TypeVar("Memory")
+
+_VALUES_PER_CHUNK = 2**23
+
+
+class RetrievalNetwork(Network, Generic[Memory]):
+    """Keeps the training rows with its weights, and encodes them once for many predictions."""
+
+    eval_batch_size = 512
+    train_x: Tensor
+    train_y: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("train_x", torch.empty(0))
+        self.register_buffer("train_y", torch.empty(0))
+        self._memory: Memory | None = None
+
+    def setup(self, train: Batch, recipe: Recipe) -> None:
+        self.train_x, self.train_y = train.x_num, train.y
+
+    def memorise(self, x: Tensor, y: Tensor) -> Memory:
+        """Encode candidate rows into all that prediction needs of them."""
+        raise NotImplementedError
+
+    def memory(self) -> Memory:
+        """The training rows as the present weights encode them."""
+        return self.memorise(self.train_x, self.train_y) if self._memory is None else self._memory
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        # Kept no longer than this block, so that it cannot outlive the weights.
+        self._memory = self.memory()
+        try:
+            yield
+        finally:
+            self._memory = None
+
+
+def in_chunks(function: Callable[[Tensor], Tensor], x: Tensor, width: int) -> Tensor:
+    """Apply a row-wise `function` whose widest step holds about `width` values per row.
+
+    Only one chunk's steps are alive at a time: the backward pass computes them again.
+    """
+    chunks = x.split(max(1, _VALUES_PER_CHUNK // width))
+    if len(chunks) == 1:
+        return function(x)
+    if torch.is_grad_enabled():
+        return torch.cat([checkpoint(function, chunk, use_reentrant=False) for chunk in chunks])
+    return torch.cat([function(chunk) for chunk in chunks])
+
+
+@contextmanager
+def frozen(module: nn.Module) -> Iterator[None]:
+    """Eval mode without gradients, then back to the mode that `module` was in."""
+    was_training = module.training
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        module.train(was_training)
+
+
+def require_above_zero(**numbers: float) -> None:
+    for argument, number in numbers.items():
+        if not isinstance(number, int | float) or not number > 0:
+            raise ValueError(f"{argument} must be a number above 0, not {number!r}.")
+
+
+def require_counts(**counts: int | None) -> None:
+    for argument, count in counts.items():
+        if not isinstance(count, int) or count < 0:
+            raise ValueError(f"{argument} must be a whole number, 0 or more, not {count!r}.")

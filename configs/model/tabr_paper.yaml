@@ -1,0 +1,20 @@
+# @package _global_
+# TabR with its authors' default settings (TabR-S), 265 wide.
+defaults:
+  - tabr
+  - _self_
+  - override /space: tabr_paper
+
+model:
+  d_main: 265
+  context_size: 96
+  context_dropout: 0.3892
+  dropout0: 0.3885
+  num_embeddings: null
+
+trainer:
+  lr: 3.121e-4
+  patience: 16
+
+preprocess:
+  scaling: quantile
