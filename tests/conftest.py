@@ -5,6 +5,7 @@ import pytest
 # Before torch or NumPy load: the tests run side by side, one to a core.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # tests never download
 os.environ["COLUMNS"] = "80"
 
 

@@ -1,5 +1,6 @@
 """CatBoost (Prokhorenkova et al., NeurIPS 2018), from its makers' package."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -41,7 +42,9 @@ class CatBoost(Booster):
         # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
         val_pool = self._pool(replace(val, y=np.resize(train.y, len(val))))
         try:
-            self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
+            with warnings.catch_warnings():  # it would like to compile the watcher with numba
+                warnings.filterwarnings("ignore", category=UserWarning, module="catboost")
+                self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
         except catboost.CatBoostError as error:
             if watcher.stopping.history.curve:
                 raise
