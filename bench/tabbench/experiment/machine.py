@@ -37,10 +37,26 @@ def cpu_name() -> str:
 
 
 def peak_memory_mb() -> float:
-    """The most that this process has held so far, earlier runs in it included."""
+    """The most that this process has held since it began, or since `reset_peak_memory`."""
     if sys.platform == "win32":
         return round(psutil.Process().memory_info().peak_wset / 2**20, 1)
     import resource
 
     unit = 1 if sys.platform == "darwin" else 2**10
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20, 1)
+
+
+def reset_peak_memory() -> None:
+    """Keep a worker's earlier runs out of the next one's peak. Only Linux can."""
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def keep_to_own_gpu(worker: int) -> None:
+    """Hide all GPUs but this worker's. It must come before the process first uses one."""
+    import torch
+
+    if (count := torch.cuda.device_count()) > 1:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        names = visible.split(",") if visible else list(map(str, range(count)))
+        os.environ["CUDA_VISIBLE_DEVICES"] = names[worker % count]

@@ -1,6 +1,8 @@
 """log.txt: each attempt at a run, with the warnings that the terminal is spared."""
 
 import logging
+import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +35,25 @@ def logging_to(path: Path) -> Iterator[None]:
         logger.removeHandler(handler)
         with suppress(OSError):
             handler.close()
+
+
+@contextmanager
+def output_to(path: Path) -> Iterator[None]:
+    """Append all that this process prints to a file, a native library's last words included."""
+    with writing(path):
+        log = path.open("ab")
+    originals = {stream: os.dup(stream) for stream in (1, 2)}
+    with log:
+        for stream in originals:
+            os.dup2(log.fileno(), stream)
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            sys.stdout.flush()
+        for stream, original in originals.items():
+            os.dup2(original, stream)
+            os.close(original)
 
 
 def _log_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:

@@ -8,23 +8,24 @@ import yaml
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import UnsupportedError
+from tabbench.errors import InputError, UnsupportedError
 from tabbench.experiment import machine
 from tabbench.experiment.failures import describe_failure, is_models_failure
 from tabbench.experiment.plan import Run
 from tabbench.experiment.progress import Listener
 from tabbench.experiment.runlog import logging_to
-from tabbench.store.files import write_text
+from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
-from tabbench.store.result import Result, Status, read_result, write_result
-from tabbench.store.runs import CONFIG_FILE, LOG_FILE
+from tabbench.store.result import RESULT_FILE, Result, Status, read_result, write_result
+from tabbench.store.runs import CONFIG_FILE, LOG_FILE, STARTED_FILE
+from tabbench.store.sweeps import Entry
 
 logger = logging.getLogger(__name__)
 
 
 def stored_result(run: Run) -> Result | None:
     """The run's result if it needs no more work, under the names that the user now gives."""
-    stored = read_result(run.folder)
+    stored = None if run.settings.force else read_result(run.folder)
     if stored is None or not run.is_satisfied_by(stored):
         return None
     label = run.label if run.settings.name else stored.label
@@ -41,32 +42,54 @@ def execute(run: Run, table: Table, split: Split, listener: Listener | None = No
     A model's failure is a result. Wrong input and a failing disk are raised.
     """
     with locked(run.folder):
-        # Whoever held the lock before us may have finished this very run.
-        if stored := stored_result(run):
-            return stored
-        settings = run.settings.model_dump(mode="json") | {"force": False}
-        write_text(run.folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False))
+        return execute_locked(run, table, split, listener or Listener())
+
+
+def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> Result:
+    """`execute`, for a caller that holds the run's lock."""
+    # Whoever held the lock before us may have finished this very run.
+    if stored := stored_result(run):
+        return stored
+    settings = run.settings.model_dump(mode="json") | {"force": False}
+    write_text(run.folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False))
+    write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
+    try:
         with logging_to(run.folder / LOG_FILE):
-            status, outcome = _try(run, table, split, listener or Listener())
-        rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
-        return record(
-            run,
-            status,
-            rows=rows,
-            warnings=list(table.warnings),
-            peak_memory_mb=machine.peak_memory_mb(),
-            **outcome,
-        )
+            status, outcome = _try(run, table, split, listener)
+    except InputError:
+        remove(run.folder / STARTED_FILE)
+        if not (run.folder / RESULT_FILE).exists():
+            remove(run.folder / CONFIG_FILE)
+            remove(run.folder / LOG_FILE)
+        raise
+    return record(
+        run,
+        status,
+        rows={"train": len(split.train), "val": len(split.val), "test": len(split.test)},
+        warnings=list(table.warnings),
+        peak_memory_mb=machine.peak_memory_mb(),
+        **outcome,
+    )
 
 
 def record(run: Run, status: Status, **outcome: Any) -> Result:
     """Store how a run ended. Only a success replaces a finished result."""
     finished = datetime.now(UTC).isoformat(timespec="seconds")
     result = run.result(status, versions=machine.versions(), finished=finished, **outcome)
-    earlier = read_result(run.folder)
-    if status == "done" or earlier is None or earlier.status != "done":
+    if status == "done" or (earlier := read_result(run.folder)) is None or earlier.status != "done":
         write_result(run.folder, result)
+    remove(run.folder / STARTED_FILE)
     return result
+
+
+def entry_of(run: Run) -> Entry:
+    return Entry(
+        run_id=run.run_id,
+        label=run.label,
+        dataset=run.dataset,
+        fold=run.fold,
+        seed=run.settings.seed,
+    )
 
 
 def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Status, dict[str, Any]]:

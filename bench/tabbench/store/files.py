@@ -48,6 +48,13 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Delete what a killed writer left half-written. The caller holds the folder's lock."""
+    with writing(folder):
+        for draft in list(folder.glob(".*.tmp")):
+            remove(draft)
+
+
 def _flush(path: Path) -> None:
     """Make the content durable before the rename, or a power cut could leave an empty file."""
     for file in path.rglob("*") if path.is_dir() else [path]:

@@ -1,16 +1,21 @@
 """The folders under `results_dir/runs/`."""
 
+import logging
 import re
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
+from tabbench.errors import StoreError
 from tabbench.store.result import Result, read_result
+
+logger = logging.getLogger(__name__)
 
 CONFIG_FILE = "config.yaml"
 HISTORY_FILE = "history.csv"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
+STARTED_FILE = "started.json"
 
 
 class RunStore:
@@ -22,20 +27,36 @@ class RunStore:
     @cached_property
     def folders(self) -> dict[str, Path]:
         """By run id. The rest of a folder's name is for people, and may be out of date."""
-        paths = sorted((self.root / "runs").glob("[!.]*"))
-        return {path.name.rpartition("-")[2]: path for path in paths}
+        found: dict[str, Path] = {}
+        for path in sorted((self.root / "runs").glob("[!.]*/")):
+            run_id = path.name.rpartition("-")[2]
+            # Merged folders may hold one run twice, under two names for its dataset.
+            if run_id not in found or _progress(path) > _progress(found[run_id]):
+                found[run_id] = path
+        return found
 
     def folder_for(self, run_id: str, *, model: str, dataset: str, fold: int, seed: int) -> Path:
         name = f"{slug(dataset)}-{slug(model)}-f{fold}-s{seed}-{run_id}"
         return self.folders.get(run_id, self.root / "runs" / name)
 
     def results(self) -> Iterator[tuple[Path, Result]]:
-        """Every run that has ended."""
+        """Every run that has ended. One that cannot be read is left out with a warning."""
         for folder in self.folders.values():
-            if result := read_result(folder):
-                yield folder, result
+            try:
+                if result := read_result(folder):
+                    yield folder, result
+            except StoreError as error:
+                logger.warning("%s", error)
 
 
 def slug(text: str) -> str:
     """`text` made fit for a folder's name, in any file system and shell."""
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:40] or "x"
+
+
+def _progress(folder: Path) -> int:
+    try:
+        result = read_result(folder)
+    except StoreError:
+        return -1
+    return 0 if result is None else 1 if result.status == "failed" else 2

@@ -1,0 +1,92 @@
+"""What `tabbench sweep` shows: the plan, then the progress with each failure as it happens."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+
+from rich import progress
+from rich.table import Column
+
+from tabbench.cli.console import console, plain_table, say
+from tabbench.experiment.plan import Run
+from tabbench.experiment.sweep import Sweep
+from tabbench.store.runs import LOG_FILE
+from tabbench.store.sweeps import Ending
+
+
+def show_plan(sweep: Sweep) -> None:
+    runs = [*sweep.finished, *sweep.pending, *(run for run, _ in sweep.unreadable)]
+    labels = sorted({run.label for run in runs})
+    datasets = {run.fingerprints.data for run in runs}
+    for warning in dict.fromkeys(sweep.warnings):
+        say(f"warning: {warning}", "yellow")
+    say(
+        f"{counted(len(runs), 'run')} of {counted(len(labels), 'model')} on "
+        f"{counted(len(datasets), 'dataset')}: "
+        f"{len(sweep.pending):,} to run, {len(sweep.finished):,} already done",
+        "bold",
+    )
+    if sweep.pending:
+        counts = [Counter(run.label for run in part) for part in (sweep.pending, sweep.finished)]
+        headers = (Column(header, justify="right") for header in ("to run", "already done"))
+        table = plain_table(Column("model", overflow="fold"), *headers)
+        for label in labels:
+            table.add_row(label, *(f"{count[label]:,}" for count in counts))
+        console.print(table)
+    for run, message in sweep.unreadable:
+        say(f"Skipping {_title(run)}: {message}", "red")
+    say("")
+
+
+def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
+    """Show a bar in a terminal, elsewhere a line for each run. Return the failures."""
+    total, failures = len(sweep.pending), []
+    counts: Counter[str] = Counter()
+    with _bar() as bar:
+        task = bar.add_task("starting", total=total)
+        for number, (run, ending) in enumerate(endings, start=1):
+            counts[ending.status] += 1
+            bar.update(task, advance=1, description=_tally(counts))
+            line = f"[{number}/{total}] {_title(run)}: {ending.status}"
+            if ending.status == "failed":
+                failures.append(ending)
+                say(f"{line}. {ending.error}", "red")
+                if (run.folder / LOG_FILE).exists():
+                    say(f"  Log: {run.folder / LOG_FILE}")
+            elif not console.is_terminal:
+                say(f"{line}. {ending.error}" if ending.error else line)
+    say(f"{_tally(counts)}. Stored in {sweep.store.root}", "bold")
+    if failures:
+        say(f"Repeat the command to retry the failures. `{status_command(sweep)}` lists them.")
+    say("")
+    return failures
+
+
+def status_command(sweep: Sweep) -> str:
+    return shlex.join(["tabbench", "status", str(sweep.store.root)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _bar() -> progress.Progress:
+    return progress.Progress(
+        progress.SpinnerColumn(),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}"),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+        disable=not console.is_terminal,
+    )
+
+
+def _title(run: Run) -> str:
+    return f"{run.label} on {run.dataset}, fold {run.fold}, seed {run.settings.seed}"
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in sorted(counts.items()))

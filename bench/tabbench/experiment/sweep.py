@@ -1,0 +1,89 @@
+"""Planning a sweep: every combination checked, and sorted into finished and still to run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from tabbench.data.loading import load_table
+from tabbench.data.splits import make_splits
+from tabbench.errors import InputError, StoreError
+from tabbench.experiment.plan import Run, check_names, plan_runs
+from tabbench.experiment.runner import entry_of, stored_result
+from tabbench.models.registry import model_factory, require_installed
+from tabbench.specs import ClusterSpec, Settings
+from tabbench.store.result import read_result
+from tabbench.store.runs import RunStore
+from tabbench.store.sweeps import SweepFolder
+
+
+@dataclass
+class Sweep:
+    """`unreadable` holds the runs whose stored result is damaged, each with the message."""
+
+    store: RunStore
+    cluster: ClusterSpec
+    jobs: int
+    finished: list[Run] = field(default_factory=list)
+    pending: list[Run] = field(default_factory=list)
+    unreadable: list[tuple[Run, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def begin(self) -> SweepFolder | None:
+        """Give finished runs their new names, and store the plan if there is work to do."""
+        for run in self.finished:
+            if run.settings.name or run.settings.dataset.name:
+                stored_result(run)
+        if not self.pending:
+            return None
+        return SweepFolder.create(self.store.root, map(entry_of, self.pending))
+
+
+def plan_sweep(everything: Sequence[Settings]) -> Sweep:
+    """Write nothing. Datasets are fetched and read one at a time, and none is kept."""
+    first = everything[0]
+    for key in ("results_dir", "jobs", "cluster"):
+        if any(getattr(settings, key) != getattr(first, key) for settings in everything):
+            raise InputError(f"`{key}` holds for a whole sweep, so it takes one value, not a list.")
+    _check_models(everything)
+    sweep = Sweep(RunStore(first.results_dir), first.cluster, first.jobs)
+    # A setting that a model ignores, or a dataset named twice, gives the same run again.
+    runs: dict[str, Run] = {}
+    for run in _expand(everything, sweep):
+        runs.setdefault(run.run_id, run)
+    check_names(runs.values(), sweep.store)
+    for run in runs.values():
+        try:
+            is_stored = run.run_id in sweep.store.folders and not run.settings.force
+            is_finished = is_stored and run.is_satisfied_by(read_result(run.folder))
+            (sweep.finished if is_finished else sweep.pending).append(run)
+        except StoreError as error:
+            sweep.unreadable.append((run, str(error)))
+    return sweep
+
+
+def saving_models_sparingly(everything: Sequence[Settings]) -> list[Settings]:
+    """On several datasets, keep fitted models only if asked: they would fill the disk."""
+    if all(settings.dataset == everything[0].dataset for settings in everything):
+        return list(everything)
+    return [s.model_copy(update={"save_model": bool(s.save_model)}) for s in everything]
+
+
+def _check_models(everything: Sequence[Settings]) -> None:
+    for settings in {(s.about.name, s.model_class): s for s in everything}.values():
+        require_installed(settings.about)
+        if not settings.model_class.startswith("tabbench."):
+            model_factory(settings)
+
+
+def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
+    """Dataset by dataset, so that a worker reads each once. Within one it goes seed by seed, so
+    that workers side by side do not wait for the same study."""
+    for (dataset, split), group in groupby(everything, lambda s: (s.dataset, s.split)):
+        table = load_table(dataset, split)
+        splits = make_splits(table, split)
+        sweep.warnings += [f"{table.name}: {warning}" for warning in table.warnings]
+        runs = [
+            run for settings in group for run in plan_runs(settings, table, splits, sweep.store)
+        ]
+        del table, splits
+        yield from sorted(runs, key=lambda run: (run.settings.seed, run.fold))

@@ -1,0 +1,110 @@
+"""What a sweep's worker process does. It lives for many runs, and keeps one dataset at a time."""
+
+import faulthandler
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from functools import cache
+from typing import NoReturn
+
+from tabbench.data.loading import load_table
+from tabbench.data.splits import Split, make_splits
+from tabbench.data.table import Table
+from tabbench.errors import InputError
+from tabbench.experiment import machine
+from tabbench.experiment.failures import describe_failure, is_models_failure
+from tabbench.experiment.plan import Run
+from tabbench.experiment.progress import Listener
+from tabbench.experiment.runlog import logging_to, output_to
+from tabbench.experiment.runner import execute_locked, record
+from tabbench.specs import DatasetSpec, SplitSpec
+from tabbench.store.code import code_fingerprint
+from tabbench.store.locks import BusyError, locked
+from tabbench.store.runs import LOG_FILE
+from tabbench.store.sweeps import Ending
+
+logger = logging.getLogger(__name__)
+
+_loaded: dict[tuple[str, str], Table] = {}
+
+
+def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> None:
+    os.environ.clear()  # a fork server has the environment of the first sweep that it served
+    os.environ.update(environment)
+    signal.signal(signal.SIGTERM, on_sigterm)
+    faulthandler.enable()
+    logging.getLogger("tabbench").addHandler(logging.NullHandler())  # planning has shown them
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def work_on(run: Run, worker: int) -> Ending | None:
+    """Carry out a run, or return None if another process is at it. A failing disk is raised."""
+    sys.path[:0] = [folder for folder in run.settings.config_dirs if folder not in sys.path]
+    try:
+        with locked(run.folder, wait=False):
+            table, split = _planned_input(run)
+            if run.settings.about.gpu and run.settings.device in ("auto", "cuda"):
+                _choose_gpu_once(worker)
+            machine.reset_peak_memory()
+            with output_to(run.folder / LOG_FILE):
+                result = execute_locked(run, table, split, Listener())
+        return Ending(run_id=run.run_id, status=result.status, error=result.error)
+    except BusyError:
+        return None
+    except InputError as error:
+        return Ending(run_id=run.run_id, status="failed", error=str(error), wrong_input=True)
+    except (Exception, SystemExit) as error:  # outside the fit, or a model that calls sys.exit
+        if isinstance(error, Exception) and not is_models_failure(error):
+            raise
+        return record_failure(run, describe_failure(error))
+
+
+def record_failure(run: Run, cause: str) -> Ending:
+    """Store a failure that the run itself could not, unless another process has taken it over."""
+    try:
+        with locked(run.folder, wait=False):
+            with logging_to(run.folder / LOG_FILE):
+                logger.info("The run failed. %s", cause, exc_info=sys.exception())
+            record(run, "failed", error=cause)
+    except BusyError:
+        pass
+    return Ending(run_id=run.run_id, status="failed", error=cause)
+
+
+def _planned_input(run: Run) -> tuple[Table, Split]:
+    """The run's rows. Its identity was fixed at planning, so what has changed since is refused."""
+    settings = run.settings
+    if code_fingerprint(settings.model_class) != settings.code:
+        _refuse(f"The source of {settings.model_class}")
+    table = _table(settings.dataset, settings.split)
+    if table.fingerprint != run.fingerprints.data:
+        _refuse(f"The data of {settings.dataset.path or run.dataset}")
+    (split,) = make_splits(table, settings.split)
+    if split.fingerprint != run.fingerprints.split:
+        _refuse(f"The split of {run.dataset}")
+    return table, split
+
+
+def _refuse(what: str) -> NoReturn:
+    raise InputError(f"{what} has changed since the sweep was planned. Repeat the command.")
+
+
+def _table(dataset: DatasetSpec, split: SplitSpec) -> Table:
+    key = dataset.model_dump_json(), split.model_dump_json(exclude={"only"})
+    if key not in _loaded:
+        _loaded.clear()
+        _loaded[key] = load_table(dataset, split)
+    return _loaded[key]
+
+
+_choose_gpu_once = cache(machine.keep_to_own_gpu)
+
+
+def _die_with_parent() -> None:
+    """Or a sweep that is killed would leave its runs training, and holding their locks."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

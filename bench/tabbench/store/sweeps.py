@@ -1,0 +1,106 @@
+"""The folders under `results_dir/sweeps/`: what each sweep set out to do, and how that ended.
+
+No file here has two writers, so sweeps can share a results folder and folders merge by copying.
+"""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self, TypeVar
+from uuid import uuid4
+
+from pydantic import ValidationError
+
+from tabbench.store.files import write_text
+from tabbench.store.result import FORMAT, Record, Status
+
+logger = logging.getLogger(__name__)
+
+R = TypeVar("R", bound=Record)
+
+
+class Entry(Record):
+    """What is shown of a run before it has a result."""
+
+    run_id: str
+    label: str
+    dataset: str
+    fold: int
+    seed: int
+
+
+class Ending(Record):
+    """How one sweep's try at a run ended. Unlike a result, it also covers a run that was refused,
+    a job that the scheduler killed, and a failed redo of a finished run."""
+
+    run_id: str
+    status: Status
+    error: str | None = None
+    wrong_input: bool = False
+
+
+class _Plan(Record):
+    format: int = FORMAT
+    runs: list[Entry]
+
+
+class _Array(Record):
+    jobs: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class SweepFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, results_dir: Path, entries: Iterable[Entry]) -> Self:
+        name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid4().hex[:4]}"
+        sweep = cls(results_dir / "sweeps" / name)
+        write_text(sweep.path / "plan.json", _Plan(runs=list(entries)).model_dump_json())
+        return sweep
+
+    @classmethod
+    def all_in(cls, results_dir: Path) -> list[Self]:
+        """Oldest first."""
+        return [cls(plan.parent) for plan in sorted(results_dir.glob("sweeps/*/plan.json"))]
+
+    def entries(self) -> list[Entry]:
+        plan = read_record(self.path / "plan.json", _Plan)
+        return plan.runs if plan else []
+
+    def add_ending(self, ending: Ending) -> None:
+        write_text(self.path / "ended" / f"{ending.run_id}.json", ending.model_dump_json())
+
+    def endings(self, run_ids: Collection[str]) -> dict[str, Ending]:
+        """Of those among `run_ids` that have one."""
+        paths = (path for path in self.path.glob("ended/*.json") if path.stem in run_ids)
+        return {ending.run_id: ending for path in paths if (ending := read_record(path, Ending))}
+
+    def add_jobs(self, run_ids_by_job: Mapping[str, list[str]]) -> None:
+        path = self.path / "jobs" / f"{next(iter(run_ids_by_job))}.json"
+        write_text(path, _Array(jobs=dict(run_ids_by_job)).model_dump_json())
+
+    def jobs(self) -> dict[str, str]:
+        """The Slurm job of each submitted run, by run id."""
+        arrays = filter(None, (read_record(path, _Array) for path in self.path.glob("jobs/*.json")))
+        return {run: job for array in arrays for job, runs in array.jobs.items() for run in runs}
+
+    @property
+    def slurm_folder(self) -> Path:
+        return self.path / "slurm"
+
+    def job_log(self, job: str) -> Path:
+        return self.slurm_folder / f"{job}_0_log.out"
+
+
+def read_record(path: Path, kind: type[R]) -> R | None:
+    """None if the file is missing or, with a warning, damaged: no result depends on it."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValidationError):
+        logger.warning("%s cannot be read, and is ignored.", path)
+        return None
