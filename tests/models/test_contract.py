@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from helpers import CATALOG, make_frame, make_table, settings_for
+from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import UnsupportedError
@@ -39,10 +40,31 @@ def settings_of(model):
     return settings
 
 
+@pytest.fixture(scope="module")
+def random_weights(tmp_path_factory):
+    return cache(lambda model: write_random_weights(model, tmp_path_factory.mktemp(model)))
+
+
+@pytest.fixture(autouse=True)
+def weights_on_disk(request, model, random_weights, monkeypatch):
+    """No pretrained model gets to download. Only a test of accuracy needs the real weights."""
+    name = model.removesuffix("_paper")
+    if name not in PRETRAINED:
+        return
+    settings_of(model)
+    release = default_release(name)
+    if request.function is not test_clearly_beats_dummy:
+        monkeypatch.setenv("TABBENCH_WEIGHTS", str(random_weights(name)))
+    elif not (release.classifier.on_this_machine() and release.regressor.on_this_machine()):
+        pytest.skip(f"needs the real weights of {name}")
+
+
 def fit(model, table, epochs=2, seed=0, changes=None):
     changes = REDUCED.get(model, {}) if changes is None else changes
     settings = settings_of(model).updated(changes | {"trainer.max_epochs": epochs, "seed": seed})
-    if "n_estimators" in settings.model and settings.about.trainer_keys is not None:
+    is_pretrained = model.removesuffix("_paper") in PRETRAINED
+    grows_trees = "n_estimators" in settings.model and settings.about.trainer_keys is not None
+    if grows_trees and not is_pretrained:
         settings = settings.updated({"model.n_estimators": 10 * epochs})
     (split,) = make_splits(table, SplitSpec())
     return fit_pipeline(settings, table, split, report=lambda epoch, score: None).pipeline, split

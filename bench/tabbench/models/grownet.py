@@ -15,7 +15,7 @@ from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import require_positive
-from tabbench.models.layers.ranges import require_count, require_not_negative
+from tabbench.models.layers.ranges import require_above_zero, require_count, require_not_negative
 from tabbench.models.layers.weak_learner import WeakLearner, project_together
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
@@ -40,8 +40,7 @@ class Schedule:
             halving_period=self.halving_period,
         )
         require_count(correct_epoch=self.correct_epoch)
-        if isinstance(self.lr_scaler, str) or not self.lr_scaler > 0:
-            raise ValueError(f"lr_scaler must be a number above 0, not {self.lr_scaler!r}.")
+        require_above_zero(lr_scaler=self.lr_scaler)
 
 
 class GrowNet(Network):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from tabbench.models.layers.ranges import require_above_zero
 from tabbench.training.network import task_loss
 
 KINDS = ("feat_mix", "hidden_mix", "naive_mix")
@@ -11,8 +12,7 @@ KINDS = ("feat_mix", "hidden_mix", "naive_mix")
 def check_mixup(kind: str, beta: float) -> None:
     if kind not in KINDS:
         raise ValueError(f"The kind of mixup must be one of {', '.join(KINDS)}, not {kind!r}.")
-    if isinstance(beta, str) or not beta > 0:
-        raise ValueError(f"beta must be a number above 0, not {beta!r}.")
+    require_above_zero(beta=beta)
 
 
 def mix(x: Tensor, beta: float, kind: str) -> tuple[Tensor, Tensor, Tensor]:

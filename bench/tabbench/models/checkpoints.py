@@ -1,0 +1,77 @@
+"""Finding the weights of a pretrained model: in the user's folder, or on the Hugging Face Hub."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import huggingface_hub as hub
+from platformdirs import user_cache_path
+
+from tabbench.errors import InputError, TabbenchError
+
+_SECONDS_TO_ANSWER = 5
+
+
+class WeightsError(TabbenchError):
+    """Weights cannot be had. That fails one run, which the next attempt repeats, not a sweep."""
+
+
+def weights_folder() -> Path:
+    named = os.environ.get("TABBENCH_WEIGHTS")
+    return Path(named).expanduser() if named else user_cache_path("tabbench") / "weights"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    repository: str
+    filename: str
+
+    @property
+    def url(self) -> str:
+        return hub.hf_hub_url(self.repository, self.filename)
+
+    def locate(self, base_path: str | Path | None = None) -> Path:
+        """An existing file: given a missing one, the makers' packages start downloads of their own.
+
+        `base_path` is the file or its folder. Without one, the file may be downloaded.
+        """
+        if base_path is None:
+            return self.on_this_machine() or self._download()
+        path = Path(str(base_path)).expanduser().absolute()
+        found = path / self.filename if path.is_dir() else path
+        if not found.is_file():
+            raise InputError(
+                f"base_path={base_path}: there is no file {found}. Download {self.url} and set "
+                "base_path to that file or its folder."
+            )
+        return found
+
+    def on_this_machine(self) -> Path | None:
+        own = weights_folder().absolute() / self.filename
+        if own.is_file():
+            return own
+        cached = hub.try_to_load_from_cache(self.repository, self.filename)
+        # TabPFN knows safetensors by the suffix, which the target of a link in that cache lacks.
+        return Path(cached) if isinstance(cached, str) and own.suffix != ".safetensors" else None
+
+    def _download(self) -> Path:
+        folder = weights_folder().absolute()
+        try:
+            # Ask once first: the download itself retries a silent host for minutes.
+            hub.get_hf_file_metadata(self.url, timeout=_SECONDS_TO_ANSWER)
+            return Path(hub.hf_hub_download(self.repository, self.filename, local_dir=folder))
+        except Exception as error:  # their types differ with the hub's choice of HTTP client
+            raise WeightsError(
+                f"The pretrained weights could not be downloaded ({_cause(error)}). Download "
+                f"{self.url} and put it in {folder}, or name its place with model.base_path."
+            ) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, hub.errors.OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set"
+    if isinstance(error, hub.errors.GatedRepoError):
+        return "accept their licence on the Hub, then run `hf auth login`"
+    if isinstance(error, hub.errors.HfHubHTTPError):
+        return f"HTTP status {error.response.status_code}"
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,88 @@
+"""The adapter that makes an in-context estimator a `Model`."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from safetensors.numpy import load_file, save
+
+from tabbench.data.encoded import Rows
+from tabbench.errors import InputError
+from tabbench.models.base import Model
+from tabbench.models.in_context import InContextClassifier, InContextRegressor
+from tabbench.training.context import Context
+from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
+from tabbench.training.stopping import History
+
+_ROWS_FILE, _SETTINGS_FILE = "context.safetensors", "context.json"
+
+
+class PretrainedModel(Model):
+    """A fitted model is its context rows and its seed. The weights stay where they are."""
+
+    classifier: ClassVar[type[InContextClassifier]]
+    regressor: ClassVar[type[InContextRegressor]]
+
+    def fit(self, train: Rows, val: Rows, context: Context) -> History:
+        x, self.threads = train.matrix(), context.threads
+        self._read(x, train.y, context.device, random_state=context.seed)
+        rows = self.estimator.context_
+        self.context_rows = {"x": x[rows], "y": train.y[rows]}
+        self.details |= {
+            "context_rows": len(rows),
+            "subsampled": len(rows) < len(train),
+            "n_estimators": self.estimator.n_estimators_,
+            "weights": self.estimator.weights_.name,
+            "weights_sha256": self.weights_sha256,
+        }
+        return History()
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        with using_threads(self.threads):
+            if self.schema.task == "regression":
+                return self.estimator.predict(rows.matrix())
+            # A class with no training row is unknown to the estimator.
+            proba = np.zeros((len(rows), self.schema.n_classes))
+            proba[:, self.estimator.classes_] = self.estimator.predict_proba(rows.matrix())
+            return proba
+
+    def save(self, folder: Path) -> None:
+        settings = {
+            "random_state": self.estimator.random_state,
+            "n_estimators": self.estimator.n_estimators_,
+            "weights": str(self.estimator.weights_),
+            "weights_sha256": self.weights_sha256,
+        }
+        (folder / _SETTINGS_FILE).write_text(json.dumps(settings, indent=2))
+        (folder / _ROWS_FILE).write_bytes(save(self.context_rows))
+
+    def load(self, folder: Path, device: str) -> None:
+        settings = json.loads((folder / _SETTINGS_FILE).read_text())
+        path, fitted_with = Path(settings.pop("weights")), settings.pop("weights_sha256")
+        self.context_rows, self.threads = load_file(folder / _ROWS_FILE), torch.get_num_threads()
+        # On another machine the weights are looked for as in a first run.
+        settings["base_path"] = path if path.is_file() else None
+        self._read(self.context_rows["x"], self.context_rows["y"], device, **settings)
+        if self.weights_sha256 != fitted_with:
+            raise InputError(
+                f"{self.estimator.weights_} is not the checkpoint that this model was fitted "
+                f"with. Put that one at {path}, or run again with force=true."
+            )
+
+    def _read(self, x: np.ndarray, y: np.ndarray, device: str, **settings: Any) -> None:
+        resolved = resolve_device(device)
+        self.hardware = describe_device(resolved)
+        kind = self.regressor if self.schema.task == "regression" else self.classifier
+        categorical = list(range(self.schema.n_num, x.shape[1])) or None
+        self.estimator: Any = kind(device=str(resolved), categorical_features_indices=categorical)
+        try:
+            self.estimator.set_params(**self.arguments | settings)
+        except ValueError as error:
+            raise InputError(f"The model cannot be built from these settings: {error}") from error
+        with using_threads(self.threads), seeded(0, resolved):  # building a network draws numbers
+            self.estimator.fit(x, y)
+        with self.estimator.weights_.open("rb") as file:
+            self.weights_sha256 = hashlib.file_digest(file, "sha256").hexdigest()

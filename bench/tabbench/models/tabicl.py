@@ -1,0 +1,86 @@
+"""TabICL, by Qu et al., arXiv:2502.05564, through its makers' package."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tabicl
+from sklearn.base import is_classifier
+
+from tabbench.models.checkpoints import Checkpoint
+from tabbench.models.in_context import (
+    InContextClassifier,
+    InContextEstimator,
+    InContextRegressor,
+    Limits,
+    Release,
+)
+from tabbench.models.layers.ranges import require_above_zero
+from tabbench.models.pretrained import PretrainedModel
+
+__all__ = ["TabICL", "TabICLClassifier", "TabICLRegressor"]
+
+
+def _checkpoint(name: str) -> Checkpoint:
+    return Checkpoint("jingang/TabICL", f"tabicl-{name}.ckpt")
+
+
+# The package enforces no limit. These end the range for which its makers report good results.
+_LIMITS = Limits(rows=100_000, columns=2000)
+RELEASES = {
+    "v2": Release(
+        _checkpoint("classifier-v2-20260212"), _checkpoint("regressor-v2-20260212"), _LIMITS
+    ),
+    "v1.1": Release(_checkpoint("classifier-v1.1-20250506"), None, _LIMITS),
+    "v1": Release(_checkpoint("classifier-v1-20250208"), None, _LIMITS),
+}
+_SCALINGS = ("none", "power", "quantile", "quantile_rtdl", "robust")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _TabICL(InContextEstimator):
+    """The network reads category indices as numbers, so it needs no list of such columns."""
+
+    title = "TabICL"
+    releases = RELEASES
+
+    norm_methods: str | Sequence[str] = ("none", "power")
+    outlier_threshold: float = 4.0
+    softmax_temperature: float = 0.9
+
+    @property
+    def _scalings(self) -> list[str]:
+        methods = self.norm_methods
+        return list(methods) if isinstance(methods, list | tuple) else [str(methods)]
+
+    def check_settings(self) -> None:
+        super().check_settings()
+        require_above_zero(
+            outlier_threshold=self.outlier_threshold, softmax_temperature=self.softmax_temperature
+        )
+        if not self._scalings or not set(self._scalings) <= set(_SCALINGS):
+            raise ValueError(
+                f"norm_methods must be some of {', '.join(_SCALINGS)}, not {self.norm_methods!r}."
+            )
+
+    def make_package_estimator(self, **common: Any) -> Any:
+        common |= {
+            "norm_methods": self._scalings,
+            "outlier_threshold": self.outlier_threshold,
+            "allow_auto_download": False,
+        }
+        if is_classifier(self):
+            return tabicl.TabICLClassifier(**common, softmax_temperature=self.softmax_temperature)
+        return tabicl.TabICLRegressor(**common)
+
+
+class TabICLClassifier(InContextClassifier, _TabICL):
+    """`base_path` is a checkpoint or its folder. Without it, weights come from the Hub."""
+
+
+class TabICLRegressor(InContextRegressor, _TabICL):
+    """Takes the arguments of `TabICLClassifier`, but has no use for `softmax_temperature`."""
+
+
+class TabICL(PretrainedModel):
+    classifier, regressor = TabICLClassifier, TabICLRegressor

@@ -1,0 +1,13 @@
+# @package _global_
+# What the pretrained models share. They scale columns and fill gaps themselves.
+about:
+  extra: foundation
+  trainer_keys: []
+
+model:
+  base_path: null # a checkpoint or its folder; null looks in the cache, then on Hugging Face
+  n_estimators: auto # passes over the context; auto is 8192 / training rows, from 1 to 8
+
+preprocess:
+  scaling: none
+  imputation: none

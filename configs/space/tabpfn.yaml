@@ -1,0 +1,3 @@
+model:
+  softmax_temperature: {type: uniform, low: 0.7, high: 1.1}
+  average_before_softmax: {type: choice, values: [false, true]}
