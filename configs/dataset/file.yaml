@@ -1,4 +1,4 @@
 # A file whose extension tells its format: set dataset.path and dataset.target.
-source: csv
+source: file
 path: null
 target: null

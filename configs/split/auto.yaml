@@ -1,8 +1,8 @@
 # The source's own split if it has one, else a holdout.
 kind: auto
 seed: 0
-folds: 5
-repeats: 1
+folds: null # at most this many of the source's folds in each repeat
+repeats: null # at most this many of the source's repeats; elsewhere null is 1
 only: null # a list of folds, numbered on through the repeats
 column: null
 test_size: 0.2

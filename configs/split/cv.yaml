@@ -4,3 +4,4 @@ defaults:
   - _self_
 
 kind: cv
+folds: 5

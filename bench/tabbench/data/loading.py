@@ -1,56 +1,89 @@
-"""From a source's columns to a typed table with a target and a task."""
+"""The ways in: a dataset by its settings, a frame in memory, and new rows for a fitted model."""
+
+import logging
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from tabbench.data.audit import audited
+from tabbench.data.building import build_table
+from tabbench.data.cells import unique_names
+from tabbench.data.files import existing_path, read_file
+from tabbench.data.grid import Wanted
+from tabbench.data.layout import Layout, features_like, source_columns
 from tabbench.data.sources import read_source
 from tabbench.data.table import Source, Table
-from tabbench.errors import InputError, suggest
-from tabbench.metrics import Task
+from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
 
-_MOST_NUMERIC_CLASSES = 10
+logger = logging.getLogger(__name__)
 
 
 def load_table(dataset: DatasetSpec, split: SplitSpec) -> Table:
-    """Read a dataset. `split` names the column, if any, that groups or orders its rows."""
-    return build_table(read_source(dataset), dataset, split)
+    """Read and audit a dataset. `split` names the column, if any, that groups or orders rows."""
+    return audited(build_table(read_source(dataset), dataset, split), split)
 
 
-def build_table(source: Source, dataset: DatasetSpec, split: SplitSpec) -> Table:
-    columns = list(source.frame)
-    name = dataset.target or source.target
-    if name is None:
-        raise InputError(f"Name the column to predict with dataset.target. {suggest('', columns)}")
-    if name not in columns:
-        raise InputError(f"{source.name} has no column {name!r}. {suggest(name, columns)}")
-    labels = source.frame[name]
-    task = dataset.task or source.task or _infer_task(labels)
-    if task == "regression":
-        classes, target = np.array([]), labels.to_numpy(np.float64)
+def table_from_frame(
+    frame: pd.DataFrame,
+    target: Hashable | ArrayLike,
+    dataset: DatasetSpec | None = None,
+    split: SplitSpec | None = None,
+    *,
+    as_given: bool = False,
+) -> Table:
+    """Type a frame as a file would be. `target` is a column's name, or a value for each row.
+
+    With `as_given` nothing is dropped or audited, and any number of rows will do.
+    """
+    dataset, split = dataset or DatasetSpec(source="frame"), split or SplitSpec()
+    if isinstance(target, Hashable):
+        name = unique_names([target])[0]
     else:
-        classes, target = np.unique(labels.to_numpy(), return_inverse=True)
-    return Table(
-        name=dataset.name or source.name,
-        features=source.frame.drop(columns=name).apply(_typed),
-        target=target,
-        task=task,
-        classes=tuple(map(str, classes)),
-        rows=np.arange(len(target)),
-        folds=source.folds,
-    )
+        values = pd.Series(target if hasattr(target, "iloc") else np.asarray(target))
+        if len(values) != len(frame):
+            raise InputError(f"There are {len(frame):,} rows but {len(values):,} target values.")
+        names = unique_names([*frame, "target" if values.name is None else values.name])
+        columns = [frame.reset_index(drop=True), values.reset_index(drop=True)]
+        frame, name = pd.concat(columns, axis=1).set_axis(names, axis=1), names[-1]
+    table = build_table(Source("table", frame, name), dataset, split, as_given)
+    return table if as_given else audited(table, split)
 
 
-def _typed(column: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(np.float64)
-    return column.astype("string").astype("category")
+def read_like(source: str | Path | pd.DataFrame, layout: Layout, **settings: Any) -> pd.DataFrame:
+    """The features of new rows, typed as training's were: a row for each data row, in order.
+
+    `settings` are dataset keys, such as `decimal` or `sheet`, for this file.
+    """
+    spec = _settings_like(layout, settings)
+    rows = _read_new(source, layout, spec)
+    for notice in rows.notices:
+        logger.warning("%s", notice)
+    return features_like(rows, layout, spec)
 
 
-def _infer_task(labels: pd.Series) -> Task:
-    distinct = labels.nunique()
-    if distinct == 2:
-        return "binary"
-    if pd.api.types.is_numeric_dtype(labels) and distinct > _MOST_NUMERIC_CLASSES:
-        return "regression"
-    return "multiclass"
+def read_cells(source: str | Path | pd.DataFrame, layout: Layout, **settings: Any) -> pd.DataFrame:
+    """The rows that `read_like` gives, but with all of the source's columns, untyped."""
+    return _read_new(source, layout, _settings_like(layout, settings)).frame
+
+
+def _settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
+    """Training's settings, loosened so that a file from another program fits them too."""
+    lasting = dict(layout["settings"])
+    if lasting["encoding"]:
+        lasting["encoding"] = f"utf-8,utf-16,{lasting['encoding']}"
+    if lasting["header"]:  # the known names find it on any line
+        lasting["header"] = None
+    return DatasetSpec.parse(lasting | {"sheet": None} | settings)
+
+
+def _read_new(source: str | Path | pd.DataFrame, layout: Layout, spec: DatasetSpec) -> Source:
+    if isinstance(source, pd.DataFrame):
+        frame = source.set_axis(unique_names(source), axis=1).reset_index(drop=True)
+        return Source("The table", frame)
+    wanted = Wanted(source_columns(layout), for_prediction=True, sheet=layout["settings"]["sheet"])
+    return read_file(existing_path(source), spec, wanted)

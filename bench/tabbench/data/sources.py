@@ -1,23 +1,19 @@
 """The readers, each turning a dataset's settings into a `Source`."""
 
-import json
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.resources import files
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from tabbench.data.files import existing_path, read_file, unpacked
+from tabbench.data.grid import Wanted
 from tabbench.data.table import Fold, Source
+from tabbench.data.talent import read_talent
 from tabbench.errors import InputError, suggest
-from tabbench.metrics import Task
 from tabbench.specs import DatasetSpec
-
-_TALENT_TASKS: dict[str, Task] = {
-    "binclass": "binary",
-    "multiclass": "multiclass",
-    "regression": "regression",
-}
+from tabbench.specs.dataset import FILE_SOURCES
 
 
 def read_source(spec: DatasetSpec) -> Source:
@@ -42,44 +38,26 @@ def _read_sklearn(spec: DatasetSpec) -> Source:
     frame = bunch.frame
     if "target_names" not in bunch:
         return Source(str(spec.id), frame, target="target", task="regression")
-    frame["target"] = np.asarray(bunch.target_names, dtype=str)[frame["target"]]
+    frame["target"] = pd.Categorical.from_codes(frame["target"], bunch.target_names)
     return Source(str(spec.id), frame, target="target")
 
 
-def _read_csv(spec: DatasetSpec) -> Source:
-    path = _existing_path(spec)
-    return Source(path.stem, pd.read_csv(path))
-
-
-def _read_talent(spec: DatasetSpec) -> Source:
-    folder = _existing_path(spec)
-    parts = []
-    for part in ("train", "val", "test"):
-        blocks = [
-            pd.DataFrame(np.load(path)).add_prefix(prefix)
-            for prefix in "NC"
-            if (path := folder / f"{prefix}_{part}.npy").exists()
-        ]
-        parts.append(pd.concat(blocks, axis=1).assign(y=np.load(folder / f"y_{part}.npy")))
-    ends = np.cumsum([len(part) for part in parts])
-    train, val, test = np.split(np.arange(ends[-1]), ends[:2])
-    task = _TALENT_TASKS[json.loads((folder / "info.json").read_text())["task_type"]]
-    frame = pd.concat(parts, ignore_index=True)
-    return Source(folder.name, frame, "y", task, (Fold(train, test, val),))
-
-
-def _existing_path(spec: DatasetSpec) -> Path:
-    if spec.path is None:
+def _read_path(spec: DatasetSpec) -> Source:
+    if not spec.path:
         raise InputError(f"dataset={spec.source} needs dataset.path=...")
-    path = Path(spec.path).expanduser()
-    if not path.exists():
-        raise InputError(f"dataset.path={spec.path}: there is no such file or folder.")
-    return path
+    path = existing_path(spec.path)
+    if path.is_dir() or spec.source == "talent":
+        if spec.test_path:
+            raise InputError("A TALENT folder has its own test rows: leave out dataset.test_path.")
+        return read_talent(path, spec)
+    wanted = Wanted([spec.target] if spec.target else [])
+    source = read_file(path, spec, wanted)
+    test = read_file(existing_path(spec.test_path), spec, wanted) if spec.test_path else None
+    return replace(source, name=unpacked(path).stem, test=test)
 
 
 _READERS: dict[str, Callable[[DatasetSpec], Source]] = {
     "bundled": _read_bundled,
     "sklearn": _read_sklearn,
-    "csv": _read_csv,
-    "talent": _read_talent,
+    **dict.fromkeys(FILE_SOURCES, _read_path),
 }

@@ -1,6 +1,8 @@
 """Which rows train, which validate and which test."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +11,8 @@ import numpy as np
 from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
 from tabbench.specs import SplitSpec
+
+_CV_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,35 +35,83 @@ class Split:
 
 def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
     """The folds that `spec` asks for, numbered on through the repeats."""
-    folds = table.folds if spec.kind == "auto" and table.folds else _draw_folds(table, spec)
-    wanted = range(len(folds)) if spec.only is None else sorted(set(spec.only))
-    if not wanted or max(wanted) >= len(folds):
+    kind: str = spec.kind
+    if kind == "auto":
+        kind = "source" if table.folds else "cv" if (spec.folds or 1) > 1 else "holdout"
+    n_folds = spec.folds or (_CV_FOLDS if kind == "cv" else 1)
+    offered = _own_folds(table, spec) if kind == "source" else range(n_folds * (spec.repeats or 1))
+    wanted = offered if spec.only is None else sorted(set(spec.only))
+    if not wanted or any(number not in offered for number in wanted):
+        is_range = offered[-1] == len(offered) - 1
+        listed = f"0 to {offered[-1]}" if is_range else ", ".join(map(str, offered))
+        raise InputError(f"split.only={list(wanted)}: {table.name} has folds {listed}.")
+    splits = []
+    for number in wanted:
+        fold = table.folds[number] if kind == "source" else _draw(table, spec, n_folds, number)
+        val = fold.val
+        if val is None:
+            val = _hold_out(table, fold.train, spec.val_size, spec, [spec.seed, 1, number])
+        split = Split(kind, number, _without(fold.train, val), np.sort(val), np.sort(fold.test))
+        for part, rows in (("test", split.test), ("training", split.train), ("validation", val)):
+            if not len(rows):
+                raise InputError(
+                    f"Fold {number} of {table.name} has no {part} rows. Use more rows, or change "
+                    "split.test_size, split.val_size or split.folds."
+                )
+        splits.append(split)
+    return splits
+
+
+def _own_folds(table: Table, spec: SplitSpec) -> list[int]:
+    """The source's folds, up to `spec.folds` in each of its first `spec.repeats` repeats."""
+    if len(table.folds) == 1 and max(spec.folds or 1, spec.repeats or 1) > 1:
         raise InputError(
-            f"split.only={list(wanted)}: {table.name} has folds 0 to {len(folds) - 1}."
+            f"{table.name} comes with a single split of its own. "
+            "For split.folds or split.repeats, set split=cv or split=holdout."
         )
-    return [_with_validation(table, folds[number], number, spec) for number in wanted]
+    seen: Counter[int] = Counter()
+    numbers = []
+    for number, fold in enumerate(table.folds):
+        seen[fold.repeat] += 1
+        if fold.repeat < (spec.repeats or np.inf) and seen[fold.repeat] <= (spec.folds or np.inf):
+            numbers.append(number)
+    return numbers
 
 
-def _draw_folds(table: Table, spec: SplitSpec) -> tuple[Fold, ...]:
+def _draw(table: Table, spec: SplitSpec, n_folds: int, number: int) -> Fold:
     rows = np.arange(len(table))
-    folds = []
-    for repeat in range(spec.repeats):
-        order = _shuffle_by_class(table, rows, [spec.seed, 0, repeat])
-        if spec.kind == "cv":
-            tests = [order[start :: spec.folds] for start in range(spec.folds)]
-        else:
-            tests = [_take_evenly(order, spec.test_size)]
-        folds += [Fold(np.setdiff1d(rows, test), test) for test in tests]
-    return tuple(folds)
+    repeat, position = divmod(number, n_folds)
+    seed = [spec.seed, 0, repeat]
+    if n_folds > len(rows):
+        raise InputError(f"split.folds={n_folds}: {table.name} has only {len(rows):,} rows.")
+    if n_folds == 1:
+        test = _hold_out(table, rows, spec.test_size, spec, seed)
+    elif spec.kind == "time":  # each block is tested after training on all earlier ones
+        blocks = _blocks(table, rows, np.arange(1, n_folds + 1) / (n_folds + 1), spec, seed)
+        return Fold(rows[blocks <= position], rows[blocks == position + 1])
+    elif spec.kind == "group":
+        test = rows[_blocks(table, rows, np.arange(1, n_folds) / n_folds, spec, seed) == position]
+    else:
+        test = _shuffle_by_class(table, rows, seed)[position::n_folds]
+    return Fold(_without(rows, test), test)
 
 
-def _with_validation(table: Table, fold: Fold, number: int, spec: SplitSpec) -> Split:
-    val = fold.val
-    if val is None:
-        order = _shuffle_by_class(table, fold.train, [spec.seed, 1, number])
-        val = _take_evenly(order, spec.val_size)
-    kind = spec.kind if spec.kind != "auto" else "source" if table.folds else "holdout"
-    return Split(kind, number, np.setdiff1d(fold.train, val), np.sort(val), np.sort(fold.test))
+def _hold_out(
+    table: Table, rows: np.ndarray, share: float, spec: SplitSpec, seed: list[int]
+) -> np.ndarray:
+    """A share of the rows: whole groups, the latest ones, or a stratified sample."""
+    if not len(rows):
+        return rows
+    if spec.column:
+        return rows[_blocks(table, rows, [1 - share], spec, seed) == 1]
+    order = _shuffle_by_class(table, rows, seed)
+    count = int(np.ceil(round(share * len(order), 6)))
+    taken = order[((np.arange(count) + 0.5) * len(order) / max(count, 1)).astype(int)]
+    if table.task == "regression":
+        return taken
+    # A class that is too rare to share stays with the rows that train.
+    learnable = np.isin(table.target[taken], table.target[_without(rows, taken)])
+    return taken[learnable] if learnable.any() else taken
 
 
 def _shuffle_by_class(table: Table, rows: np.ndarray, seed: list[int]) -> np.ndarray:
@@ -71,6 +123,52 @@ def _shuffle_by_class(table: Table, rows: np.ndarray, seed: list[int]) -> np.nda
     return order[np.argsort(table.target[order], kind="stable")]
 
 
-def _take_evenly(order: np.ndarray, share: float) -> np.ndarray:
-    count = int(np.ceil(round(share * len(order), 6)))
-    return order[((np.arange(count) + 0.5) * len(order) / count).astype(int)]
+def _blocks(
+    table: Table,
+    rows: np.ndarray,
+    cuts: Sequence[float] | np.ndarray,
+    spec: SplitSpec,
+    seed: list[int],
+) -> np.ndarray:
+    """Each row's block, when groups or times are lined up and cut near these shares of the rows."""
+    assert table.split_key is not None
+    _, unit_of, sizes = np.unique(table.split_key[rows], return_inverse=True, return_counts=True)
+    if len(sizes) <= len(cuts):
+        raise InputError(
+            f"split.column={spec.column} has too few different values "
+            f"({len(np.unique(table.split_key))}) to give training, validation and test their own. "
+            "Choose another column, or fewer split.folds."
+        )
+    order = np.arange(len(sizes))
+    if spec.kind == "group":
+        order = _shuffle_groups(table, rows, unit_of, seed)
+    ends = np.cumsum(sizes[order]) / len(rows)
+    # The first cut of the whole table leaves two units, as validation is still to come off them.
+    spare = len(rows) == len(table) and (spec.kind == "time" or len(cuts) == 1)
+    starts = [int(spare and len(sizes) > len(cuts) + 1)]
+    for done, cut in enumerate(cuts):
+        nearest = int(np.abs(ends - cut).argmin()) + 1
+        starts.append(min(max(nearest, starts[-1] + 1), len(sizes) - len(cuts) + done))
+    return np.searchsorted(starts[1:], np.argsort(order), side="right")[unit_of]
+
+
+def _shuffle_groups(
+    table: Table, rows: np.ndarray, group_of: np.ndarray, seed: list[int]
+) -> np.ndarray:
+    """Groups in random order, with those that hold each class spread evenly along it."""
+    order = np.random.RandomState(seed).permutation(group_of.max() + 1)
+    if table.task == "regression":
+        return order
+    counts = np.bincount(table.target[rows])
+    rarity = np.argsort(np.argsort(counts, kind="stable"))
+    rarest = np.full(len(order), len(counts))
+    np.minimum.at(rarest, group_of, rarity[table.target[rows]])
+    place = np.empty(len(order))
+    for stratum in np.unique(rarest):
+        members = np.flatnonzero(rarest[order] == stratum)
+        place[members] = (np.arange(len(members)) + 0.5) / len(members)
+    return order[np.argsort(place, kind="stable")]
+
+
+def _without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return np.sort(rows[~np.isin(rows, others)])

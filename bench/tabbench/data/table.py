@@ -19,17 +19,24 @@ class Fold:
     train: np.ndarray
     test: np.ndarray
     val: np.ndarray | None = None
+    repeat: int = 0
 
 
 @dataclass(frozen=True)
 class Source:
-    """What a reader returns: all columns, the target among them, and what it knows of them."""
+    """What a reader returns: all columns, the target among them, and what it knows of them.
+
+    `separator` is that of a text file. `test` is a second file that holds the test rows.
+    """
 
     name: str
     frame: pd.DataFrame
     target: str | None = None
     task: Task | None = None
     folds: tuple[Fold, ...] = ()
+    separator: str | None = None
+    notices: tuple[str, ...] = ()
+    test: "Source | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +46,8 @@ class Table:
     `features` holds float64 columns and categorical ones with text categories; a gap is NaN.
     `target` holds indices into `classes`, or float64 values. `rows` gives each row's position
     among the source's data rows. `layout` is what `read_like` needs to type new rows as these
-    were typed; it is plain JSON and is saved with a model.
+    were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
+    time, if the split names a column.
     """
 
     name: str
@@ -52,6 +60,7 @@ class Table:
     dropped: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     layout: dict[str, Any] = field(default_factory=dict)
+    split_key: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.target)

@@ -1,0 +1,75 @@
+"""Dates as people write them, held as seconds since 1970 in UTC, and the features they give."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?:\d{4}|\d{2})"
+_DATES = (
+    r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}|\d{4}-\d{2}|\d{8}",
+    rf"\d{{1,2}}[-/]\d{{1,2}}[-/]{_YEAR}",
+    r"\d{1,2}\.\d{1,2}\.\d{4}|\d{2}\.\d{2}\.\d{2}",  # but not a version such as 1.2.10
+    rf"{_DAY}[-/ ]?{_MONTH}[-/, ]*{_YEAR}|{_MONTH}[-/ ]{_DAY}[-/, ]+{_YEAR}|{_MONTH}[- ]\d{{4}}",
+)
+_TIME = r"\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?))?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_MOMENT = rf"(?i)^(?:{_WEEKDAY})?(?P<date>{'|'.join(_DATES)})(?:(?:t|,? +)(?P<time>{_TIME}))?$"
+_SECONDS_A_DAY = 86_400
+
+PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
+    "days": lambda moments: pd.Index(to_seconds(moments) / _SECONDS_A_DAY),
+    "year": lambda moments: moments.year,
+    "month": lambda moments: moments.month,
+    "day": lambda moments: moments.day,
+    "weekday": lambda moments: moments.weekday,
+    "hour": lambda moments: moments.hour + moments.minute / 60,
+}
+
+
+def parse_dates(text: pa.Array, day_first: bool) -> np.ndarray:
+    """Seconds since 1970, or NaN. Days and times repeat, so each distinct one is read once."""
+    found = pc.extract_regex(text, _MOMENT)
+    if found.null_count == len(found):
+        return np.full(len(found), np.nan)
+    days, times = (part.dictionary_encode() for part in found.flatten())
+    midnights = _parse_days(days.dictionary.to_pandas(), day_first)
+    clock = _parse_freely("1970-01-01 " + times.dictionary.to_pandas())
+    seconds = pc.add(pc.take(midnights, days.indices), pc.take(clock, times.indices))
+    return seconds.to_numpy(zero_copy_only=False)
+
+
+def to_seconds(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:
+    in_utc = pd.DatetimeIndex(pd.to_datetime(moments, utc=True)).tz_localize(None).as_unit("us")
+    return np.where(in_utc.isna(), np.nan, in_utc.asi8 / 1e6)
+
+
+def date_parts(seconds: np.ndarray) -> dict[str, np.ndarray]:
+    moments = pd.DatetimeIndex(np.round(seconds * 1e3).astype("datetime64[ms]"))
+    return {part: take(moments).to_numpy(np.float64) for part, take in PARTS.items()}
+
+
+def _parse_days(days: pd.Series, day_first: bool) -> np.ndarray:
+    for pattern, replacement in (
+        # Left to dateutil, the century of a short year would depend on today's date.
+        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([0-6]\d)$", r"\g<1>20\2"),
+        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([7-9]\d)$", r"\g<1>19\2"),
+        (r"^(\d{1,2})\D(\d{1,2})\D(\d{4})$", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
+        (r"^(\d{4})[/.](\d+)[/.](\d+)$", r"\1-\2-\3"),
+        (r"^(\d{4})(\d{2})(\d{2})$", r"\1-\2-\3"),
+        (r"^(\d{4}-\d{2})$", r"\1-01"),
+    ):
+        days = days.astype(object).str.replace(pattern, replacement, regex=True)
+    # Digits are read strictly, as a free reading would swap a 13th month with its day.
+    seconds = to_seconds(pd.to_datetime(days, format="%Y-%m-%d", errors="coerce"))
+    has_name = days.str.contains("[A-Za-z]").to_numpy(bool)
+    seconds[has_name] = _parse_freely(days[has_name])
+    return seconds
+
+
+def _parse_freely(text: pd.Series) -> np.ndarray:
+    return to_seconds(pd.to_datetime(text, format="mixed", utc=True, errors="coerce"))

@@ -1,0 +1,99 @@
+"""Text files: their bytes, their separator and their records."""
+
+import csv
+import gzip
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from charset_normalizer import from_bytes
+
+from tabbench.data.grid import HEAD_ROWS, Grid, Row, Wanted, find_table, trimmed
+from tabbench.data.limits import check_size
+from tabbench.data.table import Source
+from tabbench.errors import InputError
+from tabbench.specs import DatasetSpec
+
+_ENCODINGS = "utf-8,utf-16,windows-1252"
+_SEPARATORS = "\t;|,"  # a tie goes to the first, since commas also occur in numbers
+_CELLS_AT_A_TIME = 50_000
+
+
+def open_text(path: Path, spec: DatasetSpec) -> io.TextIOWrapper:
+    """A text file, gzipped or not, with its line ends as they are."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rb") as file:
+        if isinstance(file, gzip.GzipFile):  # seeking unpacks without keeping anything
+            check_size(path, file.seek(int(spec.max_file_mb * 1e6) + 1), spec)
+            file.rewind()
+        encodings = spec.encoding or _ENCODINGS
+        match = from_bytes(file.read(), cp_isolation=encodings.split(","), threshold=np.inf).best()
+    if match is None:
+        raise InputError(
+            f"{path} is not text in {encodings.replace(',', ' or ')}. Set dataset.encoding, "
+            "or dataset=excel or dataset=parquet if it is such a file."
+        )
+    encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+    return io.TextIOWrapper(opener(path, "rb"), encoding, newline="")
+
+
+def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
+    with open_text(path, spec) as file:
+        head = list(islice(file, HEAD_ROWS))
+        if "\0\0\0" in "".join(head[:1]):
+            raise InputError(f"{path} is not a text file. Try dataset=excel or dataset=parquet.")
+        separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(head, s, wanted))
+        grid = find_table(_records(chain(head, file), separator, path), path, spec, wanted)
+        frame = trimmed(_to_frame(grid), grid, wanted)
+    return Source(path.name, frame, separator=separator, notices=tuple(grid.notices))
+
+
+def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, int, int]:
+    """Whether a separator splits the lines, how many known names it shows, and how evenly."""
+    rows: list[list[str]] = []
+    with suppress(csv.Error):
+        rows += filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    width, count = max(Counter(map(len, rows)).items(), key=lambda w: w[::-1], default=(0, 0))
+    names = len(wanted.found_in(chain.from_iterable(rows[:30])))
+    may_be_one_column = wanted.for_prediction and len(wanted.names) == names == 1
+    return width > 1 or may_be_one_column, names, count
+
+
+def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
+    record: list[str] = []
+
+    def remember(line: str) -> str:
+        record.append(line)
+        return line
+
+    number = 1
+    try:
+        for cells in csv.reader(map(remember, lines), delimiter=separator, skipinitialspace=True):
+            if len(record) > 1:  # a line break in a value, or a stray quote that swallows rows
+                list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
+            yield number, cells
+            number += len(record)
+            record.clear()
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {number}: {error}. Is a quotation mark on that line never closed?"
+        ) from None
+
+
+def _to_frame(grid: Grid) -> pd.DataFrame:
+    """Pack the cells into Arrow arrays as they come: Python strings take five times the memory."""
+    width = len(grid.names)
+    columns: list[list[pa.Array]] = [[] for _ in grid.names]
+    while rows := list(islice(grid.rows, max(_CELLS_AT_A_TIME // width, 200))):
+        cells = pa.array(rows, pa.list_(pa.large_string())).flatten()
+        by_column = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
+        for position, chunks in enumerate(columns):
+            chunks.append(by_column.slice(position * len(rows), len(rows)))
+    arrays = [pa.chunked_array(chunks, pa.large_string()) for chunks in columns]
+    return pa.table(arrays, grid.names).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))

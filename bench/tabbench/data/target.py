@@ -1,0 +1,88 @@
+"""The column to predict: its task, its classes and each row's value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tabbench.data.cells import GAP_WORDS, as_categories, as_text
+from tabbench.errors import InputError
+from tabbench.metrics import Task
+from tabbench.specs import DatasetSpec
+
+_MOST_NUMERIC_CLASSES = 10
+_MOST_DOUBTFUL_VALUES = 30
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` are those of the rows that have one, which `known` marks."""
+
+    task: Task
+    classes: tuple[str, ...]
+    values: np.ndarray
+    known: np.ndarray
+    notices: tuple[str, ...] = ()
+
+
+def labels_of(values: ArrayLike) -> list[str]:
+    """How these values are spelled among a table's classes."""
+    return list(as_categories(as_text(pd.Series(values))))
+
+
+def read_target(
+    cells: pd.Series, numbers: np.ndarray | None, task: str | None, spec: DatasetSpec
+) -> Target:
+    """`numbers` holds the cells' values if they are numbers or booleans."""
+    subject = f"The target {cells.name!r}"
+    if numbers is None:
+        keys = as_categories(as_text(cells, spec.missing)).codes
+        known = keys >= 0
+    else:
+        keys, known = numbers, np.isfinite(numbers)
+    distinct, first_rows, codes = np.unique(keys[known], return_index=True, return_inverse=True)
+    if not len(distinct):
+        raise InputError(f"{subject} has no values. Choose another dataset.target.")
+
+    notices = []
+    if task is None and numbers is not None and len(distinct) != 2:
+        is_whole = bool(np.all(distinct % 1 == 0))
+        if not is_whole or len(distinct) > _MOST_NUMERIC_CLASSES:
+            task = "regression"
+        if task and is_whole and len(distinct) <= _MOST_DOUBTFUL_VALUES:
+            notices.append(
+                f"{subject} has {len(distinct)} different whole numbers and is taken as "
+                "regression. If they are classes, set dataset.task=multiclass."
+            )
+    if task == "regression":
+        return Target("regression", (), keys[known], known, tuple(notices))
+
+    _check_class_count(subject, len(distinct), task, spec)
+    classes = tuple(labels_of(cells[known].iloc[first_rows]))
+    if len(classes) == 1:
+        raise InputError(
+            f"{subject} has one class only, {classes[0]!r}: there is nothing to learn. "
+            "Choose another dataset.target."
+        )
+    notices += [
+        f"{subject} has a class {label!r}. If that is a gap, set dataset.missing={label}."
+        for label in classes
+        if label.lower() in GAP_WORDS
+    ]
+    return Target(
+        "binary" if len(classes) == 2 else "multiclass", classes, codes, known, tuple(notices)
+    )
+
+
+def _check_class_count(subject: str, count: int, task: str | None, spec: DatasetSpec) -> None:
+    if count > spec.max_classes:
+        raise InputError(
+            f"{subject} has {count:,} classes, and the limit is {spec.max_classes:,}. "
+            "Choose another dataset.target, or raise dataset.max_classes."
+        )
+    if task == "binary" and count > 2:
+        raise InputError(
+            f"{subject} has {count:,} classes, too many for a binary task. "
+            "Set dataset.task=multiclass."
+        )
