@@ -1,0 +1,50 @@
+"""The arguments shared by the commands that rank stored scores."""
+
+import argparse
+
+from tabbench.reporting.leaderboard import Leaderboard, build_leaderboard
+from tabbench.reporting.selection import Selection
+from tabbench.reporting.sources import DEFAULT_SOURCE, read_sources
+
+
+def add_filters(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to rank (repeat an option, or use commas)")
+    for name, text in {
+        "metric": "rank by this; of several, each dataset uses the first that it has",
+        "model": "only these models; * matches anything",
+        "dataset": "only these datasets; * matches anything",
+        "task": "only binary, multiclass, classification or regression datasets",
+    }.items():
+        group.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=text)
+
+
+def add_sources(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sources",
+        nargs="*",
+        metavar="DIR|CSV",
+        help=f"results folders, scores files or leaderboard files (default: {DEFAULT_SOURCE})",
+    )
+    add_filters(parser)
+    parser.add_argument(
+        "--complete-only",
+        action="store_true",
+        help="keep only the datasets on which every model finished every fold",
+    )
+    parser.add_argument(
+        "--assume-same-splits",
+        action="store_true",
+        help="let scores without fingerprints, such as a paper's, stand beside your runs",
+    )
+
+
+def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
+    selection = Selection(
+        arguments.metric,
+        arguments.model,
+        arguments.dataset,
+        arguments.task,
+        arguments.complete_only,
+        arguments.assume_same_splits,
+    )
+    return build_leaderboard(read_sources(arguments.sources), selection)

@@ -1,0 +1,115 @@
+"""A leaderboard's cells as text, for the terminal, Markdown, LaTeX and HTML alike."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tabbench.reporting.leaderboard import Leaderboard
+from tabbench.reporting.ranking import mean_seconds
+from tabbench.reporting.wording import score_text
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are what to sort by. A column without them holds words."""
+
+    title: str
+    cells: list[str]
+    values: list[float] | None = None
+
+
+def summary_columns(board: Leaderboard) -> list[Column]:
+    """The columns that say something about this leaderboard, best model first."""
+    table, order = board.table, board.order
+    standings = [board.evidence.standings[model].value for model in order]
+    middle = _one_dataset(board) if len(board.grid.datasets) == 1 else _many_datasets(board)
+    tuning = mean_seconds(board.grid, "tune")[order]
+    columns = [
+        _numbers("#", table["rank"], "{:.0f}".format),
+        Column("model", marked_names(board)),
+        *middle,
+        _numbers("tune", np.where(tuning > 0, tuning, np.nan), duration),
+        _numbers("fit", table["fit_seconds"], duration),
+        _numbers("predict", table["predict_seconds"], duration),
+        Column("vs best", standings),
+    ]
+    return [column for column in columns if any(column.cells)]
+
+
+def dataset_columns(board: Leaderboard) -> list[Column]:
+    """Each dataset's scores, best model first."""
+    grid, columns = board.grid, []
+    for position, dataset in enumerate(grid.datasets):
+        scores = grid.scores[position, board.order]
+        marks = zip(
+            scores,
+            grid.failed[position, board.order],
+            grid.partial[position, board.order],
+            strict=True,
+        )
+        cells = [
+            "failed"
+            if failed
+            else ""
+            if np.isnan(score)
+            else score_text(score) + "*" * int(partial)
+            for score, failed, partial in marks
+        ]
+        columns.append(Column(f"{dataset} ({grid.metrics[position].name})", cells, scores.tolist()))
+    return columns
+
+
+def marked_names(board: Leaderboard) -> list[str]:
+    """With `*` for partial coverage and `!` for a failure, as the notes explain."""
+    grid = board.grid
+    marks = [
+        "*" * int(grid.partial[:, model].any()) + "!" * int(grid.failed[:, model].any())
+        for model in board.order
+    ]
+    return [
+        f"{name} {mark}".strip() for name, mark in zip(board.table["model"], marks, strict=True)
+    ]
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001)):
+        if seconds >= length * (2 if length > 1 else 1):
+            amount = seconds / length
+            return f"{amount:.{int(amount < 9.95 and unit != 'ms')}f}{unit}"
+    return "<1ms"
+
+
+def _one_dataset(board: Leaderboard) -> list[Column]:
+    (scores,), evidence = dataset_columns(board), board.evidence
+    assert evidence.intervals is not None
+    return [
+        Column(board.grid.metrics[0].name, scores.cells, scores.values),
+        _intervals("95% interval", evidence.intervals[board.order], score_text),
+        _numbers(
+            "p", evidence.p_values[board.order], lambda p: f"{p:.3f}" if p >= 0.001 else "<0.001"
+        ),
+    ]
+
+
+def _many_datasets(board: Leaderboard) -> list[Column]:
+    table = board.table
+    return [
+        _numbers("mean rank", table["mean_rank"], "{:.2f}".format),
+        _numbers("Elo", table["elo"], "{:.0f}".format),
+        _intervals("95% interval", table[["elo_low", "elo_high"]].to_numpy(), "{:.0f}".format),
+        _numbers("win rate", table["win_rate"], "{:.0%}".format),
+        _numbers("improvability", table["improvability"], "{:.1%}".format),
+        _numbers("missing", table["missing"].where(table["missing"] > 0), "{:.0f}".format),
+    ]
+
+
+def _numbers(title: str, numbers: Iterable[float], show: Callable[[float], str]) -> Column:
+    values = [np.nan if pd.isna(number) else float(number) for number in numbers]
+    return Column(title, ["" if np.isnan(value) else show(value) for value in values], values)
+
+
+def _intervals(title: str, bounds: np.ndarray, show: Callable[[float], str]) -> Column:
+    cells = ["" if np.isnan(low) else f"{show(low)}..{show(high)}" for low, high in bounds]
+    return Column(title, cells, bounds[:, 0].tolist())

@@ -1,0 +1,89 @@
+"""The score table: a row per run and metric, wherever the run came from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tabbench.store.result import Result
+
+# The columns of a scores CSV, each with the value that stands for "not known".
+COLUMNS: dict[str, str | float] = {
+    "dataset": "",
+    "model": "",
+    "metric": "",
+    "value": np.nan,
+    "fold": "",
+    "seed": "",
+    "status": "done",
+    "task": "",
+    "run_metric": "",
+    "fit_seconds": np.nan,
+    "predict_seconds": np.nan,
+    "tune_seconds": np.nan,
+    "split": "",
+    "fit_rows": np.nan,
+    "test_rows": np.nan,
+    "config_id": "",
+    "data_fingerprint": "",
+    "split_fingerprint": "",
+    "hardware": "",
+}
+NUMERIC_COLUMNS = [name for name, unknown in COLUMNS.items() if isinstance(unknown, float)]
+RUN_KEY = ["dataset", "model", "fold", "seed"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`rows` has the `COLUMNS`, then `source` and `folder`, which is a key of `results` or empty.
+
+    A run that is not `done` has one row, without a value. `notes` are caveats for the reader.
+    """
+
+    rows: pd.DataFrame
+    results: dict[str, Result] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def revised(self, rows: pd.DataFrame, *notes: str) -> "Scores":
+        return replace(self, rows=rows, notes=(*self.notes, *notes))
+
+    def stored_runs(self) -> list["StoredRun"]:
+        runs = self.rows[self.rows["folder"] != ""].drop_duplicates("folder")
+        return [
+            StoredRun(dataset, model, Path(folder), self.results[folder])
+            for dataset, model, folder in runs[["dataset", "model", "folder"]].to_numpy()
+        ]
+
+    def for_csv(self) -> pd.DataFrame:
+        counts = dict.fromkeys(["fit_rows", "test_rows"], "Int64")
+        rows = self.rows[list(COLUMNS)].round(dict.fromkeys(counts, 0)).astype(counts)
+        return rows.sort_values([*RUN_KEY, "metric"])
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run in a results folder, under the names that the leaderboard gives it."""
+
+    dataset: str
+    model: str
+    folder: Path
+    result: Result
+
+
+def with_all_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    unknown = COLUMNS | {"source": "", "folder": ""}
+    return rows.assign(**{k: v for k, v in unknown.items() if k not in rows})[list(unknown)]
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """`a, b and c`, or the first few names and a count of the others."""
+    shown = list(dict.fromkeys(names))
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
