@@ -1,5 +1,5 @@
 model:
-  d_layers: {type: layers, min_depth: 2, max_depth: 6, low: 64, high: 512, step: 32}
+  d_layers: {type: layers, min_depth: 2, max_depth: 6, low: 64, high: 512, log: true}
   dropout: {type: uniform, low: 0.0, high: 0.1, or_zero: true}
 trainer:
   lr: {type: log, low: 1.0e-4, high: 1.0e-2}

@@ -1,6 +1,7 @@
 """What `tabbench run` shows: the data, the training as it goes, and the scores."""
 
 import math
+import shlex
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ from rich.text import Text
 from tabbench.cli.console import console, number, plain_table, say
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.experiment.plan import Run
+from tabbench.experiment.plan import Run, show_value
 from tabbench.experiment.progress import Listener
 from tabbench.metrics import METRICS, metrics_for
 from tabbench.store.result import Result
@@ -47,6 +48,7 @@ class TrainingLine(Listener):
 
     def __init__(self, run: Run) -> None:
         self.label = run.label
+        self.trials = run.settings.tune.trials
         self.metric = METRICS[run.metric]
         self.best: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
         self.spinner = Spinner("dots", Text(f"{run.label}: starting"))
@@ -60,6 +62,12 @@ class TrainingLine(Listener):
 
     def __exit__(self, *exception: object) -> None:
         self.live.stop()
+
+    def trial(self, index: int, epoch: int, best_score: float | None) -> None:
+        state = f"{index}" + (f" of {self.trials}" if self.trials else "") + " trials done"
+        if best_score is not None:
+            state += f", best validation {self.metric.name} {number(best_score)}"
+        self.show(state + (f"; the next is at epoch {epoch}" if epoch else ""))
 
     def epoch(self, epoch: int, score: float) -> None:
         self.best = min(self.best, (self.metric.error(score), epoch, score))
@@ -95,8 +103,20 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
         cells = ("undefined" if score is None else number(score) for score in scores)
         table.add_row(metric.name, *cells, style="bold" if metric.name == result.metric else None)
     console.print(table)
+    if result.trials:
+        _show_tuning(result, folder)
     say(_effort(result))
     say(f"Stored in {folder}")
+
+
+def _show_tuning(result: Result, folder: Path) -> None:
+    details = result.details
+    count = f"{result.trials} trial" + "s" * (result.trials > 1)
+    winner = f"trial {details['best_trial']}" if details["best_trial"] else "the defaults"
+    say(f"Tuned in {result.seconds.tune:.1f} s. Best of {count}: {winner}")
+    # As overrides, so that they can be pasted into a command.
+    say("  " + shlex.join(f"{k}={show_value(v)}" for k, v in details["best_settings"].items()))
+    say(f"Trials in {folder.parents[1] / 'studies' / details['study']}")
 
 
 def _effort(result: Result) -> str:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import yaml
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
 
 from tabbench.config.catalog import GROUPS, Catalog, check_key
 from tabbench.config.overrides import Override
+from tabbench.config.spaces import edited_space, edits_space, value_of
 from tabbench.errors import InputError
 from tabbench.specs import Settings
+from tabbench.store.code import code_fingerprint
 from tabbench.store.runs import CONFIG_FILE
 
 
@@ -24,20 +25,29 @@ def read_settings(
         settings = Settings.parse(yaml.safe_load(path.read_bytes()))
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
-    changes, stored = {}, settings.model_dump()
+    changes: dict[str, Any] = {}
+    folder, stored = path.resolve().parent, settings.model_dump()
+    if folder.parent.name in ("runs", "studies"):  # the results may have moved since
+        changes["results_dir"] = str(folder.parents[1])
     for override in overrides:
+        if edits_space(override) and len(override.values) <= 1:
+            continue
         if override.key in GROUPS or override.prefix or len(override.values) != 1:
             raise InputError(f"{override}: with --from, only single keys can be set, to one value.")
         check_key(override.key, stored)
-        value = OverridesParser.create().parse_override(str(override)).value()
-        changes[override.key] = OmegaConf.to_object(OmegaConf.create([value]))[0]  # type: ignore[index]
+        changes[override.key] = value_of(override)
     of_method = {
         key: value
         for key, value in changes.items()
         if key.startswith(("model.", "trainer.", "preprocess."))
     }
-    # The file's own folders are not put on the import path: it may be a stranger's.
-    folders = [str(folder) for folder in catalog.user_dirs]
-    return settings.updated(
-        changes | {"changed": settings.changed | of_method, "config_dirs": folders}
-    )
+    space, space_changes = edited_space(settings.space, overrides)
+    derived = {
+        "changed": settings.changed | of_method,
+        "space": space,
+        "tune.changed": settings.tune.changed | space_changes,
+        "code": code_fingerprint(changes.get("model._target_", settings.model_class)),
+        # The file's own folders are not put on the import path: it may be a stranger's.
+        "config_dirs": [str(folder) for folder in catalog.user_dirs],
+    }
+    return settings.updated(changes | derived)

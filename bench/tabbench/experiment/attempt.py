@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,16 @@ from tabbench.experiment import machine
 from tabbench.experiment.fitting import Fit, fit_pipeline
 from tabbench.experiment.plan import Run
 from tabbench.experiment.progress import Listener
+from tabbench.experiment.saved import save_fitted
 from tabbench.metrics import score_all
+from tabbench.specs.space import search_space
 from tabbench.store.files import atomic, write_text
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
 from tabbench.store.result import Seconds
 from tabbench.store.runs import HISTORY_FILE, MODEL_FOLDER
+
+if TYPE_CHECKING:
+    from tabbench.experiment.tuning import Tuned
 
 logger = logging.getLogger(__name__)
 
@@ -30,11 +35,14 @@ def attempt(run: Run, table: Table, split: Split, listener: Listener) -> dict[st
         logger.info("epoch %d: validation %s %.6g", epoch, run.metric, score)
         listener.epoch(epoch, score)
 
-    fit = fit_pipeline(run.settings, table, split, report)
+    tuned = _tune(run, table, split, listener) if search_space(run.settings) else None
+    fit = fit_pipeline(tuned.settings if tuned else run.settings, table, split, report)
     val = fit.pipeline.predict(table.features.iloc[split.val])
     started = time.monotonic()
     test = fit.pipeline.predict(table.features.iloc[split.test])
-    seconds = Seconds(fit=fit.seconds, predict=time.monotonic() - started)
+    seconds = Seconds(
+        fit=fit.seconds, predict=time.monotonic() - started, tune=tuned.seconds if tuned else 0
+    )
     if not (np.isfinite(val).all() and np.isfinite(test).all()):
         raise DivergedError("The fitted model predicts values that are not finite.")
 
@@ -43,8 +51,16 @@ def attempt(run: Run, table: Table, split: Split, listener: Listener) -> dict[st
         prediction_table(part, table.rows[rows], table.target[rows], predictions, table.classes)
         for part, (rows, predictions) in parts.items()
     ]
-    _write_files(run, fit, pd.concat(tables))
-    return _describe(fit, table) | {
+    _write_files(run, fit, table, split, pd.concat(tables))
+    outcome = _describe(fit, table)
+    if tuned:
+        outcome["trials"] = len(tuned.trials)
+        outcome["details"] = outcome["details"] | {
+            "study": run.study_folder().name,
+            "best_trial": tuned.best.number,
+            "best_settings": tuned.best.settings,
+        }
+    return outcome | {
         "seconds": seconds,
         "scores": {
             part: score_all(table.task, table.target[rows], predictions)
@@ -53,11 +69,21 @@ def attempt(run: Run, table: Table, split: Split, listener: Listener) -> dict[st
     }
 
 
-def _write_files(run: Run, fit: Fit, predictions: pd.DataFrame) -> None:
+def _tune(run: Run, table: Table, split: Split, listener: Listener) -> "Tuned":
+    # Imported here so that an untuned run does not load Optuna.
+    from tabbench.experiment.tuning import tune
+    from tabbench.store.study import write_best
+
+    tuned = tune(run.settings, table, split, listener, run.study_folder())
+    logger.info("Trial %d wins, with %s", tuned.best.number, tuned.best.settings)
+    write_best(run.folder, tuned.settings)
+    return tuned
+
+
+def _write_files(run: Run, fit: Fit, table: Table, split: Split, predictions: pd.DataFrame) -> None:
     # The model goes first: it is the largest file, and the likeliest to meet a full disk.
     if run.settings.save_model is not False or (run.folder / MODEL_FOLDER).exists():
-        with atomic(run.folder / MODEL_FOLDER) as draft:
-            fit.pipeline.save(draft)
+        save_fitted(run.folder, fit.pipeline, table, split)
     with atomic(run.folder / PREDICTIONS_FILE) as draft:
         predictions.to_parquet(draft, index=False)
     curve = pd.DataFrame(fit.history.curve or {"epoch": [], "val_score": [], "seconds": []})

@@ -9,10 +9,11 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.metrics import DEFAULT_METRIC, Task, metrics_for
-from tabbench.specs import Settings, Spec
+from tabbench.specs import Settings, Spec, TuneSpec
+from tabbench.specs.space import check_space, current_values, search_space
 from tabbench.store import identity
 from tabbench.store.result import Fingerprints, Result, Status
-from tabbench.store.runs import MODEL_FOLDER, RunStore
+from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
 
 
 class Run(Spec):
@@ -33,6 +34,13 @@ class Run(Spec):
     def metric(self) -> str:
         return self.settings.metric or DEFAULT_METRIC[self.task]
 
+    def study_folder(self) -> Path:
+        """Of a tuned run. As with runs, only the id at the end of the name counts."""
+        prints, studies = self.fingerprints, self.folder.parents[1] / "studies"
+        study_id = identity.study_id(self.settings, prints.data, prints.split, self.fold)
+        name = f"{slug(self.dataset)}-{slug(self.settings.about.name)}-f{self.fold}-{study_id}"
+        return min(studies.glob(f"[!.]*-{study_id}"), default=studies / name)
+
     def result(self, status: Status, **outcome: Any) -> Result:
         """A record of this run. The plan knows all of it but the outcome."""
         known = self.model_dump(exclude={"settings", "folder"})
@@ -52,6 +60,7 @@ def plan_runs(
 ) -> list[Run]:
     """A run for each fold and seed."""
     settings = _with_metric_for(table, settings)
+    check_space(settings)
     label, config_id = label_of(settings), identity.config_id(settings)
     runs = []
     for split in splits:
@@ -84,13 +93,20 @@ def label_of(settings: Settings) -> str:
     """The leaderboard's name for these settings, which shows how they differ from the defaults."""
     if settings.name:
         return settings.name
-    full = dict(sorted(settings.changed.items()))
+    is_tuned = bool(search_space(settings))
+    ranges = settings.tune.changed if is_tuned else {}
+    # A key that is taken out of the search stays at its value, be that the default.
+    values = current_values(settings)
+    fixed = {key: values[key] for key in ranges if ranges[key] is None and key in values}
+    full = dict(sorted((settings.changed | fixed).items()))
     short = {key.partition(".")[2]: value for key, value in full.items()}
     changes = short if len(short) == len(full) else full  # two blocks may share a key's name
     if settings.metric:
         changes["metric"] = settings.metric
-    shown = ",".join(f"{key}={_show(value)}" for key, value in changes.items())
-    return settings.about.name + (f"[{shown}]" if shown else "")
+    shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
+    shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
+    label = settings.about.name + (f"[{','.join(shown)}]" if shown else "")
+    return f"{label} ({_show_budget(settings.tune)})" if is_tuned else label
 
 
 def check_names(runs: Iterable[Run], store: RunStore) -> None:
@@ -119,5 +135,24 @@ def _with_metric_for(table: Table, settings: Settings) -> Settings:
     return settings.model_copy(update={"metric": None}) if is_default else settings
 
 
-def _show(value: Any) -> str:
+def _show_range(key: str, entry: Any) -> str:
+    if key == "space":
+        return f"space={entry}"
+    fields = (f"{name}={show_value(value)}" for name, value in entry.items() if name != "type")
+    return f"{key.partition('.')[2]}~{entry['type']}({','.join(fields)})"
+
+
+def _show_budget(tune: TuneSpec) -> str:
+    parts = [
+        "tuned",
+        tune.trials,
+        tune.time_limit and f"{tune.time_limit:.10g} s",
+        tune.sampler != "tpe" and tune.sampler,
+        not tune.prune and "unpruned",
+        tune.seed and f"seed {tune.seed}",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def show_value(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

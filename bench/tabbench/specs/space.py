@@ -1,6 +1,5 @@
 """Search spaces: the range of values that tuning tries for each setting."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -13,13 +12,7 @@ from tabbench.specs.settings import Settings
 SEARCHABLE_BLOCKS = ("model", "trainer", "preprocess")
 
 
-class Range(Spec):
-    @abstractmethod
-    def extremes(self) -> list[Any]:
-        """The values that a model is likeliest to refuse."""
-
-
-class Real(Range):
+class Real(Spec):
     type: Literal["uniform", "log"]
     low: float
     high: float
@@ -40,7 +33,7 @@ class Real(Range):
         return self
 
 
-class _Whole(Range):
+class _Whole(Spec):
     low: int
     high: int
     step: PositiveInt = 1
@@ -81,7 +74,7 @@ class Layers(_Whole):
         return self
 
 
-class Choice(Range):
+class Choice(Spec):
     type: Literal["choice"]
     values: list[Any] = Field(min_length=1)
 
@@ -89,6 +82,8 @@ class Choice(Range):
         return self.values
 
 
+# `extremes()` of a range lists the values that a model is likeliest to refuse.
+Range = Real | Integer | Layers | Choice
 Space = dict[str, Range]
 
 _TYPES: dict[str, type[Range]] = {

@@ -6,9 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from tabbench.specs import Settings
+from tabbench.specs.space import search_space
 
 # Raised when a change to splitting, preprocessing, training or scoring alters results.
 PROTOCOL_REVISION = 1
+# Raised when a change to sampling or pruning alters results. Untuned runs stay valid.
+TUNING_REVISION = 1
 
 
 def config_id(settings: Settings) -> str:
@@ -21,7 +24,31 @@ def run_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fo
     return digest(method_of(settings) | content | {"seed": settings.seed}, 12)
 
 
+def study_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
+    """Leaves out the seed and the budget: all of them share one study."""
+    content = {"data": data_fingerprint, "split": split_fingerprint, "fold": fold}
+    return digest(_fit_of(settings) | content | {"search": _search_of(settings)}, 12)
+
+
 def method_of(settings: Settings) -> dict[str, Any]:
+    if not (search := _search_of(settings)):
+        return _fit_of(settings)
+    budget = {"trials": settings.tune.trials, "time_limit": settings.tune.time_limit}
+    return _fit_of(settings) | {"search": search, "budget": budget}
+
+
+def _search_of(settings: Settings) -> dict[str, Any]:
+    """Empty if tuning is off or has nothing to search."""
+    if not (space := search_space(settings)):
+        return {}
+    method = settings.tune.model_dump(
+        exclude={"trials", "time_limit", "changed"}, exclude_defaults=True
+    )
+    ranges = {key: searched.essentials() for key, searched in space.items()}
+    return method | {"revision": TUNING_REVISION, "space": ranges}
+
+
+def _fit_of(settings: Settings) -> dict[str, Any]:
     about = settings.about
     return {
         "protocol": PROTOCOL_REVISION,

@@ -1,0 +1,78 @@
+"""What the command line does to a search space.
+
+Hydra would merge a new range into the old one, so these overrides are applied here.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import OmegaConf
+
+from tabbench.config.overrides import Override
+from tabbench.errors import InputError, suggest
+from tabbench.specs.base import flatten
+from tabbench.specs.space import SEARCHABLE_BLOCKS, entries_of
+
+
+def edits_space(override: Override) -> bool:
+    """True for `space.KEY=...` and `space={...}`, but not for `space=NAME`."""
+    is_inline = override.key == "space" and "".join(override.values).startswith("{")
+    return is_inline or override.key.startswith("space.")
+
+
+def value_of(override: Override) -> Any:
+    if override.prefix == "~":
+        return None
+    value = OverridesParser.create().parse_override(str(override)).value()
+    return OmegaConf.to_object(OmegaConf.create([value]))[0]  # type: ignore[index]
+
+
+def edited_space(
+    space: Mapping[str, Any], overrides: Sequence[Override]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The space after its edits, less the settings that the overrides fix; and what changed."""
+    before, entries = entries_of(space), entries_of(space)
+    for override in filter(edits_space, overrides):
+        entries = _edit(entries, override.key.partition(".")[2], value_of(override))
+    for override in overrides:
+        if override.block in SEARCHABLE_BLOCKS and override.key != "model":
+            fixed = flatten({override.key: value_of(override)})
+            entries = {k: v for k, v in entries.items() if not any(_overlap(k, f) for f in fixed)}
+    keys = sorted(before | entries)
+    changed = {key: entries.get(key) for key in keys if entries.get(key) != before.get(key)}
+    return _nested(entries), changed
+
+
+def _edit(entries: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    parent, _, field = key.rpartition(".")
+    if isinstance(entries.get(parent), Mapping):
+        key, value = parent, {field: value}
+    if isinstance(old := entries.get(key), Mapping) and isinstance(value, Mapping):
+        # A range with a type is a whole new one. Otherwise only the given fields change.
+        is_whole = "type" in value and len(value) > 1
+        fields = value if is_whole else {**old, **value}
+        return entries | {key: {name: v for name, v in fields.items() if v is not None}}
+    kept = {name: entry for name, entry in entries.items() if key and not _overlap(name, key)}
+    if len(kept) == len(entries) and not isinstance(value, Mapping):
+        searched = [f"space.{name}" for name in entries]
+        raise InputError(
+            f"space.{key} is not in the search space. {suggest(f'space.{key}', searched)} "
+            "To add a setting, give its whole range, as in {type:int,low:1,high:4}."
+        )
+    return kept | entries_of({key: value} if key else value)
+
+
+def _overlap(key: str, other: str) -> bool:
+    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+
+
+def _nested(entries: Mapping[str, Any]) -> dict[str, Any]:
+    space: dict[str, Any] = {}
+    for key, entry in entries.items():
+        *parents, leaf = key.split(".")
+        block = space
+        for parent in parents:
+            block = block.setdefault(parent, {})
+        block[leaf] = entry
+    return space

@@ -1,0 +1,50 @@
+"""Stopping a trial once its learning curve shows that it will not win.
+
+Comparing trials at the same epoch alone, as median pruning and Hyperband do, punishes a low
+learning rate, which is often the best one. So the rule also asks how fast a trial still gains.
+It counts epochs, never seconds, and so decides alike on every machine.
+"""
+
+import math
+from collections.abc import Sequence
+
+from tabbench.store.study import Trial, best_of
+
+# Four to each doubling, so that even a booster's curve is short enough to store.
+_CHECKPOINTS = {round(2 ** (step / 4)) for step in range(100)}
+_FIRST_EPOCH = 4
+_WARM_UP = 0.25  # of the epochs that the leader took to reach its best
+_HOPE = 0.5  # the gain still to come, as a share of that over the latter half of the epochs
+
+
+class Pruner:
+    """Follows one trial's validation loss, and holds it against the best earlier trial's."""
+
+    def __init__(self, earlier: Sequence[Trial]) -> None:
+        self._leader = best_of(earlier)
+        self._lowest = [math.inf]  # by epoch
+
+    @property
+    def lowest(self) -> float:
+        return self._lowest[-1]
+
+    @property
+    def curve(self) -> dict[int, float]:
+        """The lowest loss so far, at the checkpoints before the best epoch and at that epoch."""
+        best_epoch = self._lowest.index(self.lowest)
+        kept = [epoch for epoch in range(best_epoch) if epoch in _CHECKPOINTS] + [best_epoch]
+        return {epoch: self._lowest[epoch] for epoch in kept if self._lowest[epoch] < math.inf}
+
+    def gives_up_after(self, loss: float) -> bool:
+        """Hear the next epoch's loss."""
+        self._lowest.append(min(self.lowest, loss))  # in this order, `min` passes over a NaN
+        epoch = len(self._lowest) - 1
+        if not (self._leader and self._leader.curve and epoch in _CHECKPOINTS):
+            return False
+        leader = self._leader.curve
+        best_epoch = max(leader)
+        if epoch < max(_FIRST_EPOCH, _WARM_UP * best_epoch):
+            return False
+        is_behind = self.lowest > leader.get(min(epoch, best_epoch), math.inf)
+        gain = self._lowest[epoch // 2] - self.lowest
+        return is_behind and self.lowest - _HOPE * gain > leader[best_epoch]

@@ -1,0 +1,137 @@
+"""A study's trials, in memory or in Optuna's journal under `results_dir/studies/`.
+
+A trial enters the journal when it has ended, as one line. So a killed job leaves no running
+trial to clean up, and at worst half a line.
+"""
+
+import csv
+import io
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+import optuna
+import yaml
+from optuna.distributions import BaseDistribution
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
+from optuna.trial import FrozenTrial, TrialState
+
+from tabbench.errors import StoreError
+from tabbench.specs import Settings
+from tabbench.store.files import write_text, writing
+
+JOURNAL_FILE = "journal.log"
+TRIALS_FILE = "trials.csv"
+BEST_FILE = "best.yaml"
+
+_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`point` is where the sampler sees `settings`. `loss` is the score as `Metric.error` turns
+    it, and `curve` the lowest loss so far at some epochs."""
+
+    number: int
+    settings: dict[str, Any]
+    point: dict[str, Any]
+    state: Literal["proposed", "complete", "pruned", "failed"] = "proposed"
+    seconds: float = 0
+    val_score: float | None = None
+    loss: float | None = None
+    curve: dict[int, float] = field(default_factory=dict)
+    error: str | None = None
+
+    def for_optuna(self, axes: Mapping[str, BaseDistribution]) -> FrozenTrial:
+        notes = asdict(self)
+        return optuna.trial.create_trial(
+            state=_STATES[self.state],
+            params=notes.pop("point"),
+            distributions=dict(axes),
+            value=notes.pop("loss"),
+            intermediate_values=notes.pop("curve"),
+            user_attrs=notes,
+        )
+
+
+def best_of(trials: Sequence[Trial]) -> Trial | None:
+    """The complete trial with the lowest loss. Of equals, the earliest."""
+    complete = [trial for trial in trials if trial.state == "complete"]
+    return min(complete, key=attrgetter("loss"), default=None)
+
+
+class Study:
+    """With a `folder`, whose lock the caller holds, everything is written through to it."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.journal = (folder or Path()) / JOURNAL_FILE
+        try:
+            with writing(self.journal), quiet_optuna():
+                storage = _open_journal(self.journal) if folder else None
+                self._study = optuna.create_study(
+                    storage=storage, study_name="tabbench", load_if_exists=True
+                )
+                self.trials = [
+                    Trial(point=t.params, loss=t.value, curve=t.intermediate_values, **t.user_attrs)
+                    for t in self._study.trials
+                ]
+        except (ValueError, KeyError, TypeError, AssertionError) as error:
+            raise StoreError(
+                f"{self.journal} is corrupt ({error}). Delete it to redo the study."
+            ) from None
+
+    def add(self, trial: Trial, axes: Mapping[str, BaseDistribution]) -> None:
+        with writing(self.journal):
+            self._study.add_trial(trial.for_optuna(axes))
+        self.trials.append(trial)
+
+    def recall(self, name: str) -> Any:
+        return self._study.user_attrs.get(name)
+
+    def note(self, name: str, value: Any) -> None:
+        with writing(self.journal):
+            self._study.set_user_attr(name, value)
+
+
+def write_trials(folder: Path, trials: Sequence[Trial]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["trial", "state", "val_score", "seconds", "error", *trials[0].settings])
+    for trial in trials:
+        values = (v if isinstance(v, str) else json.dumps(v) for v in trial.settings.values())
+        outcome = trial.number, trial.state, trial.val_score, trial.seconds, trial.error
+        writer.writerow([*outcome, *values])
+    write_text(folder / TRIALS_FILE, text.getvalue())
+
+
+def write_best(folder: Path, settings: Settings) -> None:
+    """In the form of a run's config.yaml, which `tabbench run --from` reads."""
+    values = settings.model_dump(mode="json")
+    write_text(folder / BEST_FILE, yaml.safe_dump(values, sort_keys=False))
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Optuna announces each study on the terminal."""
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
+
+
+def _open_journal(path: Path) -> JournalStorage:
+    # What a writer killed in mid-line leaves: a lock that Optuna would wait 30 seconds for,
+    # and half a line that would spoil the next.
+    for stale in path.parent.glob(f"{path.name}.lock*"):
+        stale.unlink()
+    if path.exists():
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
+    return JournalStorage(JournalFileBackend(str(path), JournalFileOpenLock(str(path))))

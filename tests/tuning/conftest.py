@@ -1,0 +1,26 @@
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+from helpers import tabbench
+
+TOY = Path(__file__).parent / "toy"
+
+
+@pytest.fixture
+def toy(monkeypatch):
+    """The module of the model `toy`, with no fits so far and no hook."""
+    monkeypatch.syspath_prepend(TOY)
+    module = import_module("tuning_toy")
+    monkeypatch.setattr(module, "fits", [])
+    monkeypatch.setattr(module, "before_epoch", lambda arguments, epoch: None)
+    return module
+
+
+@pytest.fixture
+def tune_toy(toy):
+    def command(*words, command="tune"):
+        return tabbench(command, "--config-dir", TOY, "model=toy", "dataset=diabetes", *words)
+
+    return command

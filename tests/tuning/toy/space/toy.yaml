@@ -1,0 +1,2 @@
+model:
+  x: {type: uniform, low: 0, high: 1}
