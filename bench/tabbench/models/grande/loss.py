@@ -1,0 +1,33 @@
+"""GRANDE's loss, with its three optional ways to weight rows."""
+
+import torch
+from torch import Tensor, nn
+
+from tabbench.training.network import task_loss
+
+
+class Loss(nn.Module):
+    """`class_weights` and `focal` apply to classification only."""
+
+    balance: Tensor | None
+
+    def __init__(self, class_weights: bool, focal: bool, temperature: float) -> None:
+        super().__init__()
+        if not temperature >= 0:
+            raise ValueError(f"loss_temperature must not be negative, but is {temperature!r}.")
+        self.class_weights, self.focal, self.temperature = class_weights, focal, temperature
+        self.register_buffer("balance", None, persistent=False)
+
+    def count_classes(self, y: Tensor, n_classes: int) -> None:
+        if self.class_weights and not y.is_floating_point():
+            counts = y.new_zeros(n_classes).index_add_(0, y, torch.ones_like(y))
+            self.balance = len(y) / (n_classes * counts.clamp(min=1))
+
+    def forward(self, output: Tensor, y: Tensor) -> Tensor:
+        losses = task_loss(output, y, reduction="none")
+        if self.focal and not y.is_floating_point():
+            losses = losses * (-losses).expm1().square()
+        if self.temperature:
+            capped = losses.detach().clamp(max=self.temperature)
+            losses = losses * (capped / (self.temperature + 1)).exp()
+        return (losses if self.balance is None else losses * self.balance[y]).mean()
