@@ -27,12 +27,12 @@ def summary_columns(board: Leaderboard) -> list[Column]:
     middle = _one_dataset(board) if len(board.grid.datasets) == 1 else _many_datasets(board)
     tuning = mean_seconds(board.grid, "tune")[order]
     columns = [
-        _numbers("#", table["rank"], "{:.0f}".format),
+        number_column("#", table["rank"], "{:.0f}".format),
         Column("model", marked_names(board)),
         *middle,
-        _numbers("tune", np.where(tuning > 0, tuning, np.nan), duration),
-        _numbers("fit", table["fit_seconds"], duration),
-        _numbers("predict", table["predict_seconds"], duration),
+        number_column("tune", np.where(tuning > 0, tuning, np.nan), duration),
+        number_column("fit", table["fit_seconds"], duration),
+        number_column("predict", table["predict_seconds"], duration),
         Column("vs best", standings),
     ]
     return [column for column in columns if any(column.cells)]
@@ -73,6 +73,10 @@ def marked_names(board: Leaderboard) -> list[str]:
     ]
 
 
+def p_value_text(p_value: float) -> str:
+    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"
+
+
 def duration(seconds: float) -> str:
     for unit, length in (("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001)):
         if seconds >= length * (2 if length > 1 else 1):
@@ -87,25 +91,23 @@ def _one_dataset(board: Leaderboard) -> list[Column]:
     return [
         Column(board.grid.metrics[0].name, scores.cells, scores.values),
         _intervals("95% interval", evidence.intervals[board.order], score_text),
-        _numbers(
-            "p", evidence.p_values[board.order], lambda p: f"{p:.3f}" if p >= 0.001 else "<0.001"
-        ),
+        number_column("p", evidence.p_values[board.order], p_value_text),
     ]
 
 
 def _many_datasets(board: Leaderboard) -> list[Column]:
     table = board.table
     return [
-        _numbers("mean rank", table["mean_rank"], "{:.2f}".format),
-        _numbers("Elo", table["elo"], "{:.0f}".format),
+        number_column("mean rank", table["mean_rank"], "{:.2f}".format),
+        number_column("Elo", table["elo"], "{:.0f}".format),
         _intervals("95% interval", table[["elo_low", "elo_high"]].to_numpy(), "{:.0f}".format),
-        _numbers("win rate", table["win_rate"], "{:.0%}".format),
-        _numbers("improvability", table["improvability"], "{:.1%}".format),
-        _numbers("missing", table["missing"].where(table["missing"] > 0), "{:.0f}".format),
+        number_column("win rate", table["win_rate"], "{:.0%}".format),
+        number_column("improvability", table["improvability"], "{:.1%}".format),
+        number_column("missing", table["missing"].where(table["missing"] > 0), "{:.0f}".format),
     ]
 
 
-def _numbers(title: str, numbers: Iterable[float], show: Callable[[float], str]) -> Column:
+def number_column(title: str, numbers: Iterable[float], show: Callable[[float], str]) -> Column:
     values = [np.nan if pd.isna(number) else float(number) for number in numbers]
     return Column(title, ["" if np.isnan(value) else show(value) for value in values], values)
 

@@ -76,7 +76,7 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
         omnibus = _omnibus(grid)
         method = "Wilcoxon signed-rank tests across datasets, with Holm's correction, at 5%."
         if omnibus >= 0:
-            method = f"Friedman test ({p_text(omnibus)}), then {method}"
+            method = f"Friedman test ({_p_text(omnibus)}), then {method}"
         p_values = np.where(reachable, np.maximum(p_values, omnibus), np.nan)
     else:
         p_values = np.full(len(counts), np.nan)
@@ -172,5 +172,5 @@ def _standings(
     return [standing(model) for model in range(len(grid.models))]
 
 
-def p_text(p_value: float) -> str:
+def _p_text(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -13,7 +13,7 @@ def leaderboard_columns(grid: Grid) -> pd.DataFrame:
     scored = (~np.isnan(grid.scores)).sum(axis=0)
     summary = pd.DataFrame(
         {
-            "rank": ranks.round(9).rank(method="min").astype("Int64"),
+            "rank": places(ranks),
             "model": grid.models,
             "mean_rank": ranks,
             **dict(zip(["elo", "elo_low", "elo_high"], _elo_columns(grid), strict=True)),
@@ -53,6 +53,11 @@ def mean_ranks(grid: Grid) -> pd.Series:
     ranks = np.full(len(ranked), np.nan)
     ranks[ranked] = 1 + losses.sum(axis=1) - losses.diagonal()
     return pd.Series(ranks)
+
+
+def places(ranks: pd.Series) -> pd.Series:
+    """1, 2, 2, 4: equal mean ranks share a place."""
+    return ranks.round(9).rank(method="min").astype("Int64")
 
 
 def mean_seconds(grid: Grid, step: str) -> np.ndarray:

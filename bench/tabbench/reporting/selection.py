@@ -34,19 +34,21 @@ class Selection:
 def select(scores: Scores, selection: Selection) -> Scores:
     """The rows asked for, under names that are safe to pool by."""
     named = tell_apart(scores)
-    rows = named.rows
-    keep = _matching(rows, "model", selection.models) & _in_tasks(rows, selection.tasks)
-    datasets = _matching(rows, "dataset", selection.datasets)
-    # Choosing one variant of a dataset keeps the rows that might belong to any of them.
-    datasets |= (rows["data_fingerprint"] == "") & rows["dataset"].isin(
-        set(rows["given_dataset"][datasets])
-    )
-    keep &= datasets
-    if not keep.any():
-        raise InputError("No run matches all of --model, --dataset and --task. Loosen one.")
+    keep = passes_filters(named.rows, selection)
     if not keep.all():
         named = tell_apart(scores.revised(scores.rows[keep]))  # fewer names may clash now
     return join_sources(named, selection.assume_same_splits)
+
+
+def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
+    datasets = _matching(rows, "dataset", selection.datasets)
+    # Choosing one variant of a dataset keeps the rows that might belong to any of them.
+    chosen = set(rows["given_dataset"][datasets].unique())
+    datasets |= (rows["data_fingerprint"] == "") & rows["dataset"].isin(chosen)
+    keep = datasets & _matching(rows, "model", selection.models) & _in_tasks(rows, selection.tasks)
+    if not keep.any():
+        raise InputError("No run matches all of --model, --dataset and --task. Loosen one.")
+    return keep
 
 
 def with_one_metric(scores: Scores, wanted: Sequence[str]) -> Scores:
