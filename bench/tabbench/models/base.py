@@ -17,10 +17,11 @@ class Model(ABC):
 
     A wrong argument raises `InputError`, and a task beyond the model `UnsupportedError`.
     `hardware` and `details` end up in result.json. `trust` lists the modules whose classes
-    `load` may build.
+    `load` may build. `precision` is the type that it computes in.
     """
 
     trust: tuple[str, ...] = ()
+    precision: type[np.floating] = np.float64
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema
@@ -28,6 +29,9 @@ class Model(ABC):
         self.arguments = arguments
         self.hardware = "cpu"
         self.details: dict[str, Any] = {}
+
+    def check(self) -> None:  # noqa: B027 - most models have nothing cheap to check
+        """Raise for wrong arguments now, if that takes no training."""
 
     @abstractmethod
     def fit(self, train: Rows, val: Rows, context: Context) -> History: ...

@@ -52,6 +52,7 @@ class NeuralModel(Model):
     """Standardises a regression target, trains with the one loop and predicts in chunks."""
 
     network: Network
+    precision = np.float32
 
     def __init__(
         self,
@@ -65,6 +66,10 @@ class NeuralModel(Model):
         self.device = torch.device("cpu")
         self.threads = torch.get_num_threads()
         self.target_mean, self.target_std = 0.0, 1.0
+
+    def check(self) -> None:
+        with seeded(0, self.device):
+            self._build()
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.device, self.threads = resolve_device(context.device), context.threads
