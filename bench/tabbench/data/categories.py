@@ -3,15 +3,19 @@
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import KFold
-from sklearn.preprocessing import TargetEncoder
 
 Levels = list[str | None]
 
 
 def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Levels:
-    """The most frequent categories in alphabetical order. A gap is one too: None, listed last."""
+    """The most frequent categories in alphabetical order. A gap is one too: None, listed last.
+
+    A column with too many keeps none that occurs once, so an identifier keeps none at all.
+    """
     counts = column.value_counts()
     common = counts[counts >= min_frequency]
+    if len(common) > max_categories:
+        common = common[common >= max(common.iloc[max_categories - 1], 2)]
     by_name = common.set_axis(common.index.astype(str)).sort_index()
     kept = sorted(by_name.sort_values(ascending=False, kind="stable").index[:max_categories])
     return [*kept, None] if column.isna().sum() >= min_frequency else kept
@@ -25,11 +29,17 @@ def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     return np.append(known, gap)[column.cat.codes]  # pandas gives a gap the code -1
 
 
-def one_hot(indices: np.ndarray, n_levels: int) -> np.ndarray:
+def one_hot_width(n_levels: int) -> int:
+    return 1 if n_levels == 2 else n_levels
+
+
+def write_one_hot(indices: np.ndarray, n_levels: int, zeros: np.ndarray) -> None:
     """A column per level, or a single one for two levels. Index 0 matches no level."""
     if n_levels == 2:
-        return np.array([[0.5], [0], [1]], dtype=np.float32)[indices]
-    return (indices[:, None] == np.arange(1, n_levels + 1)).astype(np.float32)
+        zeros[:, 0] = np.array([0.5, 0, 1])[indices]
+    else:
+        known = np.flatnonzero(indices)
+        zeros[known, indices[known] - 1] = 1
 
 
 def fit_target_means(
@@ -45,14 +55,25 @@ def fit_target_means(
         targets = [y]
     else:
         targets = [y == c for c in (classes[-1:] if len(classes) <= 2 else classes)]
-    column, every_index = indices[:, None], np.arange(n_levels + 1)[:, None]
-    folds = list(KFold(min(5, len(y)), shuffle=True, random_state=0).split(column))
 
-    def encode(target: np.ndarray, seen: np.ndarray | slice) -> np.ndarray:
-        encoder = TargetEncoder(target_type="continuous")
-        return encoder.fit(column[seen], target[seen].astype(float)).transform(every_index)
+    def table(seen: np.ndarray | slice) -> np.ndarray:
+        own = indices[seen]
+        return np.column_stack([_smoothed_means(own, t[seen], n_levels + 1) for t in targets])
 
     crossed = np.empty((len(y), len(targets)))
-    for seen, held_out in folds:
-        crossed[held_out] = np.hstack([encode(t, seen) for t in targets])[indices[held_out]]
-    return np.hstack([encode(target, slice(None)) for target in targets]), crossed
+    for seen, held_out in KFold(min(5, len(y)), shuffle=True, random_state=0).split(y):
+        crossed[held_out] = table(seen)[indices[held_out]]
+    return table(slice(None)), crossed
+
+
+def _smoothed_means(indices: np.ndarray, target: np.ndarray, size: int) -> np.ndarray:
+    """The empirical Bayes estimate of scikit-learn's `TargetEncoder`, whose own fit would sort
+    the column again for each fold and class."""
+    overall = target.mean()
+    centred = target - overall
+    counts = np.bincount(indices, minlength=size).clip(min=1)
+    means = np.bincount(indices, centred, size) / counts
+    within = np.bincount(indices, (centred - means[indices]) ** 2, size) / counts
+    evidence = counts * centred.var()
+    trust = np.divide(evidence, evidence + within, out=np.zeros(size), where=evidence > 0)
+    return overall + trust * means

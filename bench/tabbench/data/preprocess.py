@@ -7,12 +7,16 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import psutil
 from safetensors.numpy import load_file, save
+from sklearn.utils import gen_batches
 
 from tabbench.data import categories, scaling
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError
 from tabbench.specs import PreprocessSpec
+
+_ROWS_AT_ONCE = 16_384
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class Preprocessor:
             for name, column in varying.items()
             if column.dtype == "category"
         ]
-        numbers = features[numeric].to_numpy(np.float64)
+        numbers = _numbers(features[numeric])
         self = cls(numeric, categorical, scaling.fit_imputation(numbers, spec.imputation))
         indices = self._indices(features)
         cross_fitted = {}
@@ -67,7 +71,7 @@ class Preprocessor:
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
             for column in self._encoded_as("target")
         }
-        unscaled = self._unscaled(features[self.numeric].to_numpy(np.float64), indices, means)
+        unscaled = self._unscaled(_numbers(features[self.numeric]), indices, means)
         return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
 
     @property
@@ -102,7 +106,7 @@ class Preprocessor:
         if column.encoding == "target":
             return self.arrays[f"means/{column.name}"].shape[1]
         if column.encoding == "onehot":
-            return categories.one_hot(np.zeros(1, dtype=int), len(column.levels)).shape[1]
+            return categories.one_hot_width(len(column.levels))
         return 1
 
     def _indices(self, features: pd.DataFrame) -> scaling.Arrays:
@@ -116,14 +120,32 @@ class Preprocessor:
         return np.column_stack([imputed, *ordinal, *target_means.values()])
 
     def _assemble(self, unscaled: np.ndarray, indices: scaling.Arrays, y: np.ndarray) -> Rows:
-        one_hot = [
-            categories.one_hot(indices[column.name], len(column.levels))
-            for column in self._encoded_as("onehot")
-        ]
-        x_num = np.hstack([scaling.scale(unscaled, self.arrays), *one_hot], dtype=np.float32)
+        x_num = _allocate(len(unscaled), self.schema(0).n_num)
+        start = unscaled.shape[1]
+        for rows in gen_batches(max(len(unscaled), 1), _ROWS_AT_ONCE):
+            x_num[rows, :start] = scaling.scale(unscaled[rows], self.arrays)
+        for column in self._encoded_as("onehot"):
+            categories.write_one_hot(indices[column.name], len(column.levels), x_num[:, start:])
+            start += self._width(column)
         no_columns = np.empty((len(x_num), 0), dtype=np.int64)
         x_cat = np.column_stack([no_columns, *(indices[c.name] for c in self._encoded_as("index"))])
-        return Rows(np.ascontiguousarray(x_num), x_cat, y)
+        return Rows(x_num, x_cat, y)
+
+
+def _numbers(columns: pd.DataFrame) -> np.ndarray:
+    """Bounded so that sums of squares stay finite, even where a file holds the largest float."""
+    return columns.to_numpy(np.float64).clip(-1e140, 1e140)
+
+
+def _allocate(n_rows: int, width: int) -> np.ndarray:
+    needed, memory = 4 * n_rows * width, psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"Encoding gives {n_rows:,} rows of {width:,} columns, which take "
+            f"{needed / 1e9:,.1f} GB, but this machine has {memory / 1e9:,.1f} GB. Lower "
+            "preprocess.max_categories, or set preprocess.encoding=ordinal."
+        )
+    return np.zeros((n_rows, width), dtype=np.float32)
 
 
 def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:

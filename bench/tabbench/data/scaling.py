@@ -1,7 +1,7 @@
 """Imputation and scaling of numeric columns.
 
-scikit-learn does the fitting. Only the fitted arrays are kept, and applied here, so that a
-saved model outlives a scikit-learn upgrade.
+scikit-learn does most of the fitting. Only the fitted arrays are kept, and applied here, so that
+a saved model outlives a scikit-learn upgrade.
 """
 
 import numpy as np
@@ -11,20 +11,23 @@ from sklearn.preprocessing import (
     MinMaxScaler,
     PowerTransformer,
     QuantileTransformer,
-    RobustScaler,
     StandardScaler,
 )
+from sklearn.utils import resample
 
 Arrays = dict[str, np.ndarray]
 
 # Far beyond any real value, yet finite in float32.
 _LARGEST = 1e30
+# Larger tables are sampled to fit these two scalings.
+_QUANTILE_ROWS = 200_000
+_POWER_ROWS = 50_000
 
 
 def fit_imputation(x: np.ndarray, strategy: str) -> Arrays:
     if strategy == "none" or not x.size:
         return {}
-    return {"fill": SimpleImputer(strategy=strategy, keep_empty_features=True).fit(x).statistics_}
+    return {"fill": SimpleImputer(strategy=strategy).fit(x).statistics_}
 
 
 def impute(x: np.ndarray, fitted: Arrays) -> np.ndarray:
@@ -39,17 +42,19 @@ def fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     if kind == "power":
         # Standardised first: Yeo-Johnson overflows on columns far from zero, such as years.
         standard = fit_scaling(x, "standard")
-        lambdas = PowerTransformer(standardize=False).fit(scale(x, standard)).lambdas_
-        after = StandardScaler().fit(_yeo_johnson(scale(x, standard), lambdas))
+        x = scale(x, standard)
+        lambdas = PowerTransformer(standardize=False).fit(_sample(x, _POWER_ROWS)).lambdas_
+        after = StandardScaler().fit(_yeo_johnson(x, lambdas))
         return standard | {"lambdas": lambdas, "mean": after.mean_, "std": after.scale_}
     if kind == "robust":
-        robust = RobustScaler().fit(x)
-        return {"centre": robust.center_, "spread": robust.scale_}
+        # scikit-learn leaves a column with equal quartiles unscaled, however large its values.
+        low, lower, median, upper, high = np.nanquantile(x, [0, 0.25, 0.5, 0.75, 1], axis=0)
+        return _linear(median, np.where(upper > lower, upper - lower, (high - low) / 2))
     if kind == "minmax":
         minmax = MinMaxScaler().fit(x)
-        return {"centre": minmax.data_min_, "spread": 1 / minmax.scale_}
+        return _linear(minmax.data_min_, minmax.data_range_)
     scaler = StandardScaler().fit(x)
-    return {"centre": scaler.mean_, "spread": scaler.scale_}
+    return _linear(scaler.mean_, scaler.scale_)
 
 
 def scale(x: np.ndarray, fitted: Arrays) -> np.ndarray:
@@ -62,24 +67,33 @@ def scale(x: np.ndarray, fitted: Arrays) -> np.ndarray:
     return x.clip(-_LARGEST, _LARGEST)
 
 
+def _linear(centre: np.ndarray, spread: np.ndarray) -> Arrays:
+    return {"centre": centre, "spread": np.where(spread > 0, spread, 1)}
+
+
+def _sample(x: np.ndarray, size: int) -> np.ndarray:
+    if len(x) <= size:
+        return x
+    # The extremes join it, or a sparse column could look constant.
+    sample = resample(x, replace=False, n_samples=size, random_state=0)
+    return np.vstack([sample, np.nanmin(x, axis=0), np.nanmax(x, axis=0)])
+
+
 def _fit_quantiles(x: np.ndarray) -> np.ndarray:
-    # The jitter sends a much repeated value to the middle of its ranks, not to an extreme.
-    # It is sized by the smallest step in each column, so it never reorders distinct values.
-    steps = np.diff(np.sort(x, axis=0), axis=0)
-    smallest = np.min(steps, axis=0, where=steps > 0, initial=np.inf)
-    width = 1e-3 * np.where(np.isfinite(smallest), smallest, 1)
-    jittered = x + width * np.random.RandomState(0).standard_normal(x.shape)
     count = min(max(len(x) // 30, 10), 1000, len(x))
-    transformer = QuantileTransformer(n_quantiles=count, subsample=200_000, random_state=0)
-    return transformer.fit(jittered).quantiles_
+    transformer = QuantileTransformer(n_quantiles=count, subsample=None)
+    return transformer.fit(_sample(x, _QUANTILE_ROWS)).quantiles_
 
 
 def _to_normal(x: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    """A repeated value goes to the middle of its ranks. scikit-learn does that except at the two
+    ends, where it sends all the zeros of a mostly zero column to −5.2."""
     levels = np.linspace(0, 1, len(quantiles))
-    ranks = [
-        np.interp(column, edges, levels) for column, edges in zip(x.T, quantiles.T, strict=True)
-    ]
-    return special.ndtri(np.column_stack(ranks).clip(1e-7, 1 - 1e-7))
+    ranks = np.empty_like(x)
+    for column, edges, out in zip(x.T, quantiles.T, ranks.T, strict=True):
+        out[:] = np.interp(column, edges, levels) + 1
+        out -= np.interp(-column, -edges[::-1], levels)
+    return special.ndtri((ranks / 2).clip(1e-7, 1 - 1e-7))
 
 
 def _yeo_johnson(x: np.ndarray, lambdas: np.ndarray) -> np.ndarray:
