@@ -8,9 +8,16 @@ from torch import Tensor
 
 from tabbench.data.encoded import Schema
 from tabbench.models import mlp
-from tabbench.models.layers.embeddings import NumericEmbeddings
+from tabbench.models.layers.bins import compute_bins
+from tabbench.models.layers.embeddings import (
+    NumericEmbeddings,
+    PiecewiseLinearEmbeddings,
+    PLREmbeddings,
+)
 from tabbench.training.batch import Batch
 from tabbench.training.network import Recipe
+
+__all__ = ["MLP", "MLP_PLR", "PLREmbeddings", "PiecewiseLinearEmbeddings", "compute_bins"]
 
 
 class MLP_PLR(mlp.MLP):

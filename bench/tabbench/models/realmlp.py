@@ -77,7 +77,9 @@ class _Estimator(BaseEstimator):
         rows = np.arange(len(frame))
         if val_idxs is None:
             _, val_idxs = train_test_split(rows, test_size=self.val_fraction, random_state=random)
-        held_out = np.isin(rows, rows[np.asarray(val_idxs)])
+        held_out = np.isin(rows, val_idxs)
+        if held_out.all() or not held_out.any() or not np.isin(val_idxs, rows).all():
+            raise InputError(f"val_idxs must be some, not all, of the rows 0 to {len(rows) - 1}.")
         features = self._typed(frame)
         self.preprocessor_, train = Preprocessor.fit(
             features[~held_out], target[~held_out], not n_classes, _PREPROCESS

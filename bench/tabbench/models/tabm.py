@@ -14,6 +14,7 @@ from tabbench.models.layers.dropout import check_rate, dropout, keep_mask
 from tabbench.models.layers.embeddings import NumericEmbeddings
 from tabbench.models.layers.ensemble import (
     EnsembleLinear,
+    Heads,
     OneHot,
     PackedLinear,
     Parts,
@@ -64,14 +65,14 @@ class Backbone(nn.Module):
         shapes = pairwise([d_in] + [d_block] * n_blocks)
         self.blocks = nn.ModuleList(block(i, *shape) for i, shape in enumerate(shapes))
 
-    def forward(self, parts: Parts) -> Parts:
+    def forward(self, parts: Parts) -> Tensor:
         p = self.dropout if self.training else 0.0
         for block in self.blocks:
             if self.activation is F.relu:
                 parts = [_masked_relu_(block(parts, gain=1 / (1 - p)), p)]
             else:
                 parts = [dropout(self.activation(block(parts)), p, self.training)]
-        return parts
+        return parts[0]
 
 
 def _masked_relu_(x: Tensor, p: float) -> Tensor:
@@ -124,7 +125,7 @@ class TabM(Network):
         draw = random_signs if self.embeddings.columns is None else torch.randn
         first_r = draw(members, len(widths)).repeat_interleave(torch.tensor(widths), dim=1)
         self.backbone = Backbone(arch_type, first_r, **backbone)
-        self.heads = PackedLinear(members, backbone["d_block"], n_classes or 1)
+        self.heads = Heads(members, backbone["d_block"], n_classes or 1)
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:

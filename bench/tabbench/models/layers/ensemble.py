@@ -1,6 +1,7 @@
 """Layers for k networks that are trained as one. Activations are (B, k, d)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -57,7 +58,7 @@ class EnsembleLinear(nn.Module):
         )
         product = parts[0] @ first
         for part, folded in zip(parts[1:], others, strict=True):
-            product = torch.addmm(product, part, folded)
+            product.addmm_(part.to(product.dtype), folded.to(product.dtype))
         return product.unflatten(1, (len(self.r), -1))
 
 
@@ -72,6 +73,35 @@ class PackedLinear(nn.Module):
     def forward(self, parts: Parts, gain: float = 1.0) -> Tensor:
         x = _joined(parts).transpose(0, 1).expand(len(self.weight), -1, -1)
         return torch.baddbmm(self.bias, x, self.weight, beta=gain, alpha=gain).transpose(0, 1)
+
+
+class _NarrowProduct(torch.autograd.Function):
+    """(B, k, d) by (k, n, d) to (B, k, n), with each product turned so that the n outputs are its
+    rows. For small n that is about ten times faster on a CPU than the way autograd turns them."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return (weight @ x.permute(1, 2, 0)).permute(2, 0, 1).contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        x, weight = (saved.to(gradient.dtype) for saved in ctx.saved_tensors)
+        by_member, of_x = gradient.transpose(0, 1), x.new_empty(x.shape)
+        torch.bmm(by_member.contiguous(), weight, out=of_x.transpose(0, 1))
+        return of_x, by_member.mT.contiguous() @ x.transpose(0, 1)
+
+
+class Heads(nn.Module):
+    """An output layer for each member."""
+
+    def __init__(self, k: int, d_in: int, d_out: int) -> None:
+        super().__init__()
+        self.weight = default_init(d_in, k, d_out, d_in)
+        self.bias = default_init(d_in, k, d_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _NarrowProduct.apply(x, self.weight) + self.bias
 
 
 class OneHot(nn.Module):
