@@ -30,6 +30,9 @@ class TrainerSpec(Spec):
     patience: PositiveInt | Literal["auto"] | None = 16
     clip_norm: PositiveFloat | None = None
     time_limit: PositiveFloat | None = None
+    precision: Literal["float32", "tf32", "bfloat16"] = "float32"
+    cuda_graph: bool = False
+    eval_batch_size: PositiveInt | Literal["auto"] | None = None
 
 
 class PreprocessSpec(Spec):
