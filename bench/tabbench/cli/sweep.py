@@ -11,10 +11,13 @@ from contextlib import closing
 
 from tabbench.cli import options
 from tabbench.cli.leaderboard import show_leaderboard_of
-from tabbench.cli.sweep_view import follow, show_plan
+from tabbench.cli.sweep_view import follow, show_jobs, show_plan
 from tabbench.config.compose import compose_settings
+from tabbench.experiment import slurm
 from tabbench.experiment.pool import run_in_workers
-from tabbench.experiment.sweep import plan_sweep, saving_models_sparingly
+from tabbench.experiment.scheduler import Scheduler
+from tabbench.experiment.sweep import Sweep, plan_sweep, saving_models_sparingly
+from tabbench.store.sweeps import Ending
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,9 +37,32 @@ def main(arguments: argparse.Namespace) -> int:
     status = int(bool(sweep.unreadable))
     if arguments.dry_run:
         return status
-    failures = []
-    if folder := sweep.begin():
-        with closing(run_in_workers(sweep.pending, sweep.jobs, folder)) as endings:
-            failures = follow(endings, sweep)
+    sweep.rename_finished()
+    if sweep.pending:
+        if sweep.cluster.kind == "slurm":
+            failures = _run_on_slurm(sweep)
+            if not sweep.cluster.wait:
+                return status
+        else:
+            failures = _run_here(sweep)
+        status = max([status, *(2 if failure.wrong_input else 1 for failure in failures)])
     show_leaderboard_of([run.folder for run in (*sweep.finished, *sweep.pending)])
-    return max([status, *(2 if failure.wrong_input else 1 for failure in failures)])
+    return status
+
+
+def _run_here(sweep: Sweep) -> list[Ending]:
+    folder = sweep.store_plan(sweep.pending)
+    with closing(run_in_workers(sweep.pending, sweep.jobs, folder)) as endings:
+        return follow(endings, sweep)
+
+
+def _run_on_slurm(sweep: Sweep) -> list[Ending]:
+    scheduler = Scheduler(sweep.cluster)
+    queued = slurm.find_queued(sweep, scheduler)
+    taken = {run.run_id for job in queued for run in job.runs}
+    runs = [run for run in sweep.pending if run.run_id not in taken]
+    submitted = slurm.submit(runs, sweep.store_plan(runs), scheduler) if runs else []
+    show_jobs(submitted, queued, sweep)
+    if not sweep.cluster.wait:
+        return []
+    return follow(slurm.wait_for([*queued, *submitted], scheduler), sweep)

@@ -2,13 +2,14 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import progress
 from rich.table import Column
 
 from tabbench.cli.console import console, plain_table, say
 from tabbench.experiment.plan import Run
+from tabbench.experiment.slurm import Job
 from tabbench.experiment.sweep import Sweep
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
@@ -21,8 +22,8 @@ def show_plan(sweep: Sweep) -> None:
     for warning in dict.fromkeys(sweep.warnings):
         say(f"warning: {warning}", "yellow")
     say(
-        f"{counted(len(runs), 'run')} of {counted(len(labels), 'model')} on "
-        f"{counted(len(datasets), 'dataset')}: "
+        f"{_counted(len(runs), 'run')} of {_counted(len(labels), 'model')} on "
+        f"{_counted(len(datasets), 'dataset')}: "
         f"{len(sweep.pending):,} to run, {len(sweep.finished):,} already done",
         "bold",
     )
@@ -36,6 +37,17 @@ def show_plan(sweep: Sweep) -> None:
     for run, message in sweep.unreadable:
         say(f"Skipping {_title(run)}: {message}", "red")
     say("")
+
+
+def show_jobs(submitted: Sequence[Job], queued: Sequence[Job], sweep: Sweep) -> None:
+    if queued:
+        say(f"Already in the queue, from an earlier sweep: {_counted(len(queued), 'task')}.")
+    if submitted:
+        logs = submitted[0].folder.slurm_folder
+        say(f"Submitted {_counted(len(submitted), 'task')}. Their logs go to {logs}")
+    arrays = dict.fromkeys(job.id.partition("_")[0] for job in (*queued, *submitted))
+    say(f"They go on if you log out or press Ctrl-C. To stop them: scancel {' '.join(arrays)}")
+    say(f"`{_status_command(sweep)}` shows how far they are.\n")
 
 
 def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
@@ -57,16 +69,16 @@ def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
                 say(f"{line}. {ending.error}" if ending.error else line)
     say(f"{_tally(counts)}. Stored in {sweep.store.root}", "bold")
     if failures:
-        say(f"Repeat the command to retry the failures. `{status_command(sweep)}` lists them.")
+        say(f"Repeat the command to retry the failures. `{_status_command(sweep)}` lists them.")
     say("")
     return failures
 
 
-def status_command(sweep: Sweep) -> str:
+def _status_command(sweep: Sweep) -> str:
     return shlex.join(["tabbench", "status", str(sweep.store.root)])
 
 
-def counted(count: int, noun: str) -> str:
+def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -1,9 +1,8 @@
 """`run -m`: Hydra's own multirun, with any of its launchers."""
 
+import logging
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from tempfile import mkdtemp
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -11,28 +10,37 @@ from omegaconf import DictConfig
 
 from tabbench.config.catalog import CONFIG_MODULE, Catalog
 from tabbench.config.compose import compose_settings
+from tabbench.config.model_sets import expand_model_sets
 from tabbench.config.overrides import Override, parse_override, quote
 from tabbench.errors import InputError
+from tabbench.experiment.sweep import plan_sweep
 from tabbench.specs import Settings
+from tabbench.store.files import remove, write_text
 
 
 def multirun(
     overrides: Sequence[Override], catalog: Catalog, job: Callable[[list[Settings]], int]
 ) -> int:
     """Launch `job` for each combination, and return the worst exit status."""
+    overrides = expand_model_sets(overrides, catalog)
     ours = [override for override in overrides if override.block != "hydra"]
-    results_dir = Path(compose_settings(ours, catalog)[0].results_dir).resolve()
-    (results_dir / "multirun").mkdir(parents=True, exist_ok=True)
-    folder = Path(mkdtemp(dir=results_dir / "multirun"))
-    config_dirs = catalog.user_dirs
+    # Planned like a sweep, so that data is fetched first and `status` knows what to expect.
+    sweep = plan_sweep(compose_settings(ours, catalog))
+    if sweep.cluster.kind != "local":
+        raise InputError(
+            "cluster=slurm belongs to `tabbench sweep`. With -m, use hydra/launcher=submitit_slurm."
+        )
+    plan_folder = sweep.store_plan(sweep.pending).path.absolute()
+    folder, config_dirs = plan_folder / "hydra", catalog.user_dirs
 
     @hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")
     def launch(config: DictConfig) -> None:
-        # Launchers differ in what an exception does to the other jobs, so none is raised.
+        logging.getLogger("tabbench").propagate = False  # or Hydra prints each run's log.txt
         current = HydraConfig.get()
         chosen = [parse_override(text) for text in current.overrides.task]
+        # Launchers differ in what an exception does to the other jobs, so none is raised.
         status = job(compose_settings(chosen, Catalog(config_dirs)))
-        (folder / f"{current.job.num}.status").write_text(str(status))
+        write_text(folder / f"{current.job.num}.status", str(status))
 
     keys = {override.key for override in ours}
     implied = ["dataset=file"] if not keys & {"dataset", "suite"} else []
@@ -41,7 +49,8 @@ def multirun(
     try:
         launch()
     except SystemExit:  # Hydra has printed why
-        if not any(folder.iterdir()):
+        if not folder.exists():
+            remove(plan_folder)
             raise InputError("Hydra could not start the multirun.") from None
         return 1
     finally:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import Path
 
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
@@ -28,14 +29,13 @@ class Sweep:
     unreadable: list[tuple[Run, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def begin(self) -> SweepFolder | None:
-        """Give finished runs their new names, and store the plan if there is work to do."""
+    def rename_finished(self) -> None:
         for run in self.finished:
             if run.settings.name or run.settings.dataset.name:
                 stored_result(run)
-        if not self.pending:
-            return None
-        return SweepFolder.create(self.store.root, map(entry_of, self.pending))
+
+    def store_plan(self, runs: Sequence[Run]) -> SweepFolder:
+        return SweepFolder.create(self.store.root, map(entry_of, runs))
 
 
 def plan_sweep(everything: Sequence[Settings]) -> Sweep:
@@ -44,6 +44,11 @@ def plan_sweep(everything: Sequence[Settings]) -> Sweep:
     for key in ("results_dir", "jobs", "cluster"):
         if any(getattr(settings, key) != getattr(first, key) for settings in everything):
             raise InputError(f"`{key}` holds for a whole sweep, so it takes one value, not a list.")
+    if first.cluster.kind == "slurm" and "%" in str(Path(first.results_dir).absolute()):
+        raise InputError(
+            f"results_dir={first.results_dir}: Slurm reads the % in this path as a pattern. "
+            "Choose a folder without one."
+        )
     _check_models(everything)
     sweep = Sweep(RunStore(first.results_dir), first.cluster, first.jobs)
     # A setting that a model ignores, or a dataset named twice, gives the same run again.

@@ -55,7 +55,9 @@ def work_on(run: Run, worker: int) -> Ending | None:
     except BusyError:
         return None
     except InputError as error:
-        return Ending(run_id=run.run_id, status="failed", error=str(error), wrong_input=True)
+        return Ending(
+            run_id=run.run_id, status="failed", error=str(error), is_stored=False, wrong_input=True
+        )
     except (Exception, SystemExit) as error:  # outside the fit, or a model that calls sys.exit
         if isinstance(error, Exception) and not is_models_failure(error):
             raise

@@ -32,12 +32,15 @@ class Entry(Record):
 
 
 class Ending(Record):
-    """How one sweep's try at a run ended. Unlike a result, it also covers a run that was refused,
-    a job that the scheduler killed, and a failed redo of a finished run."""
+    """How one sweep's try at a run ended.
+
+    A run that was refused, or whose job the scheduler killed, has no result: `is_stored` is off.
+    """
 
     run_id: str
     status: Status
     error: str | None = None
+    is_stored: bool = True
     wrong_input: bool = False
 
 

@@ -1,0 +1,62 @@
+"""A user's model that misbehaves on cue: `cues/SEED` in the working directory says how."""
+
+import ctypes
+import errno
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from tabbench.errors import InputError
+from tabbench.models.base import Model
+from tabbench.training.stopping import History
+
+
+class Unpicklable(Exception):
+    def __init__(self, first, second):
+        super().__init__(f"{first} and {second}")
+
+
+class Scripted(Model):
+    def fit(self, train, val, context):
+        self.seed = context.seed
+        with Path("fits.txt").open("a") as fits:
+            fits.write(f"{context.seed} {os.getpid()}\n")
+        cue = Path("cues", str(context.seed))
+        self.action = cue.read_text() if cue.exists() else None
+        match self.action:
+            case "raise":
+                raise Unpicklable("[red]this", "that")
+            case "segfault":
+                os.write(2, b"last words\n")
+                ctypes.string_at(0)
+            case "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "exit":
+                sys.exit(3)
+            case "_exit":
+                os._exit(0)
+            case "wrong":
+                raise InputError("model.size is wrong.")
+            case "hang":
+                while cue.exists():
+                    time.sleep(0.05)
+            case "edit source":
+                Path(__file__).write_text(Path(__file__).read_text() + "\n# edited\n")
+            case "allocate":
+                np.ones(300 * 2**20, np.uint8)
+        return History()
+
+    def predict(self, rows):
+        return np.random.default_rng(self.seed).dirichlet([1] * self.schema.n_classes, len(rows))
+
+    def save(self, folder):
+        (folder / "weights").write_bytes(bytes(10_000))
+        if self.action == "fill disk":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    def load(self, folder, device):
+        pass

@@ -1,0 +1,163 @@
+"""Sweeps through a real Slurm."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from helpers import make_frame, tabbench
+from slurm_cluster import cancel_everything, running_slurm, slurm
+from sweep_helpers import (
+    SCRIPTED,
+    add_scripted_model,
+    clear_cues,
+    cue,
+    fitted_seeds,
+    results,
+    started,
+    until,
+)
+
+ON_SLURM = ("cluster=slurm", "cluster.cpus=1")
+
+
+@pytest.fixture(scope="module")
+def daemons():
+    with running_slurm():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def empty_queue(daemons):
+    yield
+    cancel_everything()
+
+
+def queue(columns="%i", *filters):
+    return slurm("squeue", "--noheader", "--array", f"-o{columns}", *filters).splitlines()
+
+
+def scores(root):
+    return {result["run_id"]: result["scores"] for result in results(root)}
+
+
+def test_a_requeued_sweep_resumes_and_scores_as_a_local_one():
+    words = ("sweep", *SCRIPTED, "model=scripted,lightgbm", "dataset=wine", "seeds=3", "threads=1")
+    cue(1, "hang")
+    with ThreadPoolExecutor() as threads:
+        # With force, only the sweep's own notes can keep the requeued task from redoing seed 0.
+        sweep = threads.submit(tabbench, *words, *ON_SLURM, "cluster.timeout_min=10", "force=true")
+        try:
+            until(lambda: 1 in fitted_seeds() or sweep.done())
+            (task,) = [job for job in queue() if job.endswith("_0")]
+            slurm("scancel", "--signal=USR2", task)
+            until(lambda: fitted_seeds().count(1) == 2 or sweep.done())
+            assert "Restarts=1" in slurm("scontrol", "show", "job", task)
+        finally:
+            clear_cues()
+
+    assert sweep.result().status == 0
+    assert "Submitted 2 tasks" in sweep.result().out
+    assert fitted_seeds() == [0, 1, 1, 2]
+    assert tabbench(*words, "results_dir=local").status == 0
+    assert len(scores("local")) == 6
+    assert scores("results") == scores("local")
+    again = tabbench(*words, *ON_SLURM).out
+    assert "0 to run, 6 already done" in again
+    assert "Submitted" not in again
+
+
+def test_a_preempted_task_resumes_and_a_crash_costs_one_seed():
+    cue(0, "segfault")
+    cue(1, "hang")
+    words = ("sweep", *SCRIPTED, "dataset=iris", "seeds=3", *ON_SLURM, "cluster.wait=false")
+    assert tabbench(*words).status == 0
+    until(lambda: 1 in fitted_seeds())
+    slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
+    until(lambda: fitted_seeds().count(1) == 2)
+    assert [result["status"] for result in results()] == ["failed"]
+    clear_cues()
+    until(lambda: not queue())
+
+    assert fitted_seeds() == [0, 1, 1, 2]
+    assert [result["status"] for result in results()] == ["failed", "done", "done"]
+    assert "SIGSEGV" in results()[0]["error"]
+
+
+def test_tasks_ask_for_what_their_model_needs_in_arrays_of_the_sites_size():
+    add_scripted_model("network", about="{gpu: true}")
+    words = (
+        *("sweep", *SCRIPTED, "model=scripted,network", "dataset=iris", "seeds=2"),
+        *("split=cv", "split.folds=3", "cluster=slurm", "cluster.wait=false", "cluster.mem_gb=1.5"),
+        *("cluster.partition=gpu", "cluster.cpu_partition=closed", "cluster.account=lab"),
+        "cluster.timeout_min=90",
+    )
+    assert "Submitted 6 tasks" in tabbench(*words).out
+    asked = sorted(queue("%P %b %c %m %l %a"))
+    assert (
+        asked == ["closed N/A 2 1.50G 1:30:00 lab"] * 3 + ["gpu gres:gpu:1 2 1.50G 1:30:00 lab"] * 3
+    )
+    assert len(set(queue("%F"))) == 4
+    assert "12 unfinished" in tabbench("status").out
+
+    slurm("scancel", queue()[0])
+    again = tabbench(*words).out
+    assert "from an earlier sweep: 5 tasks" in again
+    assert "Submitted 1 task." in again
+    assert len(queue()) == 6
+
+
+def test_a_task_that_vanishes_from_the_queue_is_a_failure():
+    words = ("sweep", *SCRIPTED, "dataset=iris", *ON_SLURM, "cluster.partition=closed")
+    with ThreadPoolExecutor() as threads:
+        sweep = threads.submit(tabbench, *words)
+        (job,) = until(queue)
+        slurm("scancel", job)
+
+    assert sweep.result().status == 1
+    for shown in (sweep.result().out, tabbench("status").out):
+        assert f"Slurm job {job} left the queue without a result" in shown
+
+
+def test_status_explains_a_task_killed_before_it_wrote_anything():
+    setup = "cluster.setup=['touch began; sleep 600']"
+    tabbench("sweep", *SCRIPTED, "dataset=iris", *ON_SLURM, "cluster.wait=false", setup)
+    until(Path("began").exists)
+    (job,) = queue()
+    cancel_everything()
+
+    shown = tabbench("status").out
+    assert not Path("results/runs").exists()
+    assert "1 failed" in shown
+    assert f"Slurm job {job} was cancelled" in shown
+    assert "CANCELLED" in Path(re.search(r"Log: (.*)", shown)[1]).read_text()
+
+
+def test_a_queued_task_refuses_data_that_has_changed():
+    make_frame().to_csv("my table.csv", index=False)
+    data = ("dataset.path=my table.csv", "dataset.target=y", "results_dir=my results")
+    tabbench(
+        "sweep", *SCRIPTED, *data, *ON_SLURM, "cluster.wait=false", "+cluster.sbatch.hold=true"
+    )
+    make_frame(seed=1).to_csv("my table.csv", index=False)
+    slurm("scontrol", "release", *queue())
+    until(lambda: not queue())
+
+    assert "my table.csv has changed since" in tabbench("status", "my results").out
+    assert not list(Path("my results").glob("runs/*"))
+
+
+def test_settings_that_slurm_refuses_are_wrong_input():
+    outcome = tabbench("sweep", *SCRIPTED, "dataset=iris", *ON_SLURM, "cluster.partition=nope")
+    assert outcome.status == 2
+    assert outcome.err.count("invalid partition specified: nope") == 1
+    assert not list(Path("results").glob("*/*"))
+
+
+def test_hydras_slurm_launcher_writes_to_the_same_store():
+    words = (*SCRIPTED, "dataset=iris", "model.size=1,2")
+    with started("run", "-m", *words, "hydra/launcher=submitit_slurm") as multirun:
+        _, errors = multirun.communicate(timeout=300)
+    assert multirun.returncode == 0, errors
+    assert "0 to run, 2 already done" in tabbench("sweep", *words).out
