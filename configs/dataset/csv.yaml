@@ -1,4 +1,4 @@
-# A CSV file: set dataset.path and dataset.target.
+# A CSV or TSV file, gzipped or not: set dataset.path and dataset.target.
+defaults: [file, _self_]
+
 source: csv
-path: null
-target: null

@@ -1,4 +1,11 @@
 # A file whose extension tells its format: set dataset.path and dataset.target.
+defaults: [_table, _self_]
+
 source: file
 path: null
-target: null
+test_path: null # a second file with the test rows
+separator: null # by default comma, semicolon, tab or pipe, whichever fits
+encoding: null # by default UTF-8, UTF-16 or Windows-1252, whichever fits
+sheet: null # a name, or a position from 1
+header: null # the line with the column names, from 1; 0 if there is none
+max_file_mb: 4000

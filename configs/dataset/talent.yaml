@@ -1,4 +1,4 @@
 # A TALENT folder, with its own split: set dataset.path.
+defaults: [file, _self_]
+
 source: talent
-path: null
-target: null

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from os.path import exists, expanduser
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,27 @@ from tabbench.errors import InputError
 
 # Keys whose values are users' own words, which Hydra's grammar would refuse or take for numbers.
 TEXT_KEYS = {
+    "dataset.cache_dir",
+    "dataset.decimal",
+    "dataset.encoding",
     "dataset.name",
     "dataset.path",
+    "dataset.separator",
+    "dataset.server",
+    "dataset.sheet",
     "dataset.target",
+    "dataset.test_path",
     "name",
     "results_dir",
     "split.column",
 }
-TEXT_LIST_KEYS: set[str] = set()
+TEXT_LIST_KEYS = {
+    "dataset.categorical",
+    "dataset.dates",
+    "dataset.drop",
+    "dataset.missing",
+    "dataset.numeric",
+}
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
@@ -90,7 +104,7 @@ def _quote_words(key: str, value: str) -> str:
         return value
     # A comma is part of a name, except between paths that all exist.
     paths = value.split(",")
-    is_sweep = key == "dataset.path" and all(p and Path(p).expanduser().exists() for p in paths)
+    is_sweep = key == "dataset.path" and all(map(exists, map(expanduser, paths)))
     return ",".join(map(quote, paths)) if is_sweep else quote(value)
 
 

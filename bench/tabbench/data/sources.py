@@ -7,6 +7,7 @@ from importlib.resources import files
 import numpy as np
 import pandas as pd
 
+from tabbench.data import openml_cache
 from tabbench.data.files import existing_path, read_file, unpacked
 from tabbench.data.grid import Wanted
 from tabbench.data.table import Fold, Source
@@ -59,5 +60,7 @@ def _read_path(spec: DatasetSpec) -> Source:
 _READERS: dict[str, Callable[[DatasetSpec], Source]] = {
     "bundled": _read_bundled,
     "sklearn": _read_sklearn,
+    "openml": openml_cache.read_dataset,
+    "openml_task": openml_cache.read_task,
     **dict.fromkeys(FILE_SOURCES, _read_path),
 }

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ class Source:
     name: str
     frame: pd.DataFrame
     target: str | None = None
-    task: Task | None = None
+    task: Task | Literal["classification"] | None = None
     folds: tuple[Fold, ...] = ()
     separator: str | None = None
     notices: tuple[str, ...] = ()

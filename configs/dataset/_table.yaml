@@ -1,0 +1,11 @@
+# The keys that every dataset takes. docs/data.md explains them.
+target: null
+drop: [] # columns to leave out
+numeric: [] # columns whose type is not to be inferred
+categorical: []
+dates: []
+missing: [] # more values that stand for a gap, such as -999
+decimal: null # point or comma, where the numbers leave it open
+day_first: null # true or false, where the dates leave it open
+max_columns: 20000
+max_classes: 1000

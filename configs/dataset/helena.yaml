@@ -1,0 +1,5 @@
+# Helena: 100 classes. OpenML task 168329.
+defaults: [openml_task, _self_]
+
+name: helena
+id: 168329

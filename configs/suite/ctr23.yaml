@@ -1,0 +1,2 @@
+# OpenML-CTR23: regression tasks. OpenML suite 353.
+id: 353
