@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from tabbench.models.layers.flags import require_flag
+from tabbench.models.layers.ranges import require_not_negative
 from tabbench.training.network import task_loss
 
 
@@ -13,8 +15,8 @@ class Loss(nn.Module):
 
     def __init__(self, class_weights: bool, focal: bool, temperature: float) -> None:
         super().__init__()
-        if not temperature >= 0:
-            raise ValueError(f"loss_temperature must not be negative, but is {temperature!r}.")
+        require_flag(class_weights=class_weights, focal_loss=focal)
+        require_not_negative(loss_temperature=temperature)
         self.class_weights, self.focal, self.temperature = class_weights, focal, temperature
         self.register_buffer("balance", None, persistent=False)
 

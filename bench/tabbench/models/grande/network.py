@@ -14,6 +14,8 @@ from tabbench.models.grande.routing import Forest, Walk
 from tabbench.models.grande.trees import Trees
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import check_rate, keep_mask
+from tabbench.models.layers.flags import require_flag
+from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
@@ -25,7 +27,6 @@ _IS_REGRESSION = {
     "multiclass": False,
     "regression": True,
 }
-_DEEPEST = 12
 _PRIME = 2**31 - 1
 
 
@@ -63,7 +64,7 @@ class GRANDE(Network):
         cosine_steps: int | None = None,
     ) -> None:
         super().__init__()
-        require_positive(batch_size=batch_size, depth=depth, n_estimators=n_estimators)
+        require_positive(batch_size=batch_size, n_estimators=n_estimators)
         if cosine_steps is not None:
             require_positive(cosine_steps=cosine_steps)
         self.is_regression = choose("task_type", task_type, _IS_REGRESSION)
@@ -73,18 +74,18 @@ class GRANDE(Network):
             "leaf_values": value_lr_factor,
             "leaf_weights": weight_lr_factor,
         }
-        rules = {
-            f"depth must be at most {_DEEPEST}, not {depth}": depth <= _DEEPEST,
-            f"n_classes must be at least 2, not {n_classes}": self.is_regression or n_classes >= 2,
-            f"selected_variables must be positive, not {selected_variables}": selected_variables
-            > 0,
-            f"data_subset_fraction must be above 0 and at most 1, not {data_subset_fraction}": (
-                0 < data_subset_fraction <= 1
-            ),
-            f"No lr_factor may be negative: {self.lr_factors}": min(self.lr_factors.values()) >= 0,
-        }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise ValueError(f"{broken[0]}.")
+        require_not_negative(
+            column_lr_factor=column_lr_factor,
+            threshold_lr_factor=threshold_lr_factor,
+            value_lr_factor=value_lr_factor,
+            weight_lr_factor=weight_lr_factor,
+        )
+        require_flag(from_logits=from_logits)
+        require_above_zero(data_subset_fraction=data_subset_fraction)
+        if data_subset_fraction > 1:
+            raise ValueError(f"data_subset_fraction must be at most 1, not {data_subset_fraction}.")
+        if not self.is_regression and n_classes < 2:
+            raise ValueError(f"n_classes must be at least 2, not {n_classes}.")
         self.eval_batch_size = self.batch_size = batch_size
         self.n_classes, self.from_logits, self.cosine_steps = n_classes, from_logits, cosine_steps
         alone = n_estimators == 1

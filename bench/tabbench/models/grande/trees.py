@@ -7,9 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from tabbench.models.grande.routing import Forest, ReadLeaves, Walk
+from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.ranges import require_above_zero
 from tabbench.models.layers.sparse import entmax15
 
 _INITIAL_STD = 0.05
+_DEEPEST = 10
 
 
 def subset_size(d_in: int, selected_variables: float) -> int:
@@ -34,6 +37,15 @@ class Trees(nn.Module):
         self, n_trees: int, depth: int, n_channels: int, selected_variables: float | None
     ) -> None:
         super().__init__()
+        require_positive(depth=depth)
+        if depth > _DEEPEST:
+            raise ValueError(f"depth must be at most {_DEEPEST}, not {depth}.")
+        if selected_variables is not None:
+            require_above_zero(selected_variables=selected_variables)
+            if selected_variables > 1 and selected_variables % 1:
+                raise ValueError(
+                    f"selected_variables must be a share or a count, not {selected_variables}."
+                )
         self.selected_variables = selected_variables
         self.d_in: int | None = None
         self.column_logits: Any = nn.UninitializedParameter()

@@ -48,11 +48,14 @@ class _SparseMap(torch.autograd.Function):
                 slope = total / norm
             else:
                 norm, slope = total, torch.sign(above, out=scratch).sum(dim, keepdim=True)
-            excess = norm - 1
-            if not excess.max().item() > tolerance:  # NaN ends the search too
+            # No step back after a rounding error: it would lift the zeros into the support.
+            excess = (norm - 1).relu_().nan_to_num_(0)
+            if excess.max().item() <= tolerance:
                 break
             above.sub_(excess.div_(slope)).relu_()
-        output, weights = (scratch, above) if squared else (above, scratch)
+        output, weights = (
+            (scratch.div_(norm * norm), above) if squared else (above.div_(norm), scratch)
+        )
         ctx.dim = dim
         ctx.save_for_backward(weights, total if squared else slope)
         return output

@@ -20,7 +20,7 @@ from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe
 
 _INITIAL_ROWS = 1000
-_DEEPEST = 12
+_DEEPEST = 10
 
 
 class Node(Network):

@@ -143,6 +143,8 @@ class TabNetEstimator(BaseEstimator):
     ) -> None:
         """`schedule` is `max_epochs`, `patience`, `batch_size` and `drop_last`."""
         require_positive(max_epochs=schedule["max_epochs"], batch_size=schedule["batch_size"])
+        if schedule["batch_size"] < 2:
+            raise InputError("batch_size must be at least 2: one row has no variance.")
         adam = {"lr": 0.02} | (self.optimizer_params or {})
         schedule["patience"] = schedule["patience"] or None  # 0 never stops early
         recipe = Recipe(adam["lr"], 0, clip_norm=self.clip_value or None, **schedule)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.sparse import entmax15, sparsemax
 from tabbench.models.tabnet.ghost import GhostBatchNorm, project, to_blocks
 
@@ -26,12 +27,10 @@ class FeatureTransformers(nn.Module):
         self, count: int, d_in: int, width: int, n_shared: int, n_independent: int, momentum: float
     ) -> None:
         super().__init__()
+        require_count(n_shared=n_shared, n_independent=n_independent)
         depth = n_shared + n_independent
-        if min(n_shared, n_independent) < 0 or not depth:
-            raise ValueError(
-                f"n_shared={n_shared} and n_independent={n_independent} must not be negative, "
-                "and must add up to at least one layer."
-            )
+        if not depth:
+            raise ValueError("n_shared and n_independent must add up to at least one layer.")
 
         def weights(layers: range) -> nn.ParameterList:
             return nn.ParameterList(
@@ -89,9 +88,10 @@ class Encoder(nn.Module):
         require_positive(virtual_batch_size=virtual_batch_size)
         if virtual_batch_size < 2:
             raise ValueError("virtual_batch_size must be at least 2: one row has no variance.")
-        if not 0 < momentum <= 1:
-            raise ValueError(f"momentum must be above 0 and at most 1, not {momentum!r}.")
-        if not gamma >= 1:
+        require_above_zero(momentum=momentum, gamma=gamma)
+        if momentum > 1:
+            raise ValueError(f"momentum must be at most 1, not {momentum!r}.")
+        if gamma < 1:
             raise ValueError(f"gamma must be at least 1, not {gamma!r}.")
         self.n_d, self.n_a, self.n_steps, self.gamma = n_d, n_a, n_steps, gamma
         self.virtual_batch_size, self.momentum = virtual_batch_size, momentum

@@ -197,7 +197,7 @@ class TabNetClassifier(ClassifierMixin, _Supervised):
         self._labels = LabelEncoder().fit(y)
         self.classes_ = self._labels.classes_
         if len(self.classes_) < 2:
-            raise InputError(f"y_train holds only the class {self.classes_.tolist()}.")
+            raise InputError(f"y_train needs two classes or more, not {self.classes_.tolist()}.")
         return len(self.classes_), "auc" if len(self.classes_) == 2 else "accuracy"
 
     def _encode(self, y: Any) -> np.ndarray:

@@ -9,6 +9,8 @@ from torch import Tensor
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
 from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.flags import require_flag
+from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.models.tabnet.encoder import Encoder, Steps, linear_weight
 from tabbench.models.tabnet.ghost import project, to_rows
 from tabbench.models.tabnet.pretraining import check_ratio, pretrain
@@ -41,10 +43,11 @@ class TabNet(Network):
     ) -> None:
         super().__init__()
         require_positive(lr_decay_steps=lr_decay_steps, pretraining_epochs=pretraining_epochs)
-        if not lambda_sparse >= 0:
-            raise ValueError(f"lambda_sparse must not be negative, but is {lambda_sparse!r}.")
-        if not 0 < lr_decay <= 1:
-            raise ValueError(f"lr_decay must be above 0 and at most 1, not {lr_decay!r}.")
+        require_not_negative(lambda_sparse=lambda_sparse)
+        require_above_zero(lr_decay=lr_decay)
+        require_flag(pretrain=pretrain)
+        if lr_decay > 1:
+            raise ValueError(f"lr_decay must be at most 1, not {lr_decay!r}.")
         self.lambda_sparse = lambda_sparse
         self.lr_decay, self.lr_decay_steps = lr_decay, lr_decay_steps
         self.pretrain, self.pretraining_epochs = pretrain, pretraining_epochs

@@ -18,7 +18,7 @@ RECONSTRUCTION = replace(METRICS["rmse"], name="reconstruction")  # tells stoppi
 
 
 def check_ratio(ratio: float) -> float:
-    if not 0 < ratio < 1:
+    if isinstance(ratio, str) or not 0 < ratio < 1:
         raise ValueError(f"pretraining_ratio must lie between 0 and 1, not {ratio!r}.")
     return ratio
 
