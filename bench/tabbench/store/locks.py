@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 
 _LOCK_FILE = ".lock"
 _OWNER_FILE = "owner.txt"
+_SECONDS_BETWEEN_TRIES = 0.05
 
 
 class BusyError(Exception):
@@ -31,13 +33,14 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
     """
     lock = FileLock(folder / _LOCK_FILE)
     with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         if not _try_to_take(lock):
             if not wait:
                 raise BusyError(folder)
             owner = owner_of(folder) or "another process"
             logger.warning("Waiting for %s, which is working on %s.", owner, folder)
-            lock.acquire()
+            while not _try_to_take(lock):
+                time.sleep(_SECONDS_BETWEEN_TRIES)
     try:
         remove_drafts(folder)
         write_text(folder / _OWNER_FILE, _this_process())
@@ -73,7 +76,8 @@ def is_locked(folder: Path) -> bool:
 
 
 def _try_to_take(lock: FileLock) -> bool:
-    with suppress(Timeout):
+    # The lock makes its folder, which the last holder may be removing at this very moment.
+    with suppress(Timeout, FileNotFoundError, FileExistsError):
         lock.acquire(blocking=False)
     return lock.is_locked
 
