@@ -14,6 +14,7 @@ from tabbench.data.encoded import Schema
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import check_rate, dropout
+from tabbench.models.layers.ranges import require_above_zero
 from tabbench.models.layers.realmlp import (
     ParametricActivation,
     PeriodicEmbeddings,
@@ -65,8 +66,7 @@ class RealMLP(Network):
         super().__init__()
         for width in hidden_sizes:
             require_positive(hidden_sizes=width)
-        if isinstance(plr_sigma, str) or not plr_sigma > 0:
-            raise ValueError(f"plr_sigma must be positive, not {plr_sigma!r}.")
+        require_above_zero(plr_sigma=plr_sigma)
         if isinstance(ls_eps, str) or not 0 <= ls_eps < 1:
             raise ValueError(f"ls_eps must be at least 0 and below 1, not {ls_eps!r}.")
         kinds = {name: name for name in ("pbld", "pl", "plr", "none")}

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from tabbench.errors import InputError
 from tabbench.models.layers.bins import compute_bins
 from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.ranges import require_above_zero
 from tabbench.models.layers.stacked import StackedLinear, default_init
 
 # From this many rows on, finding a column's distinct values costs less than it usually saves.
@@ -42,8 +43,7 @@ class PLREmbeddings(nn.Module):
         require_positive(
             n_features=n_features, n_frequencies=n_frequencies, d_embedding=d_embedding
         )
-        if isinstance(frequency_scale, str) or not frequency_scale > 0:
-            raise ValueError(f"frequency_scale must be positive, not {frequency_scale!r}.")
+        require_above_zero(frequency_scale=frequency_scale)
         self.n_features, self.d_embedding, self.lite = n_features, d_embedding, lite
         draws = nn.init.trunc_normal_(torch.empty(n_features, n_frequencies), a=-3, b=3)
         self.frequencies = nn.Parameter(frequency_scale * draws)
