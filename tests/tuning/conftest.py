@@ -1,11 +1,21 @@
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 from helpers import tabbench
+from tabbench.cli import options
+from tabbench.config.catalog import Catalog
 
 TOY = Path(__file__).parent / "toy"
+_catalog_of = cache(Catalog)
+
+
+@pytest.fixture(autouse=True)
+def remembered_compositions(monkeypatch):
+    """Composing takes longer than all the rest of a toy study."""
+    monkeypatch.setattr(options, "Catalog", lambda folders: _catalog_of(tuple(folders)))
 
 
 @pytest.fixture

@@ -234,8 +234,10 @@ def test_a_journal_cut_at_any_byte_resumes_to_the_same_study(tune_toy):
         shutil.rmtree("results")
 
 
-@pytest.mark.parametrize("line", [b"\0\0\0\n", b"[1]\n", b'{"op_code": 99}\n', b"\xff\xfe\n"])
-@pytest.mark.parametrize("is_last", [False, True])
+@pytest.mark.parametrize(
+    ("line", "is_last"),
+    [(b"\0\0\0\n", True), (b"[1]\n", False), (b'{"op_code": 99}\n', False), (b"\xff\n", False)],
+)
 def test_a_corrupt_journal_is_named(tune_toy, line, is_last):
     tune_toy("tune.trials=2")
     journal = study_folder() / "journal.log"

@@ -8,6 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from tabbench.config.overrides import Override
 from tabbench.errors import InputError, suggest
@@ -16,16 +17,19 @@ from tabbench.specs.space import SEARCHABLE_BLOCKS, entries_of
 
 
 def edits_space(override: Override) -> bool:
-    """True for `space.KEY=...` and `space={...}`, but not for `space=NAME`."""
-    is_inline = override.key == "space" and "".join(override.values).startswith("{")
-    return is_inline or override.key.startswith("space.")
+    """True for `space.KEY=...`, `space={...}` and `space=null`, but not for `space=NAME`."""
+    if override.key != "space":
+        return override.key.startswith("space.")
+    text = "".join(override.values)
+    return override.prefix == "~" or text == "null" or text.startswith("{")
 
 
 def value_of(override: Override) -> Any:
-    if override.prefix == "~":
-        return None
-    value = OverridesParser.create().parse_override(str(override)).value()
-    return OmegaConf.to_object(OmegaConf.create([value]))[0]  # type: ignore[index]
+    """Its value in Python, for a config that Hydra does not compose."""
+    try:
+        return OmegaConf.to_object(OmegaConf.create([_parsed(override)]))[0]  # type: ignore[index]
+    except OmegaConfBaseException:
+        raise InputError(f"{override}: this value cannot refer to other settings.") from None
 
 
 def edited_space(
@@ -37,14 +41,22 @@ def edited_space(
         entries = _edit(entries, override.key.partition(".")[2], value_of(override))
     for override in overrides:
         if override.block in SEARCHABLE_BLOCKS and override.key != "model":
-            fixed = flatten({override.key: value_of(override)})
+            fixed = flatten({override.key: _parsed(override)})
             entries = {k: v for k, v in entries.items() if not any(_overlap(k, f) for f in fixed)}
     keys = sorted(before | entries)
     changed = {key: entries.get(key) for key in keys if entries.get(key) != before.get(key)}
     return _nested(entries), changed
 
 
+def _parsed(override: Override) -> Any:
+    if override.prefix == "~":
+        return None
+    return OverridesParser.create().parse_override(str(override)).value()
+
+
 def _edit(entries: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    if not key:
+        return entries_of(value or {})
     parent, _, field = key.rpartition(".")
     if isinstance(entries.get(parent), Mapping):
         key, value = parent, {field: value}
@@ -53,14 +65,14 @@ def _edit(entries: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
         is_whole = "type" in value and len(value) > 1
         fields = value if is_whole else {**old, **value}
         return entries | {key: {name: v for name, v in fields.items() if v is not None}}
-    kept = {name: entry for name, entry in entries.items() if key and not _overlap(name, key)}
+    kept = {name: entry for name, entry in entries.items() if not _overlap(name, key)}
     if len(kept) == len(entries) and not isinstance(value, Mapping):
         searched = [f"space.{name}" for name in entries]
         raise InputError(
             f"space.{key} is not in the search space. {suggest(f'space.{key}', searched)} "
             "To add a setting, give its whole range, as in {type:int,low:1,high:4}."
         )
-    return kept | entries_of({key: value} if key else value)
+    return kept | entries_of({key: value})
 
 
 def _overlap(key: str, other: str) -> bool:
