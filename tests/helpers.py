@@ -84,3 +84,9 @@ def tabbench(*words):
         except SystemExit as exit:
             status = exit.code
     return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def only_run(pattern="[!.]*"):
+    """The one folder under results/runs/ that fits the pattern."""
+    (folder,) = Path("results/runs").glob(pattern)
+    return folder

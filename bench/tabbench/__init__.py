@@ -1,3 +1,36 @@
 """Find out which model is best on your tables."""
 
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tabbench.api.estimators import TabbenchClassifier, TabbenchRegressor
+    from tabbench.api.loading import load
+    from tabbench.api.running import run
+    from tabbench.reporting.leaderboard import leaderboard_table as leaderboard
+
+__all__ = ["TabbenchClassifier", "TabbenchRegressor", "leaderboard", "load", "run"]
 __version__ = "0.1.0"
+
+# Imported on first use, so that `import tabbench` loads nothing heavy.
+_HOMES = {
+    "TabbenchClassifier": ("api.estimators", "TabbenchClassifier"),
+    "TabbenchRegressor": ("api.estimators", "TabbenchRegressor"),
+    "leaderboard": ("reporting.leaderboard", "leaderboard_table"),
+    "load": ("api.loading", "load"),
+    "run": ("api.running", "run"),
+}
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, attribute = _HOMES[name]
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])

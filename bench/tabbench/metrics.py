@@ -132,6 +132,14 @@ def metrics_for(task: Task) -> list[Metric]:
     return [m for m in METRICS.values() if m.for_regression == (task == "regression")]
 
 
+def metric_for(name: str, task: Task) -> Metric:
+    metric, usable = get_metric(name), metrics_for(task)
+    if metric not in usable:
+        choices = ", ".join(metric.name for metric in usable)
+        raise InputError(f"metric={name} does not suit a {task} task. Choose from: {choices}.")
+    return metric
+
+
 def score_all(task: Task, target: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
     """Every metric of the task that these rows define."""
     scores = {metric.name: metric(target, predictions) for metric in metrics_for(task)}

@@ -10,7 +10,10 @@ from typing import Any
 import hydra
 import yaml
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException
+from hydra.version import VersionBase
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -105,10 +108,13 @@ def check_key(key: str, defaults: dict[str, Any], overrides: Sequence[Override] 
 
 @contextmanager
 def _private_hydra() -> Iterator[None]:
-    """Hydra is a singleton, and the calling program may be using it too."""
-    outer, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None
+    """Hydra keeps its state in singletons, and the calling program may be using them too."""
+    singletons, own = Singleton._instances, (GlobalHydra, JobRuntime, VersionBase)
+    outer = {kind: singletons.pop(kind) for kind in own if kind in singletons}
     try:
         with hydra.initialize_config_module(CONFIG_MODULE, job_name="tabbench", version_base="1.3"):
             yield
     finally:
-        GlobalHydra.instance().hydra = outer
+        for kind in own:
+            singletons.pop(kind, None)
+        singletons.update(outer)

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import yaml
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.experiment.blend import BLEND_FILE, Blend
 from tabbench.experiment.pipeline import PIPELINE_FILE, Pipeline
+from tabbench.specs import Settings
 from tabbench.store.files import atomic
 from tabbench.store.result import read_result
 from tabbench.store.rows import write_rows
-from tabbench.store.runs import MODEL_FOLDER
+from tabbench.store.runs import CONFIG_FILE, MODEL_FOLDER
 
 
 def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) -> None:
@@ -42,7 +44,14 @@ def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Pipeline | B
 
 
 def saving_command(folder: Path) -> str:
-    return f"tabbench run --from {shlex.quote(str(folder))} save_model=true"
+    try:
+        settings = Settings.parse(yaml.safe_load((folder / CONFIG_FILE).read_bytes()))
+    except (OSError, yaml.YAMLError):
+        return f"(repeat the command that made {folder.name}, with save_model=true)"
+    if settings.dataset.source == "frame":
+        return f"(repeat the call of tabbench.run that made {folder.name}, with save_model=True)"
+    folders = [word for place in settings.config_dirs for word in ("--config-dir", place)]
+    return shlex.join(["tabbench", "run", "--from", str(folder), *folders, "save_model=true"])
 
 
 def _why_no_model(folder: Path) -> str:

@@ -1,15 +1,20 @@
 """One model on one dataset: the whole composed config, checked."""
 
+import re
 from typing import Any
 
 from pydantic import Field, PositiveInt, field_validator
 
+from tabbench.errors import InputError
 from tabbench.metrics import get_metric
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import DatasetSpec, SplitSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.tuning import TuneSpec
+
+_DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
+_DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"
 
 
 class Settings(Spec):
@@ -63,8 +68,12 @@ class Settings(Spec):
     @field_validator("device")
     @classmethod
     def _is_a_device(cls, device: str) -> str:
-        if device not in ("auto", "cpu", "cuda", "mps") and not (
-            device.startswith("cuda:") and device.removeprefix("cuda:").isdigit()
-        ):
-            raise ValueError("should be auto, cpu, cuda, cuda:N or mps")
+        if not _DEVICE.fullmatch(device):
+            raise ValueError(_DEVICE_RULE)
         return device
+
+
+def check_device(device: str) -> str:
+    if not _DEVICE.fullmatch(device):
+        raise InputError(f"device={device}: {_DEVICE_RULE}.")
+    return device

@@ -1,0 +1,42 @@
+"""From Python arguments to the settings that the command line would compose."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+from tabbench.config.catalog import GROUPS, Catalog
+from tabbench.config.compose import compose_settings
+from tabbench.config.overrides import Override, override_of
+from tabbench.errors import InputError
+from tabbench.specs import Settings
+from tabbench.specs.base import flatten
+
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+
+
+def as_list(names: Folders) -> list[str]:
+    return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
+
+
+def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
+    """`keys` are dotted or nested, as in `{"trainer.lr": 0.01}` or `{"trainer": {"lr": 0.01}}`."""
+    overrides = [
+        Override(key, ("null" if value is None else str(value),))
+        if key in GROUPS
+        else override_of(key, value)
+        for key, value in flatten(keys).items()
+    ]
+    composed = compose_settings(overrides, Catalog(as_list(config_dir)))
+    if len(composed) != 1:
+        raise InputError(
+            f"These settings make {len(composed)} combinations. Loop over them, or use "
+            "`tabbench sweep`."
+        )
+    return composed[0]
+
+
+def compose_for_frame(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
+    """Settings for rows in memory, which take the `dataset` keys that files do."""
+    stand_in = {"dataset.path": "frame.csv"}
+    settings = compose({**keys, **stand_in}, config_dir)
+    return settings.updated({"dataset.source": "frame", "dataset.path": None})

@@ -1,0 +1,130 @@
+"""Any of our models as a scikit-learn estimator."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, check_consistent_length, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from tabbench.api.arguments import Folders, compose_for_frame
+from tabbench.data.loading import read_like, table_from_frame
+from tabbench.data.splits import make_splits
+from tabbench.data.table import Fold
+from tabbench.errors import InputError
+from tabbench.experiment.fitting import fit_pipeline
+from tabbench.metrics import metric_for
+
+
+class _Estimator(BaseEstimator):
+    """`settings` holds config keys, as in `{"model.d_token": 128, "tune.trials": 20}`.
+
+    `fit` holds out `validation_fraction` of the rows for early stopping and tuning. It types and
+    preprocesses columns as `tabbench run` does, so X may hold text, dates and gaps. Nothing is
+    written to disk.
+    """
+
+    _task: str
+
+    def __init__(
+        self,
+        model: str = "lightgbm",
+        *,
+        settings: Mapping[str, Any] | None = None,
+        validation_fraction: float = 0.2,
+        device: str = "auto",
+        threads: int | None = None,
+        config_dir: Folders = (),
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.model = model
+        self.settings = settings
+        self.validation_fraction = validation_fraction
+        self.device = device
+        self.threads = threads
+        self.config_dir = config_dir
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        frame = self._frame(X, reset=True)
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None.")
+        target = self._learn_target(column_or_1d(y, warn=True))
+        check_consistent_length(frame, target)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        keys: dict[str, Any] = {"model": self.model, "device": self.device, "threads": self.threads}
+        keys |= {"seed": seed, "split.seed": seed, "split.val_size": self.validation_fraction}
+        keys["dataset.task"] = self._task
+        settings = compose_for_frame({**keys, **(self.settings or {})}, self.config_dir)
+        table = table_from_frame(frame, target, settings.dataset, as_given=True)
+        if settings.metric:
+            metric_for(settings.metric, table.task)
+        if settings.split.kind != "auto":
+            raise InputError("An estimator takes no `split`: give it to `cross_val_score` as cv.")
+        rows = np.arange(len(table))  # all of them train or validate; `test` is never read
+        (split,) = make_splits(replace(table, folds=(Fold(rows, test=rows),)), settings.split)
+        if settings.tune.enabled:
+            from tabbench.experiment.tuning import tune  # Optuna is slow to import
+
+            settings = tune(settings, table, split).settings
+        fit = fit_pipeline(settings, table, split, lambda epoch, score: None)
+        self._columns = frame.columns
+        self.pipeline_, self.history_ = fit.pipeline, fit.history
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+    def _learn_target(self, y: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _frame(self, X: ArrayLike, reset: bool) -> pd.DataFrame:
+        if not isinstance(X, pd.DataFrame):
+            X = check_array(
+                X, dtype=None, ensure_all_finite=False, ensure_min_samples=1 + reset, estimator=self
+            )
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return pd.DataFrame(X).infer_objects()
+
+    def _output(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self, "pipeline_")
+        frame = self._frame(X, reset=False).set_axis(self._columns, axis=1)
+        output = self.pipeline_.predict(read_like(frame, self.pipeline_.layout))
+        return output.astype(self.pipeline_.model.precision)
+
+
+class TabbenchClassifier(ClassifierMixin, _Estimator):
+    __doc__ = _Estimator.__doc__
+    _task = "classification"
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        return self._output(X)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        likeliest = self._output(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def _learn_target(self, y: np.ndarray) -> np.ndarray:
+        if pd.isna(y).any():
+            raise InputError("y holds NaN. Drop the rows that have no label.")
+        check_classification_targets(y)
+        self.classes_, indices = np.unique(y, return_inverse=True)
+        return indices
+
+
+class TabbenchRegressor(RegressorMixin, _Estimator):
+    __doc__ = _Estimator.__doc__
+    _task = "regression"
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        return self._output(X)
+
+    def _learn_target(self, y: np.ndarray) -> np.ndarray:
+        return check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")

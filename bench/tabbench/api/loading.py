@@ -1,0 +1,90 @@
+"""A saved model, applied to new rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabbench.api.arguments import Folders, as_list
+from tabbench.config.catalog import Catalog
+from tabbench.data.loading import read_like
+from tabbench.errors import InputError
+from tabbench.experiment.blend import Blend
+from tabbench.experiment.explanation import Explanation, explain_run
+from tabbench.experiment.pipeline import Pipeline
+from tabbench.experiment.saved import load_fitted
+from tabbench.specs.settings import check_device
+from tabbench.store.predictions import prediction_columns
+
+NewRows = pd.DataFrame | str | PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class SavedModel:
+    """New rows are a DataFrame or a file that has the training data's columns, in any order.
+
+    `reading` holds dataset keys for a file that is ambiguous, such as `decimal` or `sheet`.
+    """
+
+    folder: Path
+    fitted: Pipeline | Blend
+
+    def __repr__(self) -> str:
+        return f"tabbench.load({str(self.folder)!r})"
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The labels, in the order of `predict_proba`: integers or booleans if all are spelt so."""
+        spelt = self.fitted.classes
+        if set(spelt) == {"False", "True"}:
+            return np.array([label == "True" for label in spelt])
+        if all(s.removeprefix("-").isdecimal() and str(int(s)) == s for s in spelt):
+            return np.array([int(label) for label in spelt])
+        return np.array(spelt, dtype=object)
+
+    def predict(self, rows: NewRows, **reading: Any) -> np.ndarray:
+        """A label or a value for each row."""
+        output = self._output(rows, **reading)
+        return self.classes[output.argmax(axis=1)] if self.fitted.classes else output
+
+    def predict_proba(self, rows: NewRows, **reading: Any) -> np.ndarray:
+        if not self.fitted.classes:
+            raise InputError("A regression model has no probabilities. Use `predict`.")
+        return self._output(rows, **reading)
+
+    def predictions(self, rows: NewRows, **reading: Any) -> pd.DataFrame:
+        """What `tabbench predict` writes: `prediction`, then `proba_<class>` for each class."""
+        table = prediction_columns(self._output(rows, **reading), self.fitted.classes)
+        return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
+
+    def explain(self, metric: str | None = None, repeats: int = 5) -> Explanation:
+        """Rank the columns on the run's validation rows, shuffling each `repeats` times."""
+        return explain_run(self.folder, self.fitted, metric, repeats)
+
+    def _output(self, rows: NewRows, **reading: Any) -> np.ndarray:
+        source = rows if isinstance(rows, pd.DataFrame) else Path(rows)
+        features = read_like(source, self.fitted.layout, **reading)
+        if not len(features):
+            return np.empty((0, len(self.fitted.classes)) if self.fitted.classes else 0)
+        return self.fitted.predict(features)
+
+
+def load(
+    run_dir: str | PathLike[str],
+    *,
+    device: str = "auto",
+    trust: str | Sequence[str] = (),
+    config_dir: Folders = (),
+) -> SavedModel:
+    """Load the model that a run saved. No code from its files is run.
+
+    A class from outside tabbench loads only if `trust` names its module or package.
+    `config_dir` says where that module is, if it has moved.
+    """
+    Catalog(as_list(config_dir))  # puts the folders on the import path
+    folder = Path(run_dir).expanduser()
+    return SavedModel(folder, load_fitted(folder, check_device(device), as_list(trust)))

@@ -1,0 +1,97 @@
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tabbench as api
+from helpers import make_frame, only_run, tabbench
+from tabbench.experiment.ensemble import greedy_weights
+from tabbench.metrics import METRICS
+from tabbench.store.result import read_result
+
+
+def train(task="regression", **keys):
+    frame = make_frame(task, 200)
+    frame["a"] = frame["a"] ** 3  # so that neither kind of model has it all its own way
+    frame.to_csv("train.csv", index=False)
+    return [api.run(m, "train.csv", "y", **keys).folder for m in ("dummy", "linear", "knn")]
+
+
+def ensemble():
+    outcome = tabbench("ensemble")
+    assert outcome.status == 0, outcome.err
+    folder = only_run("*-ensemble-*")
+    return folder, read_result(folder)
+
+
+def test_independent_errors_get_inverse_variance_weights():
+    random = np.random.default_rng(0)
+    y = random.normal(size=20_000)
+    candidates = [y + random.normal(0, spread, len(y)) for spread in (1, 3**0.5)] + [y + 50]
+    assert greedy_weights(y, candidates, METRICS["rmse"]) == pytest.approx(
+        [0.75, 0.25, 0], abs=0.02
+    )
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+def test_the_ensemble_is_its_members_weighted_mean_and_predicts_after_a_move(task):
+    runs = train(task)
+    folder, result = ensemble()
+    metric, members = METRICS[result.metric], result.details["members"]
+    alone = [metric.error(read_result(run).scores["val"][metric.name]) for run in runs]
+    assert metric.error(result.scores["val"][metric.name]) <= min(alone)
+
+    def last_column(run):
+        return pd.read_parquet(run / "predictions.parquet").set_index("row").iloc[:, -1]
+
+    blended = sum(m["weight"] * last_column(folder.parent / m["run"]) for m in members)
+    np.testing.assert_allclose(last_column(folder), blended)
+    seconds = [read_result(folder.parent / m["run"]).seconds.fit for m in members]
+    assert result.seconds.fit == pytest.approx(sum(seconds))
+    assert "ensemble" in set(api.leaderboard("results")["model"])
+
+    shutil.move(folder, "moved")
+    shutil.rmtree("results")
+    predicted = api.load("moved").predictions("train.csv").iloc[:, -1]
+    np.testing.assert_allclose(predicted[blended.index], blended)
+    assert set(api.load("moved").explain().columns["column"][:3]) == {"a", "b", "colour"}
+
+
+def test_test_rows_do_not_move_the_weights():
+    dummy, *_ = train()
+    before = ensemble()[1].details
+    assert len(before["members"]) > 1
+    path = dummy / "predictions.parquet"
+    table = pd.read_parquet(path)
+    table["prediction"] = table["prediction"].where(table["part"] == "val", table["target"])
+    table.to_parquet(path)
+    assert ensemble()[1].details == before
+
+
+def test_each_fold_and_table_gets_its_own():
+    train(split="cv", settings={"split.folds": 2})
+    api.run(
+        "linear", make_frame("regression", 200, seed=1), "y", settings={"dataset.name": "train"}
+    )
+    assert tabbench("ensemble").status == 0
+    results = map(read_result, Path("results/runs").glob("*-ensemble-*"))
+    assert sorted(result.details["candidates"] for result in results) == [1, 3, 3]
+
+
+def test_the_commands_named_for_unsaved_members_make_it_predict():
+    train(save_model=False)
+    folder, _ = ensemble()
+    outcome = tabbench("predict", folder, "train.csv")
+    assert outcome.status == 2
+    for command in outcome.err.splitlines()[1:]:
+        assert tabbench(*shlex.split(command)[1:]).status == 0
+    assert tabbench("predict", folder, "train.csv").status == 0
+
+
+def test_a_folder_without_runs_is_wrong_input():
+    outcome = tabbench("ensemble", "nowhere")
+    assert (outcome.status, "no finished runs" in outcome.err) == (2, True)
+    assert not Path("nowhere").exists()
