@@ -1,4 +1,4 @@
-model.n_estimators: 32
-model.depth: 3
+model.n_estimators: 64
+model.depth: 4
 trainer.lr: 0.05
-trainer.batch_size: 64
+trainer.batch_size: 32
