@@ -15,6 +15,7 @@ from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.newton import loss_derivatives, newton_loss
 from tabbench.models.layers.ranges import require_above_zero, require_count, require_not_negative
 from tabbench.models.layers.weak_learner import WeakLearner, project_together
 from tabbench.specs import TrainerSpec
@@ -257,19 +258,6 @@ class GrowNet(Network):
             self.add_stage()
         del self.learners[n_stages:]
         self.boost_rates = nn.ParameterList(list(self.boost_rates)[:n_stages])
-
-
-def loss_derivatives(scores: Tensor, targets: Tensor, output_dim: int) -> tuple[Tensor, Tensor]:
-    """The task loss's gradient g and curvature s in each row's scores."""
-    if output_dim == 1:
-        return scores - targets, torch.ones_like(scores)
-    p = scores.sigmoid() if output_dim == 2 else scores.softmax(dim=-1)
-    return p - targets, p * (1 - p)
-
-
-def newton_loss(step: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
-    """mean[s·(step + g/s)²] less its constant, so that nothing is divided by a vanishing s."""
-    return (step * (curvature * step + 2 * gradient)).sum(dim=-1).mean()
 
 
 def _passes(trainer: Trainer, loss_of: Any, optimizer: torch.optim.Optimizer, count: int) -> Tensor:

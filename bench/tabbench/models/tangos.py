@@ -1,12 +1,12 @@
 """TANGOS, by Jeffares et al., arXiv:2303.05506: an MLP with penalties on its input gradients."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.linalg import vector_norm
 from torch.utils.checkpoint import checkpoint
 
 from tabbench.data.encoded import Schema
@@ -104,7 +104,7 @@ class Tangos(MLP):
     def _draw_pairs(self, last_gate: Tensor) -> Tensor | None:
         """The first units of all pairs, then their second units. None stands for every pair."""
         width, device = last_gate.shape[1], last_gate.device
-        if not 0 < self.subsample < width * (width - 1) // 2:
+        if not 0 < self.subsample < math.comb(width, 2):
             return None
         first = torch.randint(width, (self.subsample,), device=device)
         step = torch.randint(1, width, (self.subsample,), device=device)
@@ -112,42 +112,40 @@ class Tangos(MLP):
 
     def _penalty_sums(self, pairs: Tensor | None, specialise: bool, *gates: Tensor) -> Tensor:
         """The last gate is 0 or 1, so it can be applied to norms and cosines, which are few."""
-        *inner, active = gates
+        *inner, active = (gate.T.contiguous() for gate in gates)
         gradients = self._gradients(inner, None if specialise else pairs)
         specialisation = active.new_zeros(())
         if specialise:
-            specialisation = (gradients.abs().mean(dim=-1) * active).mean(dim=-1).sum()
-            gradients = gradients if pairs is None else _select_units(gradients, pairs)
-        active = active if pairs is None else active[:, pairs]
-        scale = active / vector_norm(gradients, dim=-1).clamp(min=_EPSILON)
+            n_entries = gradients.shape[0] * gradients.shape[1]
+            specialisation = (gradients.abs().sum(dim=1) * active).sum() / n_entries
+            gradients = gradients if pairs is None else gradients.index_select(0, pairs)
+        active = active if pairs is None else active[pairs]
+        scale = active * (gradients * gradients).sum(dim=1).clamp(min=_EPSILON**2).rsqrt()
         if pairs is None:
-            width = active.shape[1]
-            cosines = (gradients @ gradients.mT).abs() * scale[:, None] * scale[..., None]
-            orthogonalisation = cosines.triu(1).sum() / max(1, width * (width - 1) // 2)
+            directions = (gradients * scale[:, None]).permute(2, 0, 1).contiguous()
+            cosines = (directions @ directions.mT).triu(1)
+            n_pairs = max(1, math.comb(len(active), 2))
         else:
-            products = torch.linalg.vecdot(*gradients.chunk(2, dim=1))
-            orthogonalisation = (products.abs() * torch.mul(*scale.chunk(2, dim=1))).mean(1).sum()
-        return torch.stack([specialisation, orthogonalisation])
+            cosines = torch.mul(*gradients.chunk(2)).sum(dim=1) * torch.mul(*scale.chunk(2))
+            n_pairs = len(cosines)
+        return torch.stack([specialisation, cosines.abs().sum() / n_pairs])
 
     def _gradients(self, gates: list[Tensor], units: Tensor | None) -> Tensor:
-        """(B, units, d_in): the attributions before the last ReLU, in closed form.
+        """(units, d_in, B): the attributions before the last ReLU, in closed form.
 
-        They are a product of weights and gates, which is cheapest from its narrower end.
+        They are a product of weights and gates, which is cheapest from its narrower end. With the
+        rows last, each layer is one matrix product and all else runs along contiguous memory.
         """
         *inner, last = (layer.get_parameter("weight") for layer in self.layers)
         weights = [*inner, last if units is None else last[units]]
-        if len(weights[-1]) < weights[0].shape[1]:
-            return _gated_product(weights[::-1], gates[::-1])
-        return _gated_product([weight.T for weight in weights], gates).mT
+        if len(weights[-1]) >= weights[0].shape[1]:
+            return _gated_product(weights, gates)
+        return _gated_product([w.T for w in reversed(weights)], gates[::-1]).transpose(0, 1)
 
 
 def _gated_product(matrices: list[Tensor], gates: list[Tensor]) -> Tensor:
-    """M₀·diag(g₁)·M₁·diag(g₂)·M₂… for each row's gates. Without gates, one for all rows."""
-    product = matrices[0].contiguous()[None]
+    """…M₂·diag(g₂)·M₁·diag(g₁)·M₀ for each row's gates (width, B). Without gates, one for all."""
+    product = matrices[0].contiguous()[..., None]
     for gate, matrix in zip(gates, matrices[1:], strict=True):
-        product = (product * gate[:, None]) @ matrix
+        product = torch.tensordot(matrix, product * gate[:, None], dims=1)
     return product
-
-
-def _select_units(gradients: Tensor, units: Tensor) -> Tensor:
-    return gradients.index_select(1, units)
