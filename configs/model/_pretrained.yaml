@@ -6,7 +6,7 @@ about:
 
 model:
   base_path: null # a checkpoint or its folder; null looks in the cache, then on Hugging Face
-  n_estimators: auto # passes over the context; auto is 8192 / training rows, from 1 to 8
+  n_estimators: auto # passes over the context; auto is 4096 / training rows, from 1 to 8
 
 preprocess:
   scaling: none

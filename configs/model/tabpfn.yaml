@@ -11,6 +11,6 @@ about:
 model:
   _target_: tabbench.models.tabpfn.TabPFN
   version: v2 # v2.5, v2.6, v3 and v3.5 are licensed for non-commercial use only
-  max_rows: 3000 # of the context; null is the version's own limit
+  max_rows: 1500 # of the context; null is the version's own limit
   softmax_temperature: auto # the checkpoint's own
   average_before_softmax: false

@@ -88,7 +88,7 @@ def test_takes_frames_and_text_labels_in_chunks_and_changes_no_weight(kind, weig
     labels = frame.pop("y")
     model = clone(kind(device="cpu", base_path=weights, n_estimators=1, max_rows=30))
     whole = model.fit(frame, labels).predict_proba(frame)
-    monkeypatch.setattr(in_context, "_QUERY_ROWS", 25)
+    monkeypatch.setattr(in_context, "_QUERY_CELLS", 1)
     np.testing.assert_allclose(model.predict_proba(frame), whole, atol=1e-5)
     assert model.predict(frame).tolist() == [("no", "yes")[i] for i in whole.argmax(axis=1)]
     stored = torch.load(model.weights_)["state_dict"]
@@ -118,7 +118,7 @@ def test_a_regression_context_has_a_row_from_each_quantile():
     assert sorted(y[in_context.stratified_sample(y, 10, False, 0)] // 100) == list(range(10))
 
 
-@pytest.mark.parametrize(("n_rows", "context", "passes"), [(1000, 1000, 8), (10_050, 10_000, 1)])
+@pytest.mark.parametrize(("n_rows", "context", "passes"), [(1000, 1000, 4), (10_050, 10_000, 1)])
 def test_the_models_own_row_limit_holds(n_rows, context, passes, weights):
     x = np.arange(n_rows, dtype=float)[:, None]
     model = TabPFNClassifier(device="cpu", base_path=weights, n_estimators="auto", max_rows=10**6)

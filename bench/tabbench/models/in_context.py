@@ -16,8 +16,8 @@ from tabbench.models.checkpoints import Checkpoint, WeightsError
 from tabbench.models.layers.checks import require_positive
 from tabbench.training.device import resolve_device
 
-_QUERY_ROWS = 8192  # predicted at one time; each such chunk reads the context again
-_AUTO_ROWS = 8192  # n_estimators=auto reads about this many training rows in all
+_QUERY_CELLS = 2**17  # predicted at one time; each such chunk reads the context again
+_AUTO_ROWS = 4096  # n_estimators=auto reads about this many training rows in all
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,9 @@ class InContextEstimator(BaseEstimator):
     def _in_chunks(self, method: str, X: Any) -> np.ndarray:
         check_is_fitted(self, "estimator_")
         X = X if hasattr(X, "shape") else np.asarray(X)
-        starts = range(0, max(1, len(X)), _QUERY_ROWS)
-        chunks = (_safe_indexing(X, slice(start, start + _QUERY_ROWS)) for start in starts)
+        size = max(len(self.context_), _QUERY_CELLS // max(16, self.n_features_in_))
+        starts = range(0, max(1, len(X)), size)
+        chunks = (_safe_indexing(X, slice(start, start + size)) for start in starts)
         return np.concatenate([getattr(self.estimator_, method)(chunk) for chunk in chunks])
 
 
