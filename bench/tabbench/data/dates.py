@@ -19,6 +19,8 @@ _DATES = (
 _TIME = r"\d{1,2}:\d{2}(?::\d{2}(?:\.\d+)?)?(?: ?[ap]m)?(?: ?(?:z|utc|gmt|[+-]\d{2}(?::?\d{2})?))?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _MOMENT = rf"(?i)^(?:{_WEEKDAY})?(?P<date>{'|'.join(_DATES)})(?:(?:t|,? +)(?P<time>{_TIME}))?$"
+_SERIAL = r"^[1-7]\d{4}(\.\d+)?$"  # what a spreadsheet shows for a date that lost its format
+_SERIAL_OF_1970 = 25_569
 _SECONDS_A_DAY = 86_400
 
 PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
@@ -26,21 +28,24 @@ PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     "year": lambda moments: moments.year,
     "month": lambda moments: moments.month,
     "day": lambda moments: moments.day,
-    "weekday": lambda moments: moments.weekday,
+    "weekday": lambda moments: moments.day_of_week,
     "hour": lambda moments: moments.hour + moments.minute / 60,
 }
 
 
 def parse_dates(text: pa.Array, day_first: bool) -> np.ndarray:
     """Seconds since 1970, or NaN. Days and times repeat, so each distinct one is read once."""
+    is_serial = pc.match_substring_regex(text, _SERIAL)
+    serials = pc.if_else(is_serial, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    from_serials = np.round((serials - _SERIAL_OF_1970) * _SECONDS_A_DAY)
     found = pc.extract_regex(text, _MOMENT)
     if found.null_count == len(found):
-        return np.full(len(found), np.nan)
+        return from_serials
     days, times = (part.dictionary_encode() for part in found.flatten())
     midnights = _parse_days(days.dictionary.to_pandas(), day_first)
     clock = _parse_freely("1970-01-01 " + times.dictionary.to_pandas())
     seconds = pc.add(pc.take(midnights, days.indices), pc.take(clock, times.indices))
-    return seconds.to_numpy(zero_copy_only=False)
+    return np.fmax(seconds.to_numpy(zero_copy_only=False), from_serials)  # whichever is there
 
 
 def to_seconds(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:

@@ -33,7 +33,16 @@ def open_text(path: Path, spec: DatasetSpec) -> io.TextIOWrapper:
             check_size(path, file.seek(int(spec.max_file_mb * 1e6) + 1), spec)
             file.rewind()
         encodings = spec.encoding or _ENCODINGS
-        match = from_bytes(file.read(), cp_isolation=encodings.split(","), threshold=np.inf).best()
+        # The first that can decode the whole file wins. Given more than a byte to judge by, the
+        # library would rank them by how like prose they look, and a table of prices does not.
+        match = from_bytes(
+            file.read(),
+            cp_isolation=encodings.split(","),
+            steps=1,
+            chunk_size=1,
+            threshold=np.inf,
+            preemptive_behaviour=False,
+        ).best()
     if match is None:
         raise InputError(
             f"{path} is not text in {encodings.replace(',', ' or ')}. Set dataset.encoding, "

@@ -124,10 +124,10 @@ def _read_arff(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
     )
     with open_text(path, spec) as file:
         lines = (as_string.sub(r"\1 \2 string", line.rstrip()) for line in file)
-        content = arff.load(lines, return_type=arff.DENSE_GEN)
+        content = arff.load(lines)
         names, types = zip(*content["attributes"], strict=True)
         check_columns(path, len(names), spec)
-        frame = pd.DataFrame(list(content["data"]), columns=list(names))
+        frame = pd.DataFrame(content["data"], columns=list(names))
     nominal = [name for name, kind in zip(names, types, strict=True) if isinstance(kind, list)]
     return Source(path.name, frame.astype(dict.fromkeys(nominal, "category")), target=names[-1])
 

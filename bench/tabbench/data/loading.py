@@ -25,7 +25,15 @@ logger = logging.getLogger(__name__)
 
 def load_table(dataset: DatasetSpec, split: SplitSpec) -> Table:
     """Read and audit a dataset. `split` names the column, if any, that groups or orders rows."""
-    return audited(build_table(read_source(dataset), dataset, split), split)
+    return audited(_build(dataset, split), split)
+
+
+def _build(dataset: DatasetSpec, split: SplitSpec) -> Table:
+    source = read_source(dataset)
+    try:
+        return build_table(source, dataset, split)
+    except InputError as error:  # its cause may be the reader's choice of sheet or header
+        raise InputError("\n".join([str(error), *source.notices])) from None
 
 
 def table_from_frame(

@@ -1,6 +1,7 @@
 """Downloads through the `openml` package, fenced off from its own cache and its endless waits."""
 
 import logging
+import socket
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -123,10 +124,12 @@ def _client(server: str, timeout: float, scratch: Path) -> Iterator[None]:
 
 
 def _cause(error: BaseException, timeout: float) -> str:
-    root = error
-    while earlier := root.__cause__ or root.__context__:
-        root = earlier
-    if isinstance(root, TimeoutError):
-        return f"no answer for {timeout:g} seconds (dataset.timeout)"
-    cause = getattr(root, "strerror", None) or f"{type(error).__name__}: {error}"
-    return " ".join(cause.split())[:200].rstrip(".")
+    """What the network did, from below the layers of exceptions that wrap it."""
+    layer: BaseException | None = error
+    while layer is not None:
+        if isinstance(layer, TimeoutError):
+            return f"no answer for {timeout:g} seconds (dataset.timeout)"
+        if isinstance(layer, ConnectionError | socket.gaierror) and layer.strerror:
+            return layer.strerror
+        layer = layer.__cause__ or layer.__context__
+    return " ".join(f"{type(error).__name__}: {error}".split())[:200].rstrip(".")

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from tabbench.data.cells import GAP_WORDS, as_categories, as_text
+from tabbench.data.numbers import parse_numbers
 from tabbench.errors import InputError
 from tabbench.metrics import Task
 from tabbench.specs import DatasetSpec
@@ -37,7 +39,7 @@ def read_target(
     """`numbers` holds the cells' values if they are numbers or booleans."""
     subject = f"The target {cells.name!r}"
     if numbers is None:
-        keys = as_categories(as_text(cells, spec.missing)).codes
+        keys = _in_class_order(as_categories(as_text(cells, spec.missing))).codes
         known = keys >= 0
     else:
         keys, known = numbers, np.isfinite(numbers)
@@ -73,6 +75,14 @@ def read_target(
     return Target(
         "binary" if len(classes) == 2 else "multiclass", classes, codes, known, tuple(notices)
     )
+
+
+def _in_class_order(labels: pd.Categorical) -> pd.Categorical:
+    """Put 2 before 10, as they are when no file declares them to be categories."""
+    values = parse_numbers(pa.array(labels.categories.tolist(), pa.string()), ".")
+    if np.isnan(values).any():
+        return labels
+    return labels.reorder_categories(labels.categories[np.argsort(values, kind="stable")])
 
 
 def _check_class_count(subject: str, count: int, task: str | None, spec: DatasetSpec) -> None:
