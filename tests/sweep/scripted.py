@@ -21,6 +21,10 @@ class Unpicklable(Exception):
 
 
 class Scripted(Model):
+    def check(self):
+        if self.arguments["size"] < 1:
+            raise InputError("model.size should be positive.")
+
     def fit(self, train, val, context):
         self.seed = context.seed
         with Path("fits.txt").open("a") as fits:

@@ -1,6 +1,7 @@
 """Hydra's own multirun. It configures the logging of its whole process, so each test starts one."""
 
 import pytest
+
 from helpers import make_frame, tabbench
 from sweep_helpers import SCRIPTED, cue, results, started
 

@@ -6,9 +6,9 @@ import weakref
 from pathlib import Path
 
 import pytest
+
 from helpers import CATALOG, tabbench
 from sweep_helpers import SCRIPTED, add_scripted_model, fitted_seeds, folder_of, results
-
 from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.model_sets import expand_model_sets
@@ -95,6 +95,7 @@ def test_models_are_saved_unless_there_are_several_datasets(words, saved):
         (["model=scripted,needy"], "tabbench[things]"),
         (["model._target_=scripted.Missing"], "cannot be imported"),
         (["model.size=1,2", "name=mine"], "two different settings"),
+        (["model.size=1,0"], "scripted[size=0]: model.size should be positive"),
         (["jobs=1,2"], "takes one value"),
         (["cluster=slurm", "results_dir=100%"], "Slurm reads the %"),
         (["cluster=slurm"], "no sbatch command"),

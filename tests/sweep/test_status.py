@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from helpers import tabbench
 from sweep_helpers import SCRIPTED, cue, folder_of
-
 from tabbench.store.sweeps import Entry, SweepFolder
 
 START = "submitit INFO (2025-01-01 10:00:00,000) - Starting with JobEnvironment(job_id=7_1)\n"

@@ -1,58 +1,81 @@
-"""`run -m`: Hydra's own multirun, with any of its launchers."""
+"""`run -m`: Hydra's own multirun, with any of its launchers.
+
+Hydra sweeps over the combinations that we have composed and frozen, so a job gets the same
+settings as it would in `tabbench sweep`, however long it waits in a queue.
+"""
 
 import logging
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from tabbench.config.catalog import CONFIG_MODULE, Catalog
 from tabbench.config.compose import compose_settings
-from tabbench.config.model_sets import expand_model_sets
-from tabbench.config.overrides import Override, parse_override, quote
+from tabbench.config.overrides import Override, quote
 from tabbench.errors import InputError
+from tabbench.experiment.frozen import restore_code
+from tabbench.experiment.plan import label_of
 from tabbench.experiment.sweep import plan_sweep
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
 
+Job = Callable[[list[Settings]], int]
 
-def multirun(
-    overrides: Sequence[Override], catalog: Catalog, job: Callable[[list[Settings]], int]
-) -> int:
+
+def multirun(overrides: Sequence[Override], catalog: Catalog, job: Job) -> int:
     """Launch `job` for each combination, and return the worst exit status."""
-    overrides = expand_model_sets(overrides, catalog)
-    ours = [override for override in overrides if override.block != "hydra"]
+    everything = compose_settings([o for o in overrides if o.block != "hydra"], catalog)
     # Planned like a sweep, so that data is fetched first and `status` knows what to expect.
-    sweep = plan_sweep(compose_settings(ours, catalog))
+    sweep = plan_sweep(everything)
     if sweep.cluster.kind != "local":
         raise InputError(
             "cluster=slurm belongs to `tabbench sweep`. With -m, use hydra/launcher=submitit_slurm."
         )
-    plan_folder = sweep.store_plan(sweep.pending).path.absolute()
-    folder, config_dirs = plan_folder / "hydra", catalog.user_dirs
+    folder = sweep.store_plan(sweep.pending).path.absolute()
+    for number, settings in enumerate(everything):
+        write_text(folder / "settings" / f"{number}.json", settings.model_dump_json())
 
     @hydra.main(f"pkg://{CONFIG_MODULE}", "config", version_base="1.3")
     def launch(config: DictConfig) -> None:
-        logging.getLogger("tabbench").propagate = False  # or Hydra prints each run's log.txt
-        current = HydraConfig.get()
-        chosen = [parse_override(text) for text in current.overrides.task]
-        # Launchers differ in what an exception does to the other jobs, so none is raised.
-        status = job(compose_settings(chosen, Catalog(config_dirs)))
-        write_text(folder / f"{current.job.num}.status", str(status))
+        _run_job(job, folder / "settings" / f"{config.job.partition(':')[0]}.json")
 
-    keys = {override.key for override in ours}
-    implied = ["dataset=file"] if not keys & {"dataset", "suite"} else []
-    arguments = [catalog.search_path, f"hydra.sweep.dir={quote(str(folder))}", *implied]
-    typed, sys.argv = sys.argv, ["tabbench", "-m", *arguments, *map(str, overrides)]
+    titles = (quote(f"{number}: {_title(settings)}") for number, settings in enumerate(everything))
+    arguments = [
+        catalog.search_path,
+        f"hydra.sweep.dir={quote(str(folder / 'hydra'))}",
+        *(str(override) for override in overrides if override.block == "hydra"),
+        f"+job={','.join(titles)}",
+    ]
+    typed, sys.argv = sys.argv, ["tabbench", "-m", *arguments]
     try:
         launch()
     except SystemExit:  # Hydra has printed why
-        if not folder.exists():
-            remove(plan_folder)
+        if not (folder / "hydra").exists():
+            remove(folder)
             raise InputError("Hydra could not start the multirun.") from None
         return 1
     finally:
         sys.argv = typed
-    return max(int(path.read_text()) for path in folder.glob("*.status"))
+    return max(int(path.read_text()) for path in folder.glob("settings/*.status"))
+
+
+def _run_job(job: Job, path: Path) -> None:
+    """Launchers differ in what an exception does to the other jobs, so the status is a file."""
+    logging.getLogger("tabbench").propagate = False  # or Hydra prints each run's log.txt
+    settings = Settings.model_validate_json(path.read_bytes())
+    try:
+        restore_code(settings)
+        status = job([settings])
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        status = error.exit_status
+    write_text(path.with_suffix(".status"), str(status))
+
+
+def _title(settings: Settings) -> str:
+    dataset = settings.dataset
+    name = dataset.name or (Path(dataset.path).name if dataset.path else dataset.id)
+    return f"{label_of(settings)} on {name}"

@@ -125,6 +125,8 @@ def _slow_imports(runs: Sequence[Run]) -> list[str]:
     user's own code, which is checked before it is imported."""
     modules = [__name__, "tabbench.experiment.attempt"]
     for settings in (run.settings for run in runs):
+        if settings.tune.enabled:
+            modules.append("tabbench.experiment.tuning")
         if settings.about.gpu:
             modules.append("torch")
         elif settings.model_class.startswith("tabbench."):

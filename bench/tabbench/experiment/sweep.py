@@ -8,6 +8,7 @@ from pathlib import Path
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, StoreError
+from tabbench.experiment.frozen import PlannedData
 from tabbench.experiment.plan import Run, check_names, plan_runs
 from tabbench.experiment.runner import entry_of, stored_result
 from tabbench.models.registry import model_factory, require_installed
@@ -63,6 +64,7 @@ def plan_sweep(everything: Sequence[Settings]) -> Sweep:
             (sweep.finished if is_finished else sweep.pending).append(run)
         except StoreError as error:
             sweep.unreadable.append((run, str(error)))
+    _check_arguments(sweep.pending)
     return sweep
 
 
@@ -78,6 +80,28 @@ def _check_models(everything: Sequence[Settings]) -> None:
         require_installed(settings.about)
         if not settings.model_class.startswith("tabbench."):
             model_factory(settings)
+
+
+def _check_arguments(runs: Sequence[Run]) -> None:
+    """Build, on one dataset, each model that was given other arguments than its YAML file's."""
+    examples: dict[str, Run] = {}
+    for run in runs:
+        is_changed = any(key.startswith("model.") for key in run.settings.changed)
+        if is_changed and run.task in run.settings.about.tasks:
+            examples.setdefault(run.config_id, run)
+    if not examples:
+        return
+    from tabbench.experiment.pipeline import prepare  # loads scikit-learn
+
+    data = PlannedData()
+    for run in examples.values():
+        schema = prepare(*data.of(run), run.settings.preprocess).schema
+        try:
+            model_factory(run.settings)(schema).check()
+        except InputError as error:
+            raise InputError(f"{run.label}: {error}") from None
+        except Exception:  # the run will meet it too, and store it as its own ending
+            continue
 
 
 def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:

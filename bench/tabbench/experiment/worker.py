@@ -8,27 +8,23 @@ import signal
 import sys
 import threading
 from functools import cache
-from typing import NoReturn
 
-from tabbench.data.loading import load_table
-from tabbench.data.splits import Split, make_splits
-from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.experiment import machine
 from tabbench.experiment.failures import describe_failure, is_models_failure
+from tabbench.experiment.frozen import PlannedData, restore_code
 from tabbench.experiment.plan import Run
 from tabbench.experiment.progress import Listener
 from tabbench.experiment.runlog import logging_to, output_to
 from tabbench.experiment.runner import execute_locked, record
-from tabbench.specs import DatasetSpec, SplitSpec
-from tabbench.store.code import code_fingerprint
 from tabbench.store.locks import BusyError, locked
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
 
 logger = logging.getLogger(__name__)
 
-_loaded: dict[tuple[str, str], Table] = {}
+_data = PlannedData()
+_choose_gpu_once = cache(machine.keep_to_own_gpu)
 
 
 def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> None:
@@ -42,10 +38,10 @@ def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> No
 
 def work_on(run: Run, worker: int) -> Ending | None:
     """Carry out a run, or return None if another process is at it. A failing disk is raised."""
-    sys.path[:0] = [folder for folder in run.settings.config_dirs if folder not in sys.path]
     try:
         with locked(run.folder, wait=False):
-            table, split = _planned_input(run)
+            restore_code(run.settings)
+            table, split = _data.of(run)
             if run.settings.about.gpu and run.settings.device in ("auto", "cuda"):
                 _choose_gpu_once(worker)
             machine.reset_peak_memory()
@@ -74,35 +70,6 @@ def record_failure(run: Run, cause: str) -> Ending:
     except BusyError:
         pass
     return Ending(run_id=run.run_id, status="failed", error=cause)
-
-
-def _planned_input(run: Run) -> tuple[Table, Split]:
-    """The run's rows. Its identity was fixed at planning, so what has changed since is refused."""
-    settings = run.settings
-    if code_fingerprint(settings.model_class) != settings.code:
-        _refuse(f"The source of {settings.model_class}")
-    table = _table(settings.dataset, settings.split)
-    if table.fingerprint != run.fingerprints.data:
-        _refuse(f"The data of {settings.dataset.path or run.dataset}")
-    (split,) = make_splits(table, settings.split)
-    if split.fingerprint != run.fingerprints.split:
-        _refuse(f"The split of {run.dataset}")
-    return table, split
-
-
-def _refuse(what: str) -> NoReturn:
-    raise InputError(f"{what} has changed since the sweep was planned. Repeat the command.")
-
-
-def _table(dataset: DatasetSpec, split: SplitSpec) -> Table:
-    key = dataset.model_dump_json(), split.model_dump_json(exclude={"only"})
-    if key not in _loaded:
-        _loaded.clear()
-        _loaded[key] = load_table(dataset, split)
-    return _loaded[key]
-
-
-_choose_gpu_once = cache(machine.keep_to_own_gpu)
 
 
 def _die_with_parent() -> None:
