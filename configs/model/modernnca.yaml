@@ -25,6 +25,7 @@ trainer:
   lr: 1.0e-2
   weight_decay: 2.0e-4
   batch_size: auto # here up to 1024
+  patience: 10
 
 preprocess:
   encoding: onehot

@@ -9,12 +9,8 @@ model:
   sample_rate: 0.5
   num_embeddings:
     n_frequencies: 77
-    frequency_scale: 0.0443
     d_embedding: 34
 
 trainer:
   batch_size: 1024
   patience: 20
-
-preprocess:
-  scaling: standard

@@ -8,7 +8,7 @@ model:
   _target_: tabbench.models.tabr.TabR
   d_main: 64
   d_multiplier: 2.0
-  context_size: 96
+  context_size: 32
   context_dropout: 0.3892
   freeze_context_after: null # epochs until training rows keep their neighbours; null is never
   encoder_n_blocks: 0
@@ -26,8 +26,10 @@ model:
     lite: true
 
 trainer:
-  lr: 2.0e-3
+  lr: 3.0e-3
   weight_decay: 1.226e-6
+  batch_size: auto # here up to 1024
+  patience: 8
 
 preprocess:
   scaling: quantile

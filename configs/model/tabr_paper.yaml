@@ -8,13 +8,9 @@ defaults:
 model:
   d_main: 265
   context_size: 96
-  context_dropout: 0.3892
-  dropout0: 0.3885
   num_embeddings: null
 
 trainer:
   lr: 3.121e-4
+  batch_size: 256
   patience: 16
-
-preprocess:
-  scaling: quantile

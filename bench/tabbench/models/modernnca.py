@@ -12,14 +12,9 @@ from tabbench.models.layers.checks import require_positive
 from tabbench.models.layers.dropout import Dropout, check_rate
 from tabbench.models.layers.embeddings import NumericEmbeddings
 from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
+from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.soft_neighbours import log_total_weight, vote_of_all, vote_of_some
-from tabbench.models.retrieval import (
-    RetrievalNetwork,
-    frozen,
-    in_chunks,
-    require_above_zero,
-    require_counts,
-)
+from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.network import Account, Recipe
@@ -59,7 +54,7 @@ class ModernNCA(RetrievalNetwork[Candidates]):
         limits = {"k": k, "max_candidates": max_candidates}
         require_positive(**{name: limit for name, limit in limits.items() if limit is not None})
         require_positive(d_embedding=d_embedding, d_block=d_block)
-        require_counts(n_blocks=n_blocks)
+        require_count(n_blocks=n_blocks)
         require_above_zero(temperature=temperature, sample_rate=sample_rate)
         if sample_rate > 1:
             raise ValueError(f"sample_rate is a share of the rows, at most 1, not {sample_rate}.")

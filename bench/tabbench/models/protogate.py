@@ -15,8 +15,9 @@ from tabbench.errors import InputError
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.neighbours import NeighbourIndex
+from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.models.layers.relaxed_sort import relaxed_top_ranks
-from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks, require_above_zero
+from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
@@ -112,12 +113,10 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         super().__init__()
         if output_dim < 2:
             raise ValueError(f"ProtoGate does no regression: it needs 2 classes, not {output_dim}.")
-        limits = {"pred_k": pred_k, "n_prototypes": n_prototypes, "n_components": n_components}
-        require_positive(**{name: limit for name, limit in limits.items() if limit is not None})
-        require_above_zero(pred_k=pred_k, sorting_tau=sorting_tau, pred_coef=pred_coef)
-        require_above_zero(
-            **{name: c for name, c in [("l1_coef", l1_coef), ("lam", lam)] if c != 0}
-        )
+        limits = {"n_prototypes": n_prototypes, "n_components": n_components}
+        require_positive(pred_k=pred_k, **{name: n for name, n in limits.items() if n is not None})
+        require_above_zero(sorting_tau=sorting_tau)
+        require_not_negative(l1_coef=l1_coef, lam=lam, pred_coef=pred_coef)
         if n_prototypes is not None and n_prototypes < max(output_dim, pred_k):
             raise ValueError(
                 f"n_prototypes={n_prototypes} is too few for {output_dim} classes and "

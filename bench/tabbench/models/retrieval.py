@@ -73,15 +73,3 @@ def frozen(module: nn.Module) -> Iterator[None]:
             yield
     finally:
         module.train(was_training)
-
-
-def require_above_zero(**numbers: float) -> None:
-    for argument, number in numbers.items():
-        if not isinstance(number, int | float) or not number > 0:
-            raise ValueError(f"{argument} must be a number above 0, not {number!r}.")
-
-
-def require_counts(**counts: int | None) -> None:
-    for argument, count in counts.items():
-        if not isinstance(count, int) or count < 0:
-            raise ValueError(f"{argument} must be a whole number, 0 or more, not {count!r}.")

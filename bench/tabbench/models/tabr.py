@@ -18,8 +18,10 @@ from tabbench.models.layers.mixer import (
 )
 from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
 from tabbench.models.layers.parameters import biases_and_norms
+from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.row_encoder import RowEncoder, Skip, make_branch
-from tabbench.models.retrieval import RetrievalNetwork, frozen, require_above_zero, require_counts
+from tabbench.models.retrieval import RetrievalNetwork, frozen
+from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Account, Recipe, task_loss
@@ -74,7 +76,7 @@ class TabR(RetrievalNetwork[Memory]):
         super().__init__()
         require_positive(context_size=context_size, d_main=d_main)
         require_above_zero(d_multiplier=d_multiplier)
-        require_counts(
+        require_count(
             encoder_n_blocks=encoder_n_blocks,
             predictor_n_blocks=predictor_n_blocks,
             freeze_context_after=freeze_context_after or 0,
@@ -144,6 +146,10 @@ class TabR(RetrievalNetwork[Memory]):
         else:
             context = context_without_own(index, queries, size, self_index)
         return self._with_context(x, candidate_x, candidate_y, context)
+
+    def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
+        # Each step encodes all training rows for its search, so large batches cost far less.
+        return Recipe.standard(spec, n_rows, largest_batch=1024)
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         super().setup(train, recipe)
