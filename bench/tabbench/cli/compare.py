@@ -14,12 +14,11 @@ from tabbench.cli import selecting
 from tabbench.cli.console import console, say
 from tabbench.cli.leaderboard_view import paragraph, table_of
 from tabbench.reporting.changes import Change, Comparison, compare_scores
-from tabbench.reporting.display import Column, number_column, p_value_text
-from tabbench.reporting.scores import counted, listing
+from tabbench.reporting.display import Column, number_column
 from tabbench.reporting.selection import Selection
 from tabbench.reporting.sheets import check_output, write_csv
 from tabbench.reporting.sources import read_sources
-from tabbench.reporting.wording import score_text
+from tabbench.reporting.text import counted, listing, p_value_text, score_text
 
 _MOST_ROWS = 40
 

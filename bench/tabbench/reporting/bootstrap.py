@@ -8,19 +8,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-RESAMPLES = 1000
-_MOST_CELLS = 4_000_000
+_MOST_CELLS = 1_000_000
 
 
 def bootstrap_scores(
     metric: str, target: np.ndarray, predictions: Sequence[np.ndarray]
 ) -> np.ndarray:
-    """(len(predictions), RESAMPLES). Every set of predictions meets the same resamples."""
+    """(len(predictions), resamples). Every set of predictions meets the same resamples."""
     random, count = np.random.RandomState(0), len(target)
-    step = max(1, _MOST_CELLS // count)
+    resamples = 1000 if count <= 10_000 else 300  # on many rows the intervals are narrow anyway
+    step = max(20, _MOST_CELLS // count)
     blocks = []
-    for start in range(0, RESAMPLES, step):
-        draws = random.randint(count, size=(min(step, RESAMPLES - start), count))
+    for start in range(0, resamples, step):
+        draws = random.randint(count, size=(min(step, resamples - start), count))
         weights = np.stack([np.bincount(d, minlength=count) for d in draws], axis=1, dtype=float)
         blocks.append([weighted_scores(metric, target, p, weights) for p in predictions])
     return np.hstack(blocks)

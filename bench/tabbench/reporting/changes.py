@@ -12,9 +12,11 @@ from tabbench.metrics import METRICS, Metric
 from tabbench.reporting import significance
 from tabbench.reporting.evidence import fold_size_ratio
 from tabbench.reporting.grid import Grid
+from tabbench.reporting.names import named_as_in
 from tabbench.reporting.ranking import mean_ranks, places
-from tabbench.reporting.scores import Scores, listing
+from tabbench.reporting.scores import Scores
 from tabbench.reporting.selection import Selection, passes_filters, select, with_one_metric
+from tabbench.reporting.text import listing
 
 SIDES = ("before", "after")
 _CELL = ["dataset", "model"]
@@ -53,8 +55,8 @@ class Comparison:
 
 def compare_scores(before: Scores, after: Scores, selection: Selection) -> Comparison:
     sides = [select(side, Selection()) for side in (before, after)]
-    frames = [side.rows.assign(source=name) for side, name in zip(sides, SIDES, strict=True)]
-    rows = pd.concat(frames, ignore_index=True)
+    old, new = (side.rows.assign(source=name) for side, name in zip(sides, SIDES, strict=True))
+    rows = pd.concat([old, named_as_in(old, new)], ignore_index=True)
     rows, membership = _common_names(rows[passes_filters(rows, selection)])
     rows, mismatches = _on_same_rows(rows)
     if rows.empty:

@@ -14,6 +14,7 @@ from tabbench.reporting.canvas import WIDTH, new_figure, plain_log_axis, short
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.reporting.scores import StoredRun
 from tabbench.store.runs import HISTORY_FILE
+from tabbench.store.study import TRIALS_FILE
 
 MOST_DATASETS, MOST_MODELS = 12, 10
 
@@ -40,10 +41,10 @@ def best_so_far(run: StoredRun) -> pd.Series:
     study = run.result.details.get("study")
     if not study:
         return pd.Series()
-    path = run.folder.resolve().parents[1] / "studies" / str(study) / "trials.csv"
+    path = run.folder.resolve().parents[1] / "studies" / str(study) / TRIALS_FILE
     trials = _read(path, ["trial", "state", "val_score"]).sort_values("trial")
     trials = trials.iloc[: run.result.trials or None]  # a larger budget may have gone on since
-    scores = trials["val_score"].astype(float).mask(trials["state"].isin(["pruned", "failed"]))
+    scores = trials["val_score"].astype(float).where(trials["state"] == "complete")
     best = scores.cummax() if METRICS[run.result.metric].higher_is_better else scores.cummin()
     return best.ffill().set_axis(range(1, len(best) + 1)).dropna()
 

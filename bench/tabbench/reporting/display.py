@@ -8,7 +8,7 @@ import pandas as pd
 
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.reporting.ranking import mean_seconds
-from tabbench.reporting.wording import score_text
+from tabbench.reporting.text import duration, p_value_text, score_text
 
 
 @dataclass(frozen=True)
@@ -71,18 +71,6 @@ def marked_names(board: Leaderboard) -> list[str]:
     return [
         f"{name} {mark}".strip() for name, mark in zip(board.table["model"], marks, strict=True)
     ]
-
-
-def p_value_text(p_value: float) -> str:
-    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"
-
-
-def duration(seconds: float) -> str:
-    for unit, length in (("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001)):
-        if seconds >= length * (2 if length > 1 else 1):
-            amount = seconds / length
-            return f"{amount:.{int(amount < 9.95 and unit != 'ms')}f}{unit}"
-    return "<1ms"
 
 
 def _one_dataset(board: Leaderboard) -> list[Column]:

@@ -27,7 +27,7 @@ def fit_elo(
         step = np.linalg.solve(curvature, (wins - games * chances).sum(axis=1))
         largest = np.abs(step).max()
         ratings = ratings + _POINTS_PER_LOGIT * step / max(1, largest)
-        if largest < 1e-5:
+        if largest < 1e-3:  # the next step would be about the square of this one
             break
     return ratings
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tabbench.errors import StoreError
 from tabbench.reporting import significance
-from tabbench.reporting.bootstrap import RESAMPLES, bootstrap_scores
+from tabbench.reporting.bootstrap import bootstrap_scores
 from tabbench.reporting.grid import Grid
 from tabbench.reporting.significance import ALPHA, holm
 from tabbench.store.predictions import read_predictions, scorer_arrays
@@ -73,17 +73,17 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
     reachable = holm(significance.smallest_wilcoxon_p(counts) + untested) < ALPHA
     if reachable.any():
         p_values = holm(np.array([significance.wilcoxon(row) for row in gaps]) + untested)
+        leanings = np.array([significance.wilcoxon_leaning(row) for row in gaps])
         omnibus = _omnibus(grid)
         method = "Wilcoxon signed-rank tests across datasets, with Holm's correction, at 5%."
         if omnibus >= 0:
             method = f"Friedman test ({_p_text(omnibus)}), then {method}"
         p_values = np.where(reachable, np.maximum(p_values, omnibus), np.nan)
     else:
-        p_values = np.full(len(counts), np.nan)
+        p_values = leanings = np.full(len(counts), np.nan)
         rivals = max(1, np.count_nonzero(counts))
         needed = int(np.log2(rivals / ALPHA)) + 2
         method = f"With this many models, a test across datasets needs at least {needed} of them."
-    leanings = np.array([significance.wilcoxon_leaning(row) for row in gaps])
     otherwise = [Standing.TOO_FEW_DATASETS if count else Standing.UNTESTED for count in counts]
     return Evidence(method, _standings(grid, best, p_values, leanings, otherwise), p_values)
 
@@ -146,9 +146,10 @@ def _resampled_scores(grid: Grid) -> tuple[dict[int, np.ndarray], int]:
     if len(target) < 2:
         return {}, 0
     samples = bootstrap_scores(grid.metrics[0].name, target, predictions)
-    samples = samples[:, ~np.isnan(samples).any(axis=0)]
-    if samples.shape[1] < RESAMPLES / 2:
+    defined = ~np.isnan(samples).any(axis=0)  # ROC AUC is not, if a resample has one class
+    if defined.mean() < 0.5:
         return {}, 0
+    samples = samples[:, defined]
     means = {model: samples[np.equal(owners, model)].mean(axis=0) for model in set(owners)}
     return means, len(target)
 

@@ -12,10 +12,11 @@ from tabbench.reporting.canvas import (
     plain_log_axis,
     short,
 )
-from tabbench.reporting.display import duration, marked_names
+from tabbench.reporting.display import marked_names
 from tabbench.reporting.evidence import Standing, pairs_told_apart
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.reporting.ranking import mean_seconds, win_rates
+from tabbench.reporting.text import duration
 
 _ROW_HEIGHT = 0.22
 

@@ -14,9 +14,10 @@ from tabbench.reporting import wording
 from tabbench.reporting.evidence import Evidence, weigh_evidence
 from tabbench.reporting.grid import Grid
 from tabbench.reporting.ranking import leaderboard_columns
-from tabbench.reporting.scores import Scores, StoredRun, counted, listing
+from tabbench.reporting.scores import Scores, StoredRun
 from tabbench.reporting.selection import Selection, select, with_one_metric
 from tabbench.reporting.sources import read_sources
+from tabbench.reporting.text import counted, listing
 from tabbench.store.runs import MODEL_FOLDER
 
 Words = str | Sequence[str] | None

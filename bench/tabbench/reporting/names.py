@@ -8,7 +8,8 @@ import pandas as pd
 import yaml
 
 from tabbench.errors import InputError
-from tabbench.reporting.scores import RUN_KEY, Scores, counted, listing
+from tabbench.reporting.scores import RUN_KEY, Scores
+from tabbench.reporting.text import counted, listing
 from tabbench.store.runs import CONFIG_FILE
 
 _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
@@ -16,7 +17,7 @@ _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
 
 def tell_apart(scores: Scores) -> Scores:
     """Rename what must not be pooled. `given_model` and `given_dataset` keep the old names."""
-    scores = _unite_copies(scores)
+    scores = _unite_copies(scores.revised(_as_first_given(scores.rows)))
     rows = scores.rows.assign(
         given_model=scores.rows["model"], given_dataset=scores.rows["dataset"]
     )
@@ -51,6 +52,31 @@ def join_sources(scores: Scores, assume_same_splits: bool) -> Scores:
     if not done.all():
         rows = rows[done | ~done.groupby([rows[key] for key in RUN_KEY]).transform("any")]
     return scores.revised(rows.drop_duplicates([*RUN_KEY, "metric"]), *notes)
+
+
+def named_as_in(reference: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """Give `rows` the names that the same settings, data and splits have in `reference`."""
+    identities = {"model": ["config_id"], "dataset": ["data_fingerprint", "split_fingerprint"]}
+    for column, identity in identities.items():
+        key = [f"given_{column}", *identity]
+        old, new = (side[[column, *key]].drop_duplicates() for side in (reference, rows))
+        matches = new[new[identity[0]] != ""].merge(old.rename(columns={column: "name"}))
+        free = ~matches["name"].isin(new[column])
+        rows = _renamed(rows, column, matches[free].drop_duplicates(column), [column])
+    return rows
+
+
+def _as_first_given(rows: pd.DataFrame) -> pd.DataFrame:
+    """A scores file holds names that were told apart before. Beside other runs, they may change."""
+    parts = rows["dataset"].drop_duplicates().to_frame()
+    parts[["name", "tag"]] = parts["dataset"].str.extract(r"(?s)(.+?)(?:@([0-9a-f]{6}))?\Z")
+    parts = rows[["dataset"]].join(parts.set_index("dataset"), on="dataset")
+    labels = rows[["model", "config_id"]].drop_duplicates()
+    labels["name"] = [m.removesuffix(f"#{id_}") if id_ else m for m, id_ in labels.to_numpy()]
+    return _renamed(rows, "model", labels, ["model", "config_id"]).assign(
+        dataset=parts["name"].where(rows["data_fingerprint"] != "", rows["dataset"]),
+        tag=parts["tag"].fillna(""),
+    )
 
 
 def _unite_copies(scores: Scores) -> Scores:
@@ -122,7 +148,7 @@ def _split_recipe(run: pd.Series) -> str:
             config = yaml.safe_load((Path(run["folder"]) / CONFIG_FILE).read_bytes())
             settings = config["split"] | dict.fromkeys(["kind", "only", "repeats"])
             return f"{run['split']} {sorted(settings.items())}"
-    return f"{run['split']} {run['source']}"
+    return f"{run['split']} {run['tag'] or run['source']}"
 
 
 def _tag(fingerprints: str) -> str:

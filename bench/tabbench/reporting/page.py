@@ -16,7 +16,7 @@ from tabbench.reporting import curves, figures
 from tabbench.reporting.canvas import house_style, inline_svg, save_figure
 from tabbench.reporting.display import dataset_columns, summary_columns
 from tabbench.reporting.leaderboard import Leaderboard
-from tabbench.reporting.scores import counted, listing
+from tabbench.reporting.text import counted, listing
 from tabbench.store.files import write_text
 
 

@@ -8,15 +8,9 @@ import pandas as pd
 from tabbench.errors import InputError, suggest
 from tabbench.metrics import DEFAULT_METRIC, METRICS
 from tabbench.reporting.decimals import parse_numbers
-from tabbench.reporting.scores import (
-    COLUMNS,
-    NUMERIC_COLUMNS,
-    RUN_KEY,
-    Scores,
-    listing,
-    with_all_columns,
-)
+from tabbench.reporting.scores import COLUMNS, NUMERIC_COLUMNS, RUN_KEY, Scores, with_all_columns
 from tabbench.reporting.sheets import column_key, read_sheet
+from tabbench.reporting.text import listing
 
 _REQUIRED = ["dataset", "model", "metric", "value"]
 _CHOICES = {"status": ["done", "failed", "unsupported"], "task": list(DEFAULT_METRIC)}

@@ -1,6 +1,5 @@
 """The score table: a row per run and metric, wherever the run came from."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -75,15 +74,3 @@ class StoredRun:
 def with_all_columns(rows: pd.DataFrame) -> pd.DataFrame:
     unknown = COLUMNS | {"source": "", "folder": ""}
     return rows.assign(**{k: v for k, v in unknown.items() if k not in rows})[list(unknown)]
-
-
-def listing(names: Iterable[str], most: int = 6) -> str:
-    """`a, b and c`, or the first few names and a count of the others."""
-    shown = list(dict.fromkeys(names))
-    if len(shown) > most + 1:
-        shown = [*shown[:most], f"{len(shown) - most} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

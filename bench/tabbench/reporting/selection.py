@@ -10,7 +10,8 @@ import pandas as pd
 from tabbench.errors import InputError, suggest
 from tabbench.metrics import DEFAULT_METRIC, METRICS, get_metric
 from tabbench.reporting.names import join_sources, tell_apart
-from tabbench.reporting.scores import Scores, listing
+from tabbench.reporting.scores import Scores
+from tabbench.reporting.text import listing
 
 _METRIC_ORDER = list(dict.fromkeys([*DEFAULT_METRIC.values(), *METRICS]))
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,11 @@ def check_output(path: str | Path, inputs: Iterable[str | Path]) -> Path:
     if target.resolve() in {Path(source).expanduser().resolve() for source in inputs}:
         raise InputError(f"{path} is already read or written by this command. Choose another name.")
     return target
+
+
+def tidy(name: str) -> str:
+    """One spelling for names that look the same."""
+    return unicodedata.normalize("NFC", name.strip())
 
 
 def column_key(title: str) -> str:
@@ -93,7 +99,7 @@ def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
             while cells and not cells[-1].strip():
                 cells.pop()
             if cells:
-                rows[reader.line_num] = [unguard(cell.strip()) for cell in cells]
+                rows[reader.line_num] = [unguard(tidy(cell)) for cell in cells]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num} is not CSV: {error}.") from None
     return rows

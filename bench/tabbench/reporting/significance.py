@@ -1,7 +1,7 @@
 """The statistical tests, as functions of plain arrays."""
 
 import numpy as np
-from scipy import stats
+import scipy  # loads its slow `stats` only when a test is made
 
 ALPHA = 0.05
 
@@ -20,7 +20,7 @@ def friedman(wins: np.ndarray, met: np.ndarray) -> float:
     freedom = np.linalg.matrix_rank(covariance, rtol=1e-9, hermitian=True)
     totals = centred_ranks.sum(axis=0)
     statistic = totals @ np.linalg.pinv(covariance, rtol=1e-9, hermitian=True) @ totals
-    return float(stats.chi2.sf(statistic, freedom)) if freedom else 1.0
+    return float(scipy.stats.chi2.sf(statistic, freedom)) if freedom else 1.0
 
 
 def wilcoxon(gaps: np.ndarray) -> float:
@@ -29,13 +29,13 @@ def wilcoxon(gaps: np.ndarray) -> float:
     if not len(gaps):
         return 1.0
     # Left to choose, SciPy meets equal gaps with a permutation test that takes seconds.
-    return float(stats.wilcoxon(gaps, method="exact" if len(gaps) <= 50 else "approx").pvalue)
+    return float(scipy.stats.wilcoxon(gaps, method="exact" if len(gaps) <= 50 else "approx").pvalue)
 
 
 def wilcoxon_leaning(gaps: np.ndarray) -> float:
     """The sum of the signed ranks, whose sign says which side the test favours."""
     gaps = gaps[np.abs(gaps) > 0]
-    return float(np.sign(gaps) @ stats.rankdata(np.abs(gaps)))
+    return float(np.sign(gaps) @ scipy.stats.rankdata(np.abs(gaps)))
 
 
 def smallest_wilcoxon_p(counts: np.ndarray) -> np.ndarray:
@@ -59,7 +59,11 @@ def corrected_standard_error(values: np.ndarray, test_to_train: float) -> float:
 def t_test(difference: float, standard_error: float, freedom: float) -> float:
     if abs(difference) < 1e-12 and standard_error < 1e-12:
         return 1.0
-    return float(2 * stats.t.sf(abs(difference) / standard_error, freedom)) if standard_error else 0
+    return (
+        float(2 * scipy.stats.t.sf(abs(difference) / standard_error, freedom))
+        if standard_error
+        else 0
+    )
 
 
 def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
@@ -68,11 +72,13 @@ def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
 
 
 def corrected_interval(values: np.ndarray, test_to_train: float) -> np.ndarray:
-    reach = stats.t.ppf(1 - ALPHA / 2, len(values) - 1)
+    reach = scipy.stats.t.ppf(1 - ALPHA / 2, len(values) - 1)
     error = corrected_standard_error(values, test_to_train)
     return values.mean() + np.array([-reach, reach]) * error
 
 
 def welch_test(first: np.ndarray, second: np.ndarray) -> float:
     summaries = [(side.mean(), side.std(ddof=1), len(side)) for side in (first, second)]
-    return float(stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue)
+    return float(
+        scipy.stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue
+    )

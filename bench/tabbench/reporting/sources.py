@@ -10,7 +10,9 @@ import pandas as pd
 
 from tabbench.errors import InputError, StoreError
 from tabbench.reporting.score_files import read_score_file
-from tabbench.reporting.scores import COLUMNS, Scores, counted, with_all_columns
+from tabbench.reporting.scores import COLUMNS, Scores, with_all_columns
+from tabbench.reporting.sheets import tidy
+from tabbench.reporting.text import counted
 from tabbench.store.result import RESULT_FILE, Result, read_result
 
 DEFAULT_SOURCE = "results"
@@ -89,8 +91,8 @@ def _describe(result: Result) -> dict[str, Any]:
     machine = result.hardware
     threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
     return {
-        "dataset": result.dataset.strip(),
-        "model": result.label.strip(),
+        "dataset": tidy(result.dataset),
+        "model": tidy(result.label),
         "fold": str(result.fold),
         "seed": str(result.seed),
         "status": result.status,

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from tabbench.reporting.evidence import Evidence, Standing
 from tabbench.reporting.grid import Grid
-from tabbench.reporting.scores import StoredRun, counted, listing
+from tabbench.reporting.scores import StoredRun
+from tabbench.reporting.text import counted, listing, score_text
 
 _CLAUSES = {
     Standing.CLOSE: "{} cannot be told apart from it",
@@ -18,11 +19,6 @@ _CLAUSES = {
     Standing.TOO_FEW_FOLDS: "there are too few folds to test its lead over {}",
     Standing.UNTESTED: "it could not be tested against {}",
 }
-
-
-def score_text(value: float) -> str:
-    """A score with four decimals, or with five digits where that says more."""
-    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
 
 
 def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
@@ -76,7 +72,7 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
         )
     meetings = grid.met.any(axis=0)
     ranked = meetings.any(axis=0)
-    count, groups = connected_components(meetings[np.ix_(ranked, ranked)])
+    count, groups = scipy.sparse.csgraph.connected_components(meetings[np.ix_(ranked, ranked)])
     if count > 1:
         shown = "; ".join(listing(models[ranked][groups == group], 2) for group in range(count))
         yield f"These groups share no dataset, so their order says nothing between them: {shown}."

@@ -1,0 +1,32 @@
+"""Numbers and lists as people read them."""
+
+from collections.abc import Iterable
+
+
+def score_text(value: float) -> str:
+    """A score with four decimals, or with five digits where that says more."""
+    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
+
+
+def p_value_text(p_value: float) -> str:
+    return f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("h", 3600), ("min", 60), ("s", 1), ("ms", 0.001)):
+        if seconds >= length * (2 if length > 1 else 1):
+            amount = seconds / length
+            return f"{amount:.{int(amount < 9.95 and unit != 'ms')}f}{unit}"
+    return "<1ms"
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """`a, b and c`, or the first few names and a count of the others."""
+    shown = list(dict.fromkeys(names))
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

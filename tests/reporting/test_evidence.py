@@ -1,0 +1,145 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from tabbench.metrics import METRICS
+from tabbench.reporting import significance
+from tabbench.reporting.bootstrap import weighted_scores
+from tabbench.reporting.evidence import pairs_told_apart
+from tabbench.reporting.leaderboard import build_leaderboard
+from tabbench.reporting.selection import Selection
+from tabbench.reporting.sources import read_sources
+
+
+def board_of(*sources):
+    return build_leaderboard(read_sources(sources), Selection())
+
+
+def standings(board):
+    return dict(zip(board.grid.models, board.evidence.standings, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_friedman_agrees_with_scipy_on_tables_with_ties(scores_file, seed):
+    errors = np.random.default_rng(seed).integers(1, 5, (4, 15)) + np.array([[0], [0], [1], [1]])
+    grid = board_of(scores_file(dict(zip("abcd", errors, strict=True)))).grid
+    expected = stats.friedmanchisquare(*errors).pvalue
+    assert significance.friedman(grid.wins, grid.met) == pytest.approx(expected)
+
+
+def test_friedman_keeps_its_level_on_tables_with_gaps():
+    random = np.random.default_rng(0)
+    errors = np.where(random.random((600, 30, 5)) < 0.3, np.nan, random.random((600, 30, 5)))
+    gaps = errors[..., None] - errors[:, :, None] + np.diag([np.nan] * 5)
+    p_values = [significance.friedman(1.0 * (g < 0), ~np.isnan(g)) for g in gaps]
+    assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.075
+
+
+@pytest.mark.parametrize("count", [12, 80])
+def test_wilcoxon_with_holm_agrees_with_scipy(scores_file, count):
+    random = np.random.default_rng(1)
+    units = 10.0 ** random.integers(-3, 9, count)  # must not matter
+    a, b, c = random.uniform(1, 2, (3, count)) + np.array([[0], [0.2], [2]])
+    board = board_of(scores_file({"a": a * units, "b": b * units, "c": c * units}))
+    p_b, p_c = (stats.wilcoxon((x - a) / np.maximum(x, a)).pvalue for x in (b, c))
+    expected = [max(p_b, 2 * p_c), max(2 * p_c, stats.friedmanchisquare(a, b, c).pvalue)]
+    assert board.evidence.p_values[1:] == pytest.approx(expected)
+
+
+def test_holm_by_hand():
+    adjusted = significance.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.7]))
+    np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.7])
+
+
+@pytest.mark.parametrize(("models", "needed"), [(2, 6), (3, 7), (5, 8)])
+def test_too_few_datasets_is_never_called_a_tie(scores_file, models, needed):
+    def sweep(datasets):
+        return board_of(scores_file({f"m{m}": [m + 1] * datasets for m in range(models)}))
+
+    few, enough = sweep(needed - 1), sweep(needed)
+    assert set(few.evidence.standings[1:]) == {"too few datasets"}
+    assert "too few datasets" in few.verdict
+    assert f"at least {needed}" in few.method
+    assert pairs_told_apart(few.grid) is None
+    assert set(enough.evidence.standings[1:]) == {"worse"}
+    assert "is significant" in enough.verdict
+
+
+def test_each_rival_gets_its_own_standing(scores_file):
+    table = {"a": [1, 2] * 6 + [1], "close": [2, 1] * 6 + [2], "far": [5] * 13, "rare": [9] * 3}
+    board = board_of(scores_file(table))
+    assert list(standings(board).values()) == ["best", "no clear gap", "worse", "too few datasets"]
+    assert "close cannot be told apart" in board.verdict
+
+
+def test_a_leader_that_loses_head_to_head_says_so(scores_file):
+    # `spiky` beats `steady` widely where it wins, and trails all others narrowly elsewhere.
+    table = {
+        "steady": [10] * 50,
+        "spiky": [1] * 30 + [10.5] * 20,
+        "x": [10.1] * 50,
+        "y": [10.2] * 50,
+    }
+    board = board_of(scores_file(table))
+    assert standings(board)["spiky"] == "better"
+    assert "head to head it loses to spiky" in board.verdict
+
+
+def test_cross_validation_uses_the_corrected_t_test(store_run):
+    a, b = np.array([1.0, 1.3, 0.9, 1.2, 1.1]), np.array([1.1, 1.35, 1.1, 1.22, 1.25])
+    for fold in range(5):
+        store_run("a", rmse=a[fold], fold=fold, split="cv")
+        store_run("b", rmse=b[fold], fold=fold, split="cv")
+    store_run("once", rmse=5, split="cv")
+    board = board_of()
+    widening = np.sqrt(1 + 5 * 20 / 80)
+    plain = stats.ttest_rel(b, a)
+    assert plain.pvalue < 0.05 < board.evidence.p_values[1]
+    assert board.evidence.p_values[1] == pytest.approx(
+        2 * stats.t.sf(plain.statistic / widening, 4)
+    )
+    interval = stats.t.interval(0.95, 4, a.mean(), stats.sem(a) * widening)
+    assert board.evidence.intervals[0] == pytest.approx(interval)
+    assert standings(board) == {"a": "best", "b": "no clear gap", "once": "too few folds"}
+
+
+def test_a_holdout_uses_a_paired_bootstrap(store_run):
+    random = np.random.default_rng(0)
+    target, noise, other = random.normal(size=(3, 400))
+    other *= 1.03 * np.sqrt(np.mean(noise**2) / np.mean(other**2))
+    for model, errors in {"a": noise, "shadow": 1.02 * noise, "unrelated": other}.items():
+        store_run(model, target=target, predictions=target + errors)
+    store_run("unsaved", rmse=9)
+    board = board_of()
+    assert list(standings(board).values()) == ["best", "worse", "no clear gap", "not tested"]
+
+    def rmse(errors, axis):
+        return np.sqrt(np.mean(errors**2, axis))
+
+    alone = stats.bootstrap((noise,), rmse, method="percentile", n_resamples=3000, random_state=0)
+    assert board.evidence.intervals[0] == pytest.approx(alone.confidence_interval, abs=0.01)
+    paired = stats.ttest_rel(noise**2, other**2).pvalue
+    assert board.evidence.p_values[2] == pytest.approx(paired, abs=0.03)
+
+
+def test_seeds_alone_prove_nothing_about_one_split():
+    rows = [("d", m, "rmse", s, v + s / 100) for m, v in (("a", 1), ("b", 2)) for s in range(5)]
+    pd.DataFrame(rows, columns=["dataset", "model", "metric", "seed", "value"]).to_csv("s.csv")
+    assert standings(board_of("s.csv"))["b"] == "not tested"
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
+def test_weights_score_as_repeated_rows_do(metric, classes):
+    random = np.random.default_rng(0)
+    if metric.for_regression:
+        target, predictions = 1e6 + random.normal(size=(2, 12))
+    else:
+        target = np.maximum(np.arange(12) % classes, np.arange(12) > 1)  # class 0 is rare
+        counts = random.integers(1, 4, (12, classes))
+        predictions = counts / counts.sum(axis=1, keepdims=True)
+    draws = random.integers(12, size=(40, 12))
+    weights = np.array([np.bincount(draw, minlength=12) for draw in draws], dtype=float).T
+    expected = [metric(target[draw], predictions[draw]) for draw in draws]
+    np.testing.assert_allclose(weighted_scores(metric.name, target, predictions, weights), expected)
