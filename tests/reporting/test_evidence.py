@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,17 @@ def test_wilcoxon_with_holm_agrees_with_scipy(scores_file, count):
     p_b, p_c = (stats.wilcoxon((x - a) / np.maximum(x, a)).pvalue for x in (b, c))
     expected = [max(p_b, 2 * p_c), max(2 * p_c, stats.friedmanchisquare(a, b, c).pvalue)]
     assert board.evidence.p_values[1:] == pytest.approx(expected)
+
+
+def test_wilcoxon_with_ties_and_zeros():
+    few = np.array([1, 1, 1, -1, 0.5, 0.5, -0.2, 0.7])
+    sizes = stats.rankdata(np.abs(few))
+    sums = np.abs([sizes @ signs for signs in product([-1, 1], repeat=len(few))])
+    by_counting = np.mean(sums >= abs(sizes @ np.sign(few)))
+    assert significance.wilcoxon(np.append(few, [0, np.nan])) == pytest.approx(by_counting)
+    many = np.random.default_rng(0).integers(-3, 5, 90)
+    assert significance.wilcoxon(many) == pytest.approx(stats.wilcoxon(many).pvalue)
+    assert significance.wilcoxon(np.zeros(9)) == 1
 
 
 def test_holm_by_hand():

@@ -44,8 +44,10 @@ def test_both_files_give_the_leaderboard_back(store_run):
         assert not [cell for row in rows for cell in row if cell.startswith(tuple("=+-@"))]
 
 
-def test_names_stay_text_in_every_format(scores_file):
-    path = scores_file({name: [n + 1, n + 1] for n, name in enumerate([*AWKWARD, "\x1b[2J"])})
+def test_names_stay_text_in_every_format(store_run):
+    for rmse, name in enumerate([*AWKWARD, "\x1b[2J"], start=1):
+        store_run(name, "[/bold]", rmse)
+    path = "results"
     shown = tabbench("leaderboard", path).out
     assert all(name in shown for name in AWKWARD)
     assert "\x1b" not in shown

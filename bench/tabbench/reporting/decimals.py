@@ -20,7 +20,8 @@ _SPELLINGS = {
 def parse_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Read all `cells` with one decimal mark: the one that makes sense of them. Blanks are NaN."""
     texts = [text for text in pd.unique(cells.to_numpy().ravel()) if text.casefold() not in _BLANKS]
-    dot, comma = ({text: _parse(text, point) for text in texts} for point in ".,")
+    dot = {text: _parse(text, ".") for text in texts}
+    comma = {text: _parse(text, ",") for text in texts} if "," in "".join(texts) else dot
     values = min(dot, comma, key=lambda reading: list(reading.values()).count(None))
     if unreadable := [text for text in texts if values[text] is None]:
         mark = "point" if values is dot else "comma"

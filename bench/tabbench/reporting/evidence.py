@@ -73,7 +73,7 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
     reachable = holm(significance.smallest_wilcoxon_p(counts) + untested) < ALPHA
     if reachable.any():
         p_values = holm(np.array([significance.wilcoxon(row) for row in gaps]) + untested)
-        leanings = np.array([significance.wilcoxon_leaning(row) for row in gaps])
+        leanings = np.array([significance.signed_ranks(row).sum() for row in gaps])
         omnibus = _omnibus(grid)
         method = "Wilcoxon signed-rank tests across datasets, with Holm's correction, at 5%."
         if omnibus >= 0:

@@ -1,9 +1,14 @@
-"""The statistical tests, as functions of plain arrays."""
+"""The statistical tests, as functions of plain arrays.
+
+Importing `scipy.stats` would take a third of a leaderboard's time, so it only checks these, in the
+tests.
+"""
 
 import numpy as np
-import scipy  # loads its slow `stats` only when a test is made
+from scipy import special
 
 ALPHA = 0.05
+_MOST_EXACT = 50
 
 
 def friedman(wins: np.ndarray, met: np.ndarray) -> float:
@@ -20,22 +25,27 @@ def friedman(wins: np.ndarray, met: np.ndarray) -> float:
     freedom = np.linalg.matrix_rank(covariance, rtol=1e-9, hermitian=True)
     totals = centred_ranks.sum(axis=0)
     statistic = totals @ np.linalg.pinv(covariance, rtol=1e-9, hermitian=True) @ totals
-    return float(scipy.stats.chi2.sf(statistic, freedom)) if freedom else 1.0
+    return float(special.chdtrc(freedom, max(statistic, 0))) if freedom else 1.0
+
+
+def signed_ranks(gaps: np.ndarray) -> np.ndarray:
+    """Ranks by size, with the gaps' signs. Equal sizes share a rank; zeros and NaN are dropped."""
+    gaps = gaps[np.abs(gaps) > 0]
+    _, position, counts = np.unique(np.abs(gaps), return_inverse=True, return_counts=True)
+    return np.sign(gaps) * (np.cumsum(counts) - (counts - 1) / 2)[position]
 
 
 def wilcoxon(gaps: np.ndarray) -> float:
-    """The two-sided signed-rank test. Zeros and NaN are dropped."""
-    gaps = gaps[np.abs(gaps) > 0]
-    if not len(gaps):
-        return 1.0
-    # Left to choose, SciPy meets equal gaps with a permutation test that takes seconds.
-    return float(scipy.stats.wilcoxon(gaps, method="exact" if len(gaps) <= 50 else "approx").pvalue)
-
-
-def wilcoxon_leaning(gaps: np.ndarray) -> float:
-    """The sum of the signed ranks, whose sign says which side the test favours."""
-    gaps = gaps[np.abs(gaps) > 0]
-    return float(np.sign(gaps) @ scipy.stats.rankdata(np.abs(gaps)))
+    """The two-sided signed-rank test: exact, ties included, until the normal curve will do."""
+    ranks = signed_ranks(gaps)
+    if len(ranks) > _MOST_EXACT:
+        return float(2 * special.ndtr(-abs(ranks.sum()) / np.linalg.norm(ranks)))
+    doubled = (2 * np.abs(ranks)).astype(int)  # shared ranks end in a half
+    chances = np.ones(1)  # of each sum of the positive ranks, if signs fell at random
+    for rank in doubled:
+        chances = (np.append(chances, np.zeros(rank)) + np.append(np.zeros(rank), chances)) / 2
+    smaller_side = min(doubled[ranks > 0].sum(), doubled[ranks < 0].sum())
+    return min(1.0, 2 * chances[: smaller_side + 1].sum())
 
 
 def smallest_wilcoxon_p(counts: np.ndarray) -> np.ndarray:
@@ -57,13 +67,9 @@ def corrected_standard_error(values: np.ndarray, test_to_train: float) -> float:
 
 
 def t_test(difference: float, standard_error: float, freedom: float) -> float:
-    if abs(difference) < 1e-12 and standard_error < 1e-12:
-        return 1.0
-    return (
-        float(2 * scipy.stats.t.sf(abs(difference) / standard_error, freedom))
-        if standard_error
-        else 0
-    )
+    if standard_error < 1e-12:
+        return float(abs(difference) < 1e-12)
+    return float(2 * special.stdtr(freedom, -abs(difference) / standard_error))
 
 
 def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
@@ -72,13 +78,14 @@ def corrected_t_test(differences: np.ndarray, test_to_train: float) -> float:
 
 
 def corrected_interval(values: np.ndarray, test_to_train: float) -> np.ndarray:
-    reach = scipy.stats.t.ppf(1 - ALPHA / 2, len(values) - 1)
+    reach = special.stdtrit(len(values) - 1, 1 - ALPHA / 2)
     error = corrected_standard_error(values, test_to_train)
     return values.mean() + np.array([-reach, reach]) * error
 
 
 def welch_test(first: np.ndarray, second: np.ndarray) -> float:
-    summaries = [(side.mean(), side.std(ddof=1), len(side)) for side in (first, second)]
-    return float(
-        scipy.stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue
-    )
+    sizes = np.array([len(first), len(second)])
+    variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / sizes
+    total = variances.sum()
+    freedom = 1 / (np.square(variances / total) / (sizes - 1)).sum() if total else 1
+    return t_test(first.mean() - second.mean(), np.sqrt(total), freedom)
