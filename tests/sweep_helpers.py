@@ -16,12 +16,13 @@ def add_scripted_model(name="scripted", about="{gpu: false}"):
     shutil.copy(Path(__file__).parent / "sweep" / "scripted.py", "mine")
     Path(f"mine/model/{name}.yaml").write_text(
         f"# @package _global_\nabout: {about}\nmodel: {{_target_: scripted.Scripted, size: 1}}\n"
+        "space: {model: {size: {type: int, low: 1, high: 1000}}}\n"
     )
 
 
-def cue(seed, action):
+def cue(when, action):
     Path("cues").mkdir(exist_ok=True)
-    Path("cues", str(seed)).write_text(action)
+    Path("cues", str(when)).write_text(action)
 
 
 def clear_cues():

@@ -12,7 +12,7 @@ gpus: auto # per task of a model that can use one; auto is 1 if the partition ha
 cpus: null # per task; by default `threads`, or else 2
 mem_gb: null # per task
 timeout_min: 240 # a task that needs longer is requeued, and goes on where it stopped
-requeues: 10 # how often a task may run out of time
+requeues: 3 # how often a task may run out of time
 max_array_size: null # by default the site's MaxArraySize
 max_parallel: 256 # tasks of one array that may run at once
 setup: [] # shell lines to run first in each task, such as "module load cuda"

@@ -1,4 +1,7 @@
-"""A user's model that misbehaves on cue: `cues/SEED` in the working directory says how."""
+"""A user's model that misbehaves on cue.
+
+In the working directory, `cues/2` is for seed 2, and `cues/fit 2` for the second fit of all.
+"""
 
 import ctypes
 import errno
@@ -29,7 +32,8 @@ class Scripted(Model):
         self.seed = context.seed
         with Path("fits.txt").open("a") as fits:
             fits.write(f"{context.seed} {os.getpid()}\n")
-        cue = Path("cues", str(context.seed))
+        cue = Path("cues", f"fit {len(Path('fits.txt').read_text().splitlines())}")
+        cue = cue if cue.exists() else Path("cues", str(context.seed))
         self.action = cue.read_text() if cue.exists() else None
         match self.action:
             case "raise":
@@ -55,7 +59,8 @@ class Scripted(Model):
         return History()
 
     def predict(self, rows):
-        return np.random.default_rng(self.seed).dirichlet([1] * self.schema.n_classes, len(rows))
+        random = np.random.default_rng([self.seed, self.arguments["size"]])
+        return random.dirichlet([1] * self.schema.n_classes, len(rows))
 
     def save(self, folder):
         (folder / "weights").write_bytes(bytes(10_000))

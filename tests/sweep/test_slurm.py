@@ -13,6 +13,7 @@ from sweep_helpers import (
     add_scripted_model,
     clear_cues,
     cue,
+    fits,
     fitted_seeds,
     results,
     started,
@@ -43,46 +44,50 @@ def scores(root):
 
 
 def test_a_requeued_sweep_resumes_and_scores_as_a_local_one():
-    words = ("sweep", *SCRIPTED, "model=scripted,lightgbm", "dataset=wine", "seeds=3", "threads=1")
-    cue(1, "hang")
+    words = (
+        *("sweep", *SCRIPTED, "model=scripted,lightgbm", "dataset=wine"),
+        *("seeds=2", "tune.trials=3", "threads=1"),
+    )
+    cue("fit 3", "hang")
     with ThreadPoolExecutor() as threads:
-        # With force, only the sweep's own notes can keep the requeued task from redoing seed 0.
-        sweep = threads.submit(tabbench, *words, *ON_SLURM, "cluster.timeout_min=10", "force=true")
+        sweep = threads.submit(tabbench, *words, *ON_SLURM, "cluster.timeout_min=10")
         try:
-            until(lambda: 1 in fitted_seeds() or sweep.done())
+            until(lambda: len(fits()) == 3 or sweep.done())
             (task,) = [job for job in queue() if job.endswith("_0")]
-            slurm("scancel", "--signal=USR2", task)
-            until(lambda: fitted_seeds().count(1) == 2 or sweep.done())
+            slurm("scancel", "--signal=USR2", task)  # what Slurm sends before the time limit
+            until(lambda: len(fits()) > 3 or sweep.done())
             assert "Restarts=1" in slurm("scontrol", "show", "job", task)
         finally:
             clear_cues()
-
     assert sweep.result().status == 0
     assert "Submitted 2 tasks" in sweep.result().out
-    assert fitted_seeds() == [0, 1, 1, 2]
+    on_slurm = len(fits())
+
     assert tabbench(*words, "results_dir=local").status == 0
-    assert len(scores("local")) == 6
+    assert on_slurm == len(fits()) - on_slurm + 1, "only the broken trial is done twice"
+    assert [result["trials"] for result in results()] == [3] * 4
     assert scores("results") == scores("local")
     again = tabbench(*words, *ON_SLURM).out
-    assert "0 to run, 6 already done" in again
+    assert "0 to run, 4 already done" in again
     assert "Submitted" not in again
 
 
 def test_a_preempted_task_resumes_and_a_crash_costs_one_seed():
     cue(0, "segfault")
-    cue(1, "hang")
+    cue(2, "hang")
     words = ("sweep", *SCRIPTED, "dataset=iris", "seeds=3", *ON_SLURM, "cluster.wait=false")
-    assert tabbench(*words).status == 0
-    until(lambda: 1 in fitted_seeds())
+    assert tabbench(*words, "force=true").status == 0  # forced once, not on each restart
+    until(lambda: 2 in fitted_seeds())
     slurm("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
-    until(lambda: fitted_seeds().count(1) == 2)
-    assert [result["status"] for result in results()] == ["failed"]
+    until(lambda: fitted_seeds().count(2) == 2)
+    assert [result["status"] for result in results()] == ["failed", "done"]
     clear_cues()
     until(lambda: not queue())
 
-    assert fitted_seeds() == [0, 1, 1, 2]
+    assert fitted_seeds() == [0, 1, 2, 2]
     assert [result["status"] for result in results()] == ["failed", "done", "done"]
     assert "SIGSEGV" in results()[0]["error"]
+    assert not list(Path("results").rglob("*.pkl"))
 
 
 def test_tasks_ask_for_what_their_model_needs_in_arrays_of_the_sites_size():
@@ -156,7 +161,7 @@ def test_settings_that_slurm_refuses_are_wrong_input():
 
 
 def test_hydras_slurm_launcher_writes_to_the_same_store():
-    words = (*SCRIPTED, "dataset=iris", "model.size=1,2")
+    words = (*SCRIPTED, "dataset=iris", "seeds=2")
     with started("run", "-m", *words, "hydra/launcher=submitit_slurm") as multirun:
         _, errors = multirun.communicate(timeout=300)
     assert multirun.returncode == 0, errors

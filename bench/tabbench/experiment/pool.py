@@ -136,11 +136,10 @@ def _slow_imports(runs: Sequence[Run]) -> list[str]:
 
 def _start_fork_server(imports: list[str]) -> None:
     forkserver.set_forkserver_preload(imports)
-    # The server inherits the mask, so Ctrl-C during its imports prints no traceback. The tracker
-    # goes first because starting it resets the mask.
-    resource_tracker.ensure_running()
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        forkserver.ensure_running()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    # Both inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
+    for helper in (resource_tracker, forkserver):
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
+        try:
+            helper.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

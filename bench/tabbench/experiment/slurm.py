@@ -1,5 +1,6 @@
 """A sweep on Slurm: an array task for each model, dataset and fold, which runs all its seeds."""
 
+import atexit
 import io
 import logging
 import os
@@ -10,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, redirect_stderr
 from dataclasses import dataclass
 
-from submitit import SlurmExecutor
+from submitit import JobEnvironment, SlurmExecutor
 from submitit.core.utils import FailedJobError
 from submitit.helpers import Checkpointable, clean_env
 
@@ -114,6 +115,9 @@ class _Task(Checkpointable):
         with closing(run_in_workers(left, 1, folder)) as endings:
             for run, ending in endings:
                 print(f"{run.folder}: {ending.status}. {ending.error or ''}")
+        paths = JobEnvironment().paths
+        for message in (paths.submitted_pickle, paths.result_pickle):  # submitit is done with them
+            atexit.register(remove, message)
 
 
 def _submit_array(

@@ -20,7 +20,7 @@ class ClusterSpec(Spec):
     cpus: PositiveInt | None = None
     mem_gb: PositiveFloat | None = None
     timeout_min: PositiveInt = 240
-    requeues: NonNegativeInt = 10
+    requeues: NonNegativeInt = 3
     max_array_size: PositiveInt | None = None
     max_parallel: PositiveInt = 256
     setup: tuple[str, ...] = ()

@@ -70,7 +70,7 @@ def _planned_states(sweep: SweepFolder) -> Iterator[RunState]:
         elif cause := death_of(job):
             yield RunState(entry, "failed", cause, log)
         else:
-            remark = "is at an earlier run or requeued" if log else "is queued, or never started"
+            remark = "has begun, and may be at another seed or requeued" if log else "is queued, or never started"
             yield RunState(entry, "unfinished", f"Slurm job {job} {remark}", log)
 
 
