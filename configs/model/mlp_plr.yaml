@@ -16,7 +16,7 @@ model:
     d_embedding: 24
     # PLREmbeddings
     n_frequencies: 48
-    frequency_scale: 0.3
+    frequency_scale: 0.05
     lite: false # one linear layer for all columns
     # PiecewiseLinearEmbeddings
     n_bins: 48

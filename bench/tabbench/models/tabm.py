@@ -1,6 +1,6 @@
 """TabM, of Gorishniy et al., arXiv:2410.24210: k MLPs that share almost all their weights."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Self
 
@@ -25,7 +25,12 @@ from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe, task_loss
 
 _ARCH_TYPES = ("tabm", "tabm-mini", "tabm-naive", "tabm-packed", "vanilla")
-_ACTIVATIONS = {"relu": F.relu, "gelu": F.gelu, "selu": F.selu, "silu": F.silu}
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "selu": F.selu,
+    "silu": F.silu,
+}
 
 
 class Backbone(nn.Module):
@@ -130,8 +135,8 @@ class TabM(Network):
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
         known = [max(cardinality - 1, 1) for cardinality in schema.cat_cardinalities]
-        layout = {"first_category": 1, "n_embedded": schema.n_continuous}
-        return cls(schema.n_num, known, schema.n_classes, **layout | settings)
+        settings = {"first_category": 1, "n_embedded": schema.n_continuous, **settings}
+        return cls(schema.n_num, known, schema.n_classes, **settings)
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         self.embeddings.setup(train.x_num, train.y)

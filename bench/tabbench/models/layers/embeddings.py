@@ -118,7 +118,7 @@ class PiecewiseLinearEmbeddings(nn.Module):
         fraction = (x.flatten() - self.starts.flatten()[index]) / self.widths.flatten()[index]
         # The embedding at the start of each bin, and its change across the bin.
         level = F.pad(self.weight[:, :-1], (0, 0, 1, 0)).cumsum(1) + self.bias[:, None]
-        rise = self.weight
+        rise: Tensor = self.weight
         if self.slope is not None:
             level = level + self.starts.nan_to_num(posinf=0)[..., None] * self.slope[:, None]
             rise = rise + self.widths[..., None] * self.slope[:, None]
@@ -164,7 +164,7 @@ class NumericEmbeddings(nn.Module):
         if not d_num:
             return None
         if kind is PLREmbeddings:
-            return PLREmbeddings(**arguments | {"n_features": d_num})
+            return PLREmbeddings(**{**arguments, "n_features": d_num})
         binning = {
             "n_bins": arguments.pop("n_bins", 48),
             "tree_kwargs": arguments.pop("tree_kwargs", None),

@@ -88,11 +88,11 @@ class ScaledLinear(nn.Module):
         deviation = values.std(dim=0, correction=0)
         # Rounding leaves equal values a tiny deviation.
         deviation = torch.where(deviation > 1e-6 * values[0].abs(), deviation, 1)
-        self.weight /= deviation
+        self.weight.div_(deviation)
         values /= deviation
         rows = torch.randint(len(x), (5, len(self.bias)), device=x.device)
         shares = F.normalize(values.new_empty(rows.shape).exponential_(), p=1, dim=0)
-        self.bias -= (shares * values.gather(0, rows)).sum(dim=0)
+        self.bias.sub_((shares * values.gather(0, rows)).sum(dim=0))
         return values.add_(self.bias)
 
 
