@@ -11,7 +11,7 @@ import pytest
 
 from helpers import tabbench
 from tabbench.reporting.curves import best_so_far
-from tabbench.reporting.figures import pareto_front, runs_not_apart
+from tabbench.reporting.figures import far_behind, pareto_front, runs_not_apart
 from tabbench.reporting.sources import read_sources
 
 HOSTILE = r"_<img src=x onerror=alert(1)>$\x$"
@@ -92,6 +92,11 @@ def test_tuning_progress_counts_complete_trials_within_the_runs_budget(store_run
 def test_pareto_front_by_hand():
     seconds, errors = np.array([[5, 1, 9, 1, 3, 7], [2, 4, 1, 5, 4, 3]])
     assert pareto_front(seconds, errors) == [1, 0, 2]
+
+
+def test_only_a_distant_score_leaves_the_axis():
+    assert far_behind(np.array([0.92, 0.91, 0.9, 0.5, np.nan])).nonzero()[0].tolist() == [3]
+    assert not far_behind(np.array([0.92, 0.91, 0.9, 0.85])).any()
 
 
 def test_bars_join_the_longest_runs_of_similar_models():

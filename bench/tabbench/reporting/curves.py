@@ -88,7 +88,7 @@ def _draw(panels: Panels, x_label: str, drawstyle: str) -> list[Axes]:
     models = list(dict.fromkeys(model for curves in panels.values() for model in curves))
     columns = min(3, len(panels))
     rows = -(-len(panels) // columns)
-    figure = new_figure(rows * (3.2 if columns == 1 else 2.4) + 0.5, WIDTH)
+    figure = new_figure(rows * (3.8 if columns == 1 else 2.4) + 0.5, WIDTH)
     lines = {}
     for position, ((dataset, metric), curves) in enumerate(sorted(panels.items()), start=1):
         axes = figure.add_subplot(rows, columns, position)

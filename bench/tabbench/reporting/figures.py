@@ -16,7 +16,7 @@ from tabbench.reporting.display import marked_names
 from tabbench.reporting.evidence import Standing, pairs_told_apart
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.reporting.ranking import mean_seconds, win_rates
-from tabbench.reporting.text import duration
+from tabbench.reporting.text import duration, listing, score_text
 
 _ROW_HEIGHT = 0.22
 
@@ -25,7 +25,12 @@ def score_intervals(board: Leaderboard) -> Axes | None:
     if board.evidence.intervals is None:
         return None
     scores, metric = board.grid.scores[0, board.order], board.grid.metrics[0]
-    axes = _dot_plot(board, scores, board.evidence.intervals[board.order])
+    distant = far_behind(scores)
+    bounds = np.where(distant[:, None], np.nan, board.evidence.intervals[board.order])
+    axes = _dot_plot(board, np.where(distant, np.nan, scores), bounds)
+    for place in np.flatnonzero(distant):
+        text = f"← {score_text(scores[place])}"
+        axes.text(0.005, place, text, va="center", transform=axes.get_yaxis_transform())
     axes.set_xlabel(_score_label(board))
     if not metric.higher_is_better:
         axes.invert_xaxis()
@@ -57,8 +62,8 @@ def critical_difference(board: Leaderboard) -> Axes | None:
         depth = top + (place if on_left else count - 1 - place)
         edge = 1 - margin if on_left else count + margin
         axes.plot([rank, rank, edge], [0, depth, depth], color=MUTED, lw=0.8, clip_on=False)
-        label = f"{short(name)}  {rank:.2f} " if on_left else f" {rank:.2f}  {short(name)}"
-        axes.text(edge, depth, label, ha="right" if on_left else "left", va="center")
+        label, spot = f"{short(name)} ({rank:.2f})", edge + (-margin if on_left else margin) / 3
+        axes.text(spot, depth, label, ha="right" if on_left else "left", va="center")
     for level, (first, last) in enumerate(bars):
         span = [ranks[first] - margin / 8, ranks[last] + margin / 8]
         axes.plot(span, [0.5 + 0.4 * level] * 2, color=ACCENT, lw=3, clip_on=False)
@@ -88,7 +93,7 @@ def win_rate_matrix(board: Leaderboard) -> Axes | None:
         return None
     rates = win_rates(board.grid)[np.ix_(board.order, board.order)]
     names, count = list(map(short, marked_names(board))), len(rates)
-    side = min(WIDTH, 2 + 0.5 * count)
+    side = min(WIDTH, 1 + 0.07 * max(map(len, names)) + 0.5 * count)
     size = min(9, 280 / count)
     axes = new_axes(side, side)
     axes.pcolormesh(rates, cmap="RdBu", vmin=-0.2, vmax=1.2, edgecolors="white", linewidth=0.5)
@@ -118,11 +123,13 @@ def score_against_time(board: Leaderboard) -> Axes | None:
     grid, is_single = board.grid, len(board.grid.datasets) == 1
     seconds = (mean_seconds(grid, "fit") + np.nan_to_num(mean_seconds(grid, "tune")))[board.order]
     scores = grid.scores[0, board.order] if is_single else board.table["mean_rank"].to_numpy()
-    shown = (seconds > 0) & ~np.isnan(scores)
+    distant = far_behind(scores) & is_single
+    shown = (seconds > 0) & ~np.isnan(scores) & ~distant
     if shown.sum() < 2:
         return None
-    names = np.array(marked_names(board), dtype=object)[shown]
-    seconds, scores = seconds[shown], scores[shown]
+    names = np.array(list(map(short, marked_names(board))), dtype=object)
+    unseen = listing(names[distant], 2)
+    names, seconds, scores = names[shown], seconds[shown], scores[shown]
     higher_is_better = is_single and grid.metrics[0].higher_is_better
     front = pareto_front(seconds, -scores if higher_is_better else scores)
     axes = new_axes(min(7, 3.2 + 0.1 * len(names)))
@@ -135,8 +142,18 @@ def score_against_time(board: Leaderboard) -> Axes | None:
     axes.grid(alpha=0.3)
     if not higher_is_better:
         axes.invert_yaxis()
-    label_points(axes, list(map(short, names)), seconds, scores)
+    if unseen:
+        axes.set_title(f"Far below, not shown: {unseen}", loc="right", size=8)
+    label_points(axes, names.tolist(), seconds, scores)
     return axes
+
+
+def far_behind(scores: np.ndarray) -> np.ndarray:
+    """Which of `scores`, best first, would squeeze the rest into a corner, as a dummy's does."""
+    gaps = np.abs(scores - scores[0])
+    known = np.sort(gaps[gaps > 0])
+    usual = known[(len(known) - 1) * 3 // 4] if len(known) > 2 else np.inf
+    return gaps > 5 * usual
 
 
 def pareto_front(seconds: np.ndarray, errors: np.ndarray) -> list[int]:
