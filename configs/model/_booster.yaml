@@ -1,7 +1,8 @@
 # @package _global_
 # What the boosters share. They take gaps and categories as they are.
 about:
-  gpu: false
+  gpu: ${model.gpu}
+  neutral: {gpu: false}
   trainer_keys: [patience, time_limit]
 
 trainer:

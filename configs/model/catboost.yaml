@@ -11,6 +11,7 @@ about:
 
 model:
   _target_: tabbench.models.catboost.CatBoost
+  gpu: false # train with CUDA
   n_estimators: 2000
   learning_rate: 0.08
   depth: 6

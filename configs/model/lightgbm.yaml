@@ -10,6 +10,7 @@ about:
 
 model:
   _target_: tabbench.models.lightgbm.LightGBM
+  gpu: false # train with CUDA, which needs a build of LightGBM that has it
   n_estimators: 5000
   learning_rate: 0.05
   num_leaves: 31

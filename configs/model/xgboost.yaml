@@ -11,6 +11,7 @@ about:
 
 model:
   _target_: tabbench.models.xgboost.XGBoost
+  gpu: false # train with CUDA
   n_estimators: 5000
   learning_rate: 0.05
   max_depth: 6

@@ -13,9 +13,16 @@ from tabbench.specs.base import flatten
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 
+_SHIPPED = Catalog()  # remembers what it has composed, which takes Hydra a tenth of a second
+
 
 def as_list(names: Folders) -> list[str]:
     return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
+
+
+def catalog_with(config_dir: Folders) -> Catalog:
+    """A user's files are read anew for each call, since a notebook may be editing them."""
+    return Catalog(as_list(config_dir)) if config_dir else _SHIPPED
 
 
 def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
@@ -26,7 +33,7 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
         else override_of(key, value)
         for key, value in flatten(keys).items()
     ]
-    composed = compose_settings(overrides, Catalog(as_list(config_dir)))
+    composed = compose_settings(overrides, catalog_with(config_dir))
     if len(composed) != 1:
         raise InputError(
             f"These settings make {len(composed)} combinations. Loop over them, or use "

@@ -58,9 +58,11 @@ class _Estimator(BaseEstimator):
         check_consistent_length(frame, target)
         seed = int(check_random_state(self.random_state).randint(2**31))
         keys: dict[str, Any] = {"model": self.model, "device": self.device, "threads": self.threads}
-        keys |= {"seed": seed, "split.seed": seed, "split.val_size": self.validation_fraction}
-        keys["dataset.task"] = self._task
+        keys |= {"dataset.task": self._task, "split.val_size": self.validation_fraction}
         settings = compose_for_frame({**keys, **(self.settings or {})}, self.config_dir)
+        if {"seed", "seeds"} & set(self.settings or {}):
+            raise InputError("An estimator takes its seed from `random_state`, not `settings`.")
+        settings = settings.updated({"seed": seed, "split.seed": seed})
         table = table_from_frame(frame, target, settings.dataset, as_given=True)
         if settings.metric:
             metric_for(settings.metric, table.task)

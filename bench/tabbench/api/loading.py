@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabbench.api.arguments import Folders, as_list
-from tabbench.config.catalog import Catalog
+from tabbench.api.arguments import Folders, as_list, catalog_with
 from tabbench.data.loading import read_like
 from tabbench.errors import InputError
 from tabbench.experiment.blend import Blend
@@ -85,6 +84,6 @@ def load(
     A class from outside tabbench loads only if `trust` names its module or package.
     `config_dir` says where that module is, if it has moved.
     """
-    Catalog(as_list(config_dir))  # puts the folders on the import path
+    catalog_with(config_dir)  # puts the folders on the import path
     folder = Path(run_dir).expanduser()
     return SavedModel(folder, load_fitted(folder, check_device(device), as_list(trust)))

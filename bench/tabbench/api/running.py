@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Folders, as_list, compose, compose_for_frame
-from tabbench.config.catalog import Catalog
+from tabbench.api.arguments import Folders, catalog_with, compose, compose_for_frame
 from tabbench.data.loading import load_table, table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Table
@@ -81,7 +80,7 @@ def run(
             raise InputError("Name the column to predict, or give its values, with `target`.")
         table = table_from_frame(dataset, target, composed.dataset, composed.split)
     else:
-        names = Catalog(as_list(config_dir)).options("dataset")
+        names = catalog_with(config_dir).options("dataset")
         is_name = dataset in names or not (Path(dataset).suffix or Path(dataset).exists())
         keys["dataset" if is_name else "dataset.path"] = fspath(dataset)
         composed = compose(

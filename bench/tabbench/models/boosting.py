@@ -16,13 +16,24 @@ _AUTO_PATIENCE = 100
 
 
 class Booster(Model):
-    """`n_estimators` caps the rounds; all other arguments are the library's own parameters."""
+    """`n_estimators` caps the rounds, and `gpu` chooses the library's CUDA mode. All other
+    arguments are the library's own parameters."""
 
     booster: Any
 
     @property
     def parameters(self) -> dict[str, Any]:
-        return {key: value for key, value in self.arguments.items() if key != "n_estimators"}
+        ours = "n_estimators", "gpu"
+        return {key: value for key, value in self.arguments.items() if key not in ours}
+
+    def claim_gpu(self, context: Context) -> int | None:
+        """The number of the CUDA device to train on, if any."""
+        if not self.arguments.get("gpu"):
+            return None
+        if context.device in ("cpu", "mps"):
+            raise InputError(f"model.gpu=true needs CUDA, not device={context.device}.")
+        self.hardware = "cuda"
+        return int(context.device.partition(":")[2] or 0)
 
     @property
     def max_rounds(self) -> int:

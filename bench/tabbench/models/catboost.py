@@ -26,10 +26,9 @@ class CatBoost(Booster):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
         self.trained_classes = np.unique(train.y).tolist() if self.schema.n_classes else []
-        watcher = _Watcher(self, val.y, self.early_stopping(context))
+        stopping = self.early_stopping(context)
         parameters = {
             "loss_function": _LOSSES[self.schema.task],
-            "eval_metric": watcher,
             "iterations": self.max_rounds,
             "random_seed": context.seed,
             "thread_count": context.threads,
@@ -38,21 +37,44 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         } | self.parameters
-        self.booster = catboost.CatBoost(parameters)
-        # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
-        val_pool = self._pool(replace(val, y=np.resize(train.y, len(val))))
         try:
-            with warnings.catch_warnings():  # it would like to compile the watcher with numba
-                warnings.filterwarnings("ignore", category=UserWarning, module="catboost")
-                self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
+            if (gpu := self.claim_gpu(context)) is None:
+                self._fit_watched(parameters, train, val, stopping)
+            else:
+                on_gpu = {"task_type": "GPU", "devices": str(gpu)}
+                self._fit_then_review(on_gpu | parameters, train, val, stopping)
         except catboost.CatBoostError as error:
-            if watcher.stopping.history.curve:
+            if stopping.history.curve:
                 raise
             raise InputError(f"CatBoost refuses these model settings or rows: {error}") from error
+        self.booster.shrink(stopping.history.best_epoch)
+        return stopping.history
+
+    def _fit_watched(
+        self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
+    ) -> None:
+        watcher = _Watcher(self, val.y, stopping)
+        self.booster = catboost.CatBoost(parameters | {"eval_metric": watcher})
+        # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
+        val_pool = self._pool(replace(val, y=np.resize(train.y, len(val))))
+        with warnings.catch_warnings():  # it would like to compile the watcher with numba
+            warnings.filterwarnings("ignore", category=UserWarning, module="catboost")
+            self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
         if watcher.interruption:
             raise watcher.interruption
-        self.booster.shrink(watcher.stopping.history.best_epoch)
-        return watcher.stopping.history
+
+    def _fit_then_review(
+        self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
+    ) -> None:
+        """On a GPU CatBoost takes no callbacks. It stops by its own loss, and the run's metric
+        then picks the round."""
+        known = np.isin(val.y, train.y) if self.schema.n_classes else slice(None)
+        watched = self._pool(Rows(val.x_num[known], val.x_cat[known], val.y[known]))
+        patience = int(min(stopping.patience, self.max_rounds))
+        self.booster = catboost.CatBoost(parameters)
+        self.booster.fit(self._pool(train), eval_set=watched, early_stopping_rounds=patience)
+        for raw in self.booster.staged_predict(self._pool(val), thread_count=self.threads):
+            stopping.observe(val.y, self.from_raw(raw))
 
     def predict(self, rows: Rows) -> np.ndarray:
         pool = self._pool(rows)

@@ -3,50 +3,20 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
 from tabbench.models.layers.activations import get_activation
 from tabbench.models.layers.attention import MultiheadAttention
-from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.residual import Residual
+from tabbench.models.layers.tokenizer import Tokenizer
 from tabbench.training.network import Network
 
 __all__ = ["MultiheadAttention", "Tokenizer", "Transformer"]
-
-
-class Tokenizer(nn.Module):
-    """Turns a row into tokens: CLS, then one per numerical and per categorical column."""
-
-    def __init__(
-        self, d_numerical: int, categories: Sequence[int] | None, d_token: int, bias: bool
-    ) -> None:
-        super().__init__()
-        n_columns = d_numerical + len(categories or ())
-
-        def vectors(count: int) -> nn.Parameter:
-            return nn.Parameter(torch.empty(count, d_token).uniform_(-1, 1) * d_token**-0.5)
-
-        self.n_tokens = 1 + n_columns
-        self.cls = vectors(1)
-        self.weight = vectors(d_numerical) if d_numerical else None
-        self.embeddings = CategoricalEmbeddings(categories, d_token) if categories else None
-        self.bias = vectors(n_columns) if bias else None
-
-    def forward(self, x_num: Tensor | None, x_cat: Tensor | None = None) -> Tensor:
-        parts = []
-        if self.weight is not None and x_num is not None:
-            parts.append(x_num[..., None] * self.weight)
-        if self.embeddings is not None and x_cat is not None:
-            parts.append(self.embeddings(x_cat))
-        if 1 + sum(part.shape[1] for part in parts) != self.n_tokens:
-            raise ValueError(f"x_num and x_cat must hold {self.n_tokens - 1} columns in all.")
-        tokens = torch.cat([self.cls.expand(len(parts[0]), 1, -1), *parts], dim=1)
-        return tokens if self.bias is None else tokens + nn.functional.pad(self.bias, (0, 0, 1, 0))
 
 
 class FeedForward(nn.Module):
@@ -58,7 +28,12 @@ class FeedForward(nn.Module):
         self.contract = nn.Linear(d_hidden, d)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.contract(self.dropout(self.activation.function(self.expand(x))))
+        if self.activation.inputs_per_output == 1:
+            return self.contract(self.dropout(self.activation.function(self.expand(x))))
+        # Values and gates from a product each: one would have its gradient copied together.
+        halves = zip(self.expand.weight.chunk(2), self.expand.bias.chunk(2), strict=True)
+        values, gates = (F.linear(x, weight, bias) for weight, bias in halves)
+        return self.contract(self.dropout(values * self.activation.ungated(gates)))
 
 
 class Layer(nn.Module):
@@ -79,13 +54,17 @@ class Layer(nn.Module):
         sources = queries = self.around_attention.enter(tokens)
         if cls_only:
             tokens, queries = tokens[:, :1], queries[:, :1]
-        attended = self.attention(queries, sources, *self.compressions)
+        return self.finish(tokens, self.attention(queries, sources, *self.compressions))
+
+    def finish(self, tokens: Tensor, attended: Tensor) -> Tensor:
         tokens = self.around_attention.leave(tokens, attended)
         return self.around_ffn.leave(tokens, self.ffn(self.around_ffn.enter(tokens)))
 
 
 class Transformer(Network):
     """A transformer over one token per column, read out at the CLS token."""
+
+    static_step = True
 
     def __init__(
         self,
@@ -133,9 +112,16 @@ class Transformer(Network):
         return cls(schema.n_num, schema.cat_cardinalities, d_out=schema.d_out, **settings)
 
     def forward(self, x_num: Tensor | None, x_cat: Tensor | None = None) -> Tensor:
+        layers: list[Any] = list(self.layers)
         tokens = self.tokenizer(x_num, x_cat)
-        for depth, layer in enumerate(self.layers, start=1):
-            tokens = layer(tokens, cls_only=depth == len(self.layers))
+        if len(layers) > 1 and not layers[0].compressions and self.tokenizer.is_smaller(tokens):
+            # No norm comes before the first attention, so its inputs are linear in the tables.
+            first = layers.pop(0)
+            maps = first.attention.W_q, first.attention.W_k, first.attention.W_v
+            projections = self.tokenizer.projected(x_num, x_cat, maps)
+            tokens = first.finish(tokens, first.attention.attend(*projections))
+        for layer in layers:
+            tokens = layer(tokens, cls_only=layer is layers[-1])
         return self.head(self.last_activation(self.last_norm(tokens[:, 0]))).squeeze(-1)
 
     def undecayed(self) -> Iterator[nn.Parameter]:

@@ -28,6 +28,8 @@ class LightGBM(SteppedBooster):
             "feature_pre_filter": False,
             "verbosity": -1,
         } | self.parameters
+        if (gpu := self.claim_gpu(context)) is not None:
+            parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
         categorical = self.categorical_positions
         data = lightgbm.Dataset(train.matrix(), train.y, categorical_feature=categorical)
         try:

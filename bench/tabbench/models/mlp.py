@@ -18,6 +18,8 @@ class MLP(Network):
     Unlike in the paper, categories arrive encoded as numbers, not embedded.
     """
 
+    static_step = True
+
     def __init__(self, d_in: int, d_out: int, d_layers: Sequence[int], dropout: float) -> None:
         super().__init__()
         widths = [d_in, *d_layers]

@@ -19,14 +19,18 @@ from tabbench.models.base import Model
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
-from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
+from tabbench.training.device import describe_device, resolve_device, seeded, using_tf32, using_threads
 from tabbench.training.loop import Trainer, evaluating, predict
-from tabbench.training.network import Network
+from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History
+
+_LARGEST_GPU_CHUNK = 32_768  # attention kernels take at most 65,535 rows
 
 
 class PlainNetwork(Network):
     """A user's module, which gets tensors even where it has no columns and returns (B, d_out)."""
+
+    static_step = True  # the user vouches for it by setting trainer.cuda_graph
 
     def __init__(self, module: nn.Module, d_out: int) -> None:
         super().__init__()
@@ -82,10 +86,13 @@ class NeuralModel(Model):
         def validate(stopping: EarlyStopping, train_loss: float) -> bool:
             return stopping.observe(val.y, self._predict(val_batch), train_loss=train_loss)
 
-        with using_threads(self.threads), seeded(context.seed, self.device):
+        tf32 = using_tf32(self.trainer.precision == "tf32")
+        with using_threads(self.threads), seeded(context.seed, self.device), tf32:
             self.network = self._build()
-            recipe = self.network.recipe(self.trainer, len(train))
+            recipe = self._recipe(len(train))
             self.details |= {"batch_size": recipe.batch_size}
+            if self.trainer.cuda_graph:
+                self.details["cuda_graph"] = recipe.cuda_graph
             return Trainer(self.network, train_batch, recipe, context).fit(validate)
 
     def predict(self, rows: Rows) -> np.ndarray:
@@ -117,9 +124,24 @@ class NeuralModel(Model):
         schema, named = self.schema, self.module_class
         with _blaming_arguments(named):
             if issubclass(named, Network):
-                return named.from_schema(schema, **self.arguments).to(self.device)
-            shape = schema.n_num, list(schema.cat_cardinalities), schema.d_out
-            return PlainNetwork(named(*shape, **self.arguments), schema.d_out).to(self.device)
+                network = named.from_schema(schema, **self.arguments)
+            else:
+                shape = schema.n_num, list(schema.cat_cardinalities), schema.d_out
+                network = PlainNetwork(named(*shape, **self.arguments), schema.d_out)
+        size = self.trainer.eval_batch_size
+        if isinstance(size, int):
+            network.eval_batch_size = size
+        elif size == "auto" and self.device.type == "cuda":
+            network.eval_batch_size = _LARGEST_GPU_CHUNK  # `predict` halves it until it fits
+        return network.to(self.device)
+
+    def _recipe(self, n_rows: int) -> Recipe:
+        can_capture = self.network.static_step and self.device.type == "cuda"
+        return replace(
+            self.network.recipe(self.trainer, n_rows),
+            bfloat16=self.trainer.precision == "bfloat16",
+            cuda_graph=self.trainer.cuda_graph and can_capture,
+        )
 
     def _on_device(self, rows: Rows) -> Batch:
         if np.isnan(rows.x_num).any():

@@ -42,6 +42,8 @@ class ResNet(Network):
     Unlike in the paper, categories arrive encoded as numbers, not embedded.
     """
 
+    static_step = True
+
     def __init__(
         self,
         d_in: int,

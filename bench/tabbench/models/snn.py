@@ -28,6 +28,8 @@ def alpha_dropout(x: Tensor, p: float, training: bool) -> Tensor:
 class SNN(Network):
     """SELU layers with variance-keeping initialisation and alpha dropout."""
 
+    static_step = True
+
     def __init__(
         self,
         d_in: int,

@@ -29,6 +29,8 @@ class Tangos(MLP):
 
     max_entries = 2**24  # of the attributions that are held at one time
 
+    static_step = False
+
     def __init__(
         self,
         d_in: int,

@@ -1,5 +1,6 @@
 """XGBoost (Chen and Guestrin, KDD 2016), from its makers' package."""
 
+import json
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
@@ -27,6 +28,8 @@ class XGBoost(SteppedBooster):
             "seed": context.seed,
             "nthread": context.threads,
         } | self.parameters
+        if (gpu := self.claim_gpu(context)) is not None:
+            parameters["device"] = f"cuda:{gpu}"
         train_data, val_data = self._matrix(train), self._matrix(val)
         train_data.set_label(train.y)
         try:
@@ -36,12 +39,16 @@ class XGBoost(SteppedBooster):
         except xgboost.core.XGBoostError as error:
             cause = str(error).splitlines()[0]
             raise InputError(f"XGBoost refuses these model settings: {cause}") from error
+        used = json.loads(self.booster.save_config())["learner"]["generic_param"]["device"]
+        if gpu is not None and used == "cpu":  # it falls back with no more than a warning
+            raise InputError("model.gpu=true, but XGBoost finds no CUDA device or lacks CUDA.")
         for round_number in count(1):
             yield self.booster.predict(val_data)
             self.booster.update(train_data, round_number)
 
     def truncate(self, rounds: int) -> None:
         self.booster = self.booster[:rounds]
+        self.booster.set_param("device", "cpu")  # new rows are in main memory
 
     def predict(self, rows: Rows) -> np.ndarray:
         return self.as_predictions(self.booster.predict(self._matrix(rows)))

@@ -37,7 +37,10 @@ class Batch:
         return len(self.index)
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
-        return type(self)(self.x_num[rows], self.x_cat[rows], self.y[rows], self.index[rows])
+        parts = self.x_num, self.x_cat, self.y, self.index
+        if isinstance(rows, Tensor) and rows.ndim == 1 and rows.dtype == torch.int64:
+            return type(self)(*(part.index_select(0, rows) for part in parts))  # copies whole rows
+        return type(self)(*(part[rows] for part in parts))
 
     @property
     def inputs(self) -> tuple[Tensor | None, Tensor | None]:

@@ -1,7 +1,7 @@
 """Choosing a torch device, and keeping a fit's threads and random numbers to itself."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 
@@ -41,3 +41,21 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         torch.manual_seed(seed)
         yield
+
+
+def autocast(device: torch.device, bfloat16: bool) -> AbstractContextManager[object]:
+    if not bfloat16:
+        return nullcontext()
+    return torch.autocast(device.type, torch.bfloat16, cache_enabled=False)  # as graphs require
+
+
+@contextmanager
+def using_tf32(enabled: bool) -> Iterator[None]:
+    """Let CUDA round the factors of matrix products to ten bits."""
+    matmul = torch.backends.cuda.matmul
+    before = matmul.fp32_precision
+    matmul.fp32_precision = "tf32" if enabled else before
+    try:
+        yield
+    finally:
+        matmul.fp32_precision = before

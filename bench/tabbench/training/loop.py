@@ -3,13 +3,15 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from tabbench.training.batch import Batch, batch_sizes
+from tabbench.training.capture import CapturedGradients
 from tabbench.training.context import Context
+from tabbench.training.device import autocast
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History, diverged
 
@@ -27,6 +29,7 @@ class Trainer:
         self.epoch = 0  # epochs and steps that have been completed
         self.step = 0
         self._sizes = batch_sizes(len(train), recipe.batch_size, recipe.drop_last)
+        self._captured: CapturedGradients | None = None
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
@@ -71,21 +74,33 @@ class Trainer:
         """Take a step on each batch of a fresh shuffle, and return the mean loss."""
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         order = torch.randperm(len(self.train), device=self.train.index.device)
+        batches = order[: sum(self._sizes)].split(self._sizes)
+        gradients: Callable[[Tensor], Tensor] = partial(self._gradients, loss_of, parameters)
+        if self.recipe.cuda_graph:
+            self._captured = gradients = self._captured or CapturedGradients(
+                gradients, self.network, parameters, batches[0]
+            )
         losses = []
-        for rows in order[: sum(self._sizes)].split(self._sizes):
+        for rows in batches:
             self.network.before_step(self)
-            loss = loss_of(self.train[rows])
-            for parameter in parameters:
-                parameter.grad = None
-            loss.backward()
-            if self.recipe.clip_norm is not None:
-                torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip_norm)
+            losses.append(gradients(rows))
             optimizer.step()
             self.step += 1
-            losses.append(loss.detach())
             if self.context.out_of_time:
                 break
         return torch.stack(losses).mean()
+
+    def _gradients(
+        self, loss_of: Callable[[Batch], Tensor], parameters: list[Tensor], rows: Tensor
+    ) -> Tensor:
+        for parameter in parameters:
+            parameter.grad = None
+        with autocast(rows.device, self.recipe.bfloat16):
+            loss = loss_of(self.train[rows])
+        loss.backward()
+        if self.recipe.clip_norm is not None:
+            torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip_norm)
+        return loss.detach()
 
 
 @contextmanager
@@ -96,5 +111,13 @@ def evaluating(network: Network) -> Iterator[None]:
 
 
 def predict(network: Network, rows: Batch) -> Tensor:
-    with evaluating(network):
-        return torch.cat([network.predict_batch(c) for c in rows.chunks(network.eval_batch_size)])
+    """Predict in chunks, which shrink for good whenever the device runs out of memory."""
+    while True:
+        size = min(network.eval_batch_size, len(rows))
+        try:
+            with evaluating(network):
+                return torch.cat([network.predict_batch(chunk) for chunk in rows.chunks(size)])
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            network.eval_batch_size = size // 2

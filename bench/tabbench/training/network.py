@@ -30,6 +30,8 @@ class Recipe:
     patience: int | None
     clip_norm: float | None = None
     drop_last: bool = False
+    bfloat16: bool = False
+    cuda_graph: bool = False
 
     @classmethod
     def standard(cls, spec: TrainerSpec, n_rows: int, largest_batch: int = 256) -> Self:
@@ -61,6 +63,8 @@ class Network(nn.Module):
     """A network whose `forward(x_num, x_cat)` gives (B, classes) logits or (B,) values."""
 
     eval_batch_size = 2048
+    # Whether each step runs the same kernels with the same constants, as a CUDA graph needs.
+    static_step = False
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:

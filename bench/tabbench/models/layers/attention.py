@@ -52,26 +52,30 @@ class MultiheadAttention(nn.Module):
         if (key_compression is None) != (value_compression is None):
             raise ValueError("Give both key_compression and value_compression, or neither.")
         if x_q.shape[1] == 1 and key_compression is None and not self.causal:
-            heads = self._attend_from_one_query(x_q, x_kv)
-        else:
-            keys = _project(x_kv, self.W_k, key_compression)
-            values = _project(x_kv, self.W_v, value_compression)
-            heads = self._attend(self.W_q(x_q), keys, values)
-        return heads if self.W_out is None else self.W_out(heads)
+            return self._mix(self._attend_from_one_query(x_q, x_kv))
+        keys = _project(x_kv, self.W_k, key_compression)
+        values = _project(x_kv, self.W_v, value_compression)
+        return self.attend(self.W_q(x_q), keys, values)
 
-    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """The rest of `forward`, for a caller that has a cheaper way to the three projections."""
         q, k, v = (
             x.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
         p = self.dropout.p if self.training else 0.0
         if p and q.is_cpu:  # the fused CPU kernel has no dropout, and its stand-in has a slow one
-            scores = (q * q.shape[-1] ** -0.5) @ k.mT
-            if self.causal:
-                scores = scores + scores.new_full(scores.shape[-2:], -math.inf).triu(1)
-            heads = self.dropout(scores.softmax(dim=-1)) @ v
+            barred = q.new_full((q.shape[2], k.shape[2]), -math.inf if self.causal else 0).triu(1)
+            scores = torch.baddbmm(
+                barred, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=q.shape[-1] ** -0.5
+            )
+            weights = self.dropout(scores.softmax(dim=-1))
+            heads = torch.bmm(weights, v.flatten(0, 1)).view(q.shape)
         else:
             heads = F.scaled_dot_product_attention(q, k, v, dropout_p=p, is_causal=self.causal)
-        return heads.transpose(1, 2).flatten(2)
+        return self._mix(heads.transpose(1, 2).flatten(2))
+
+    def _mix(self, heads: Tensor) -> Tensor:
+        return heads if self.W_out is None else self.W_out(heads)
 
     def _attend_from_one_query(self, x_q: Tensor, tokens: Tensor) -> Tensor:
         """Move the query through the key map, and the pooled tokens through the value map,

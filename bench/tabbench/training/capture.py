@@ -1,0 +1,55 @@
+"""A training step's forward and backward pass as one CUDA graph.
+
+These networks are so small that a GPU waits for Python to launch each kernel. A graph launches
+them all at once. The optimiser stays outside it, so that schedules can change the rate.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+_WARM_UP_STEPS = 3
+
+
+class CapturedGradients:
+    """Stands in for `gradients(rows)`, which sets each `.grad` anew and returns the loss.
+
+    The graph is captured for the first batch's size. Other sizes take the plain way.
+    """
+
+    def __init__(
+        self,
+        gradients: Callable[[Tensor], Tensor],
+        network: nn.Module,
+        parameters: Sequence[Tensor],
+        first_rows: Tensor,
+    ) -> None:
+        self.gradients, self.parameters, self.rows = gradients, parameters, first_rows.clone()
+        with torch.cuda.device(self.rows.device):
+            self._warm_up(network)
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph):
+                self.loss = gradients(self.rows)
+        self.grads = [parameter.grad for parameter in parameters]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if rows.shape != self.rows.shape:
+            return self.gradients(rows)
+        self.rows.copy_(rows)
+        self.graph.replay()
+        for parameter, grad in zip(self.parameters, self.grads, strict=True):
+            parameter.grad = grad
+        return self.loss.clone()
+
+    def _warm_up(self, network: nn.Module) -> None:
+        """Let the libraries allocate their workspaces, which they may not do under capture."""
+        statistics = [buffer.clone() for buffer in network.buffers()]
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(_WARM_UP_STEPS):
+                self.gradients(self.rows)
+        torch.cuda.current_stream().wait_stream(stream)
+        for buffer, before in zip(network.buffers(), statistics, strict=True):
+            buffer.copy_(before)

@@ -1,0 +1,147 @@
+"""The GPU's fast paths. What needs no GPU is checked without one."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from helpers import CATALOG, make_frame, make_table, settings_for
+from tabbench.data.splits import make_splits
+from tabbench.errors import InputError
+from tabbench.experiment.fitting import fit_pipeline
+from tabbench.experiment.pipeline import Pipeline, prepare
+from tabbench.metrics import METRICS
+from tabbench.models.mlp import MLP
+from tabbench.models.registry import model_factory
+from tabbench.specs import SplitSpec
+from tabbench.training.batch import Batch
+from tabbench.training.context import Context
+from tabbench.training.loop import Trainer, predict
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+BOOSTERS = ["catboost", "lightgbm", "xgboost"]
+NOT_NETWORKS = {"dummy", "knn", "linear", "random_forest", "tabicl", "tabpfn", *BOOSTERS}
+NETWORKS = [m for m in CATALOG.options("model") if m not in NOT_NETWORKS and "_paper" not in m]
+STATIC = ["ftt", "mlp", "mlp_plr", "resnet", "snn", "tabm"]
+TABLE = make_table(make_frame(n_rows=120))
+(SPLIT,) = make_splits(TABLE, SplitSpec())
+
+
+def fit(model, *overrides, epochs=2):
+    settings = settings_for(f"model={model}", f"trainer.max_epochs={epochs}", *overrides)
+    return fit_pipeline(settings, TABLE, SPLIT, lambda epoch, score: None).pipeline
+
+
+def predictions(*arguments, **keywords):
+    return fit(*arguments, **keywords).predict(TABLE.features)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.kernels = []
+
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        constants = [a.shape if torch.is_tensor(a) else a for a in args if not isinstance(a, list)]
+        self.kernels.append((kernel, constants))
+        return kernel(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("model", STATIC)
+def test_a_static_step_never_reads_values_and_repeats_its_kernels(model):
+    """The meta device holds no values, so any wait for one fails, as does a misplaced tensor."""
+    settings = settings_for(f"model={model}")
+    prepared = prepare(TABLE, SPLIT, settings.preprocess)
+    network = model_factory(settings)(prepared.schema)._build()
+    recipe = network.recipe(settings.trainer, len(prepared.train))
+    network.setup(Batch.from_rows(prepared.train, "cpu"), recipe)
+    rows = Batch.from_rows(prepared.train, "meta")
+    trainer = Trainer(network.to("meta"), rows, recipe, Context(METRICS["roc_auc"]))
+    steps = []
+    for trainer.step in (0, 50):
+        network.before_step(trainer)
+        with Recorder() as recorder:
+            trainer._gradients(network.training_loss, list(network.parameters()), rows.index[:8])
+        steps.append(recorder.kernels)
+    assert network.static_step
+    assert steps[0] == steps[1]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("model", NETWORKS)
+def test_bfloat16_trains(model, device):
+    pipeline = fit(model, "trainer.precision=bfloat16", f"device={device}", epochs=1)
+    assert np.isfinite(pipeline.predict(TABLE.features)).all()
+
+
+def test_bfloat16_differs_from_float32_by_rounding_alone():
+    exact, rounded = (
+        predictions("mlp", "device=cpu", f"trainer.precision={p}") for p in ("float32", "bfloat16")
+    )
+    assert 0 < np.abs(exact - rounded).max() < 0.05
+
+
+def test_tf32_is_switched_off_again():
+    before = torch.backends.cuda.matmul.fp32_precision
+    fit("mlp", "trainer.precision=tf32", epochs=1)
+    assert torch.backends.cuda.matmul.fp32_precision == before
+
+
+def test_prediction_retries_in_smaller_chunks_when_memory_runs_out():
+    class Hungry(MLP):
+        def predict_batch(self, batch):
+            if len(batch) > self.room:
+                raise torch.OutOfMemoryError
+            return super().predict_batch(batch)
+
+    network, x = Hungry(3, 1, [4], 0.0), torch.randn(100, 3)
+    rows = Batch(x, x[:, :0].long(), x[:, 0], torch.arange(100))
+    network.room = 30
+    torch.testing.assert_close(predict(network, rows), network(x).detach())
+    assert network.eval_batch_size == 25
+    network.room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        predict(network, rows)
+
+
+def test_catboosts_way_for_gpus_learns_on_a_cpu_too():
+    pytest.importorskip("catboost")
+    settings = "model.gpu=true", "+model.task_type=CPU", "model.n_estimators=60", "device=auto"
+    proba = predictions("catboost", *settings)
+    assert METRICS["roc_auc"](TABLE.target[SPLIT.test], proba[SPLIT.test]) > 0.85
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
+@pytest.mark.filterwarnings("ignore::UserWarning:xgboost")
+@pytest.mark.parametrize("model", BOOSTERS)
+def test_a_booster_asked_for_a_missing_gpu_says_so(model):
+    pytest.importorskip(model)
+    with pytest.raises(InputError, match=r"CUDA|GPU"):
+        fit(model, "model.gpu=true")
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", ["catboost", "xgboost"])
+def test_a_booster_learns_on_the_gpu(model):
+    pytest.importorskip(model)
+    proba = predictions(model, "model.gpu=true")
+    assert METRICS["roc_auc"](TABLE.target[SPLIT.test], proba[SPLIT.test]) > 0.85
+
+
+@needs_gpu
+@pytest.mark.parametrize("model", NETWORKS)
+def test_a_model_from_the_gpu_predicts_the_same_on_a_cpu(model, tmp_path):
+    pipeline = fit(model, "device=cuda", "trainer.eval_batch_size=auto", "trainer.cuda_graph=true")
+    pipeline.save(tmp_path / "model")
+    on_cpu = Pipeline.load(tmp_path / "model", "cpu").predict(TABLE.features)
+    np.testing.assert_allclose(pipeline.predict(TABLE.features), on_cpu, atol=1e-3)
+
+
+@needs_gpu
+def test_a_captured_step_trains_as_the_plain_one_does():
+    plain, captured = (
+        predictions("resnet", "device=cuda", "model.hidden_dropout=0", f"trainer.cuda_graph={on}")
+        for on in (False, True)
+    )
+    np.testing.assert_allclose(captured, plain, atol=1e-3)
