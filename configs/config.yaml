@@ -29,6 +29,9 @@ trainer:
   patience: 16 # epochs without a better validation score; null never stops early
   clip_norm: null # largest gradient norm
   time_limit: null # seconds for a fit, which then keeps its best epoch
+  precision: float32 # float32, tf32 (CUDA's faster matrix products) or bfloat16 (autocast)
+  cuda_graph: false # on CUDA, replay the training step as one captured graph
+  eval_batch_size: null # rows predicted at once; null is the model's own, auto all that fit a GPU
 
 preprocess:
   scaling: standard # standard, quantile, robust, minmax, power or none

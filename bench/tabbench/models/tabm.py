@@ -119,7 +119,7 @@ class TabM(Network):
         cardinalities = list(cat_cardinalities or ())
         require_positive(k=members, columns=n_num_features + len(cardinalities))
         self.k = members
-        self.share_training_batches = share_training_batches
+        self.static_step = self.share_training_batches = share_training_batches
         self.eval_batch_size = max(2**14 // members, 1)
         n_embedded = n_num_features if n_embedded is None else n_embedded
         self.embeddings = NumericEmbeddings(n_num_features, n_embedded, num_embeddings)

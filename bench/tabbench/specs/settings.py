@@ -57,7 +57,8 @@ class Settings(Spec):
     @classmethod
     def _names_a_class(cls, model: dict[str, Any]) -> dict[str, Any]:
         if "." not in str(model.get("_target_")):
-            raise ValueError("needs a `_target_` that names its class, as in `my_module.MyNet`")
+            hint = " Start its file with the line `# @package _global_`." * ("model" in model)
+            raise ValueError(f"needs a `_target_` that names its class, as in `mine.Net`.{hint}")
         return model
 
     @field_validator("metric")

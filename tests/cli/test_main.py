@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+
+import tabbench as package
+from helpers import CATALOG, settings_for, tabbench
+from tabbench.cli.main import COMMANDS
+
+
+def test_help_names_every_command_and_each_has_its_own():
+    overview = tabbench("--help").out
+    for name in COMMANDS:
+        assert f"\n  {name} " in overview
+        assert tabbench(name, "--help").out.startswith(f"usage: tabbench {name}")
+
+
+def test_version():
+    assert tabbench("--version").out == f"tabbench {package.__version__}\n"
+
+
+def test_help_and_list_import_no_torch():
+    code = (
+        "import sys; from tabbench.cli.main import main; main([]); "
+        "assert 'numpy' not in sys.modules; main(['list', 'suites']); "
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("group", ["model", "dataset", "suite"])
+def test_list_shows_every_choice_within_80_columns(group):
+    lines = tabbench("list", f"{group}s").out.splitlines()
+    assert set(CATALOG.options(group)) <= {line.split()[0] for line in lines if line.strip()}
+    assert max(map(len, lines)) <= 80
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("rnu", "Did you mean 'run'"),
+        ("run model=ftx dataset=iris", "Did you mean 'ftt'"),
+        ("run model=ftt dataset=irsi", "'iris'"),
+        ("run model=ftt dataset=iris model.d_tokn=8", "model.d_token"),
+        ("run model=ftt dataset=iris lr=0.1", "trainer.lr"),
+        ("run model=ftt dataset=iris trainer.lr=-1", "trainer.lr=-1"),
+        ("run model=ftt dataset=iris model.d_token=30", "multiple of n_heads"),
+        ("run model=mlp dataset=iris model.dropout=2", "dropout"),
+        ("run model=mlp dataset=iris metric=rmse", "does not suit"),
+        ("run model=mlp dataset=iris device=gpu", "cuda"),
+        ("run model=mlp,ftt dataset=iris", "tabbench sweep"),
+        ("run model=mlp", "dataset=adult"),
+        ("run dataset=iris", "model="),
+        ("run ftt", "key=value"),
+        ("run model=mlp dataset=iris --config-dir nowhere", "no such folder"),
+    ],
+)
+def test_wrong_input_gets_a_short_message_and_status_2(words, hint):
+    outcome = tabbench(*words.split())
+    assert outcome.status == 2
+    assert hint in outcome.err
+    assert len(outcome.err.splitlines()) <= 4
+
+
+def test_a_missing_extra_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    outcome = tabbench("run", "model=xgboost", "dataset=iris")
+    assert (outcome.status, 'pip install ".[boosters]"' in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "text", ["houses (1).csv", "données & co", "Price ($)", "2024", "a, b", "${x}", "it's", "a=b\\"]
+)
+def test_names_arrive_as_typed(text):
+    settings = settings_for("model=dummy", f"dataset.target={text}", f"name={text}")
+    assert settings.dataset.target == settings.name == text
