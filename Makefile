@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint perf perf-gpu
 
 install: $(INSTALLED)
 
@@ -25,3 +25,20 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+$(VENV)/.peers: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[perf]"
+	touch $@
+
+perf: $(VENV)/.peers
+	$(BIN)/python bench/perf/versus.py
+	$(BIN)/python bench/perf/networks.py
+
+GPU_PAIRS := $(BIN)/python bench/perf/versus.py ftt_paper mlp resnet tabnet tabm realmlp --device cuda
+
+perf-gpu: $(VENV)/.peers
+	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
+	$(BIN)/pytest --quiet tests/training/test_accelerators.py
+	$(GPU_PAIRS)
+	$(GPU_PAIRS) --set trainer.precision=tf32 --set trainer.eval_batch_size=auto \
+		--set trainer.cuda_graph=true

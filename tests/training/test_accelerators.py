@@ -113,7 +113,7 @@ def test_catboosts_way_for_gpus_learns_on_a_cpu_too():
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a CUDA device")
-@pytest.mark.filterwarnings("ignore::UserWarning:xgboost")
+@pytest.mark.filterwarnings("ignore:.*GPU:UserWarning")
 @pytest.mark.parametrize("model", BOOSTERS)
 def test_a_booster_asked_for_a_missing_gpu_says_so(model):
     pytest.importorskip(model)

@@ -19,7 +19,13 @@ from tabbench.models.base import Model
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
-from tabbench.training.device import describe_device, resolve_device, seeded, using_tf32, using_threads
+from tabbench.training.device import (
+    describe_device,
+    resolve_device,
+    seeded,
+    using_tf32,
+    using_threads,
+)
 from tabbench.training.loop import Trainer, evaluating, predict
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History

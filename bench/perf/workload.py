@@ -1,0 +1,77 @@
+"""What the benchmarks share: the rows, our side's fit, and how a call is measured."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+from tabbench.api.arguments import compose
+from tabbench.data.loading import load_table
+from tabbench.data.splits import Split, make_splits
+from tabbench.data.table import Table
+from tabbench.experiment.fitting import fit_pipeline
+from tabbench.experiment.pipeline import Prepared, prepare
+from tabbench.specs import Settings
+
+
+@dataclass
+class Workload:
+    """One of our models on Adult, for a fixed number of epochs."""
+
+    settings: Settings
+
+    @classmethod
+    def of(cls, model: str, keys: dict[str, object]) -> "Workload":
+        fixed = {"model": model, "dataset": "adult", "trainer.patience": None}
+        return cls(compose(fixed | keys, ()))
+
+    @cached_property
+    def table(self) -> Table:
+        return load_table(self.settings.dataset, self.settings.split)
+
+    @cached_property
+    def split(self) -> Split:
+        return make_splits(self.table, self.settings.split)[0]
+
+    @cached_property
+    def prepared(self) -> Prepared:
+        return prepare(self.table, self.split, self.settings.preprocess)
+
+
+def ours(work: Workload) -> float:
+    """Train on ready rows, validating after each epoch. Like a peer, return the best ROC AUC."""
+    return _fit(work, work.prepared)
+
+
+def ours_with_preprocessing(work: Workload) -> float:
+    return _fit(work, None)
+
+
+def _fit(work: Workload, prepared: Prepared | None) -> float:
+    fit = fit_pipeline(work.settings, work.table, work.split, lambda *_: None, prepared)
+    return max(epoch["val_score"] for epoch in fit.history.curve)
+
+
+@dataclass(frozen=True)
+class Reading:
+    seconds: float
+    peak_mb: float  # of the whole process so far, or of the GPU
+    score: float
+
+
+def measure(train: Callable[[Workload], float], work: Workload) -> Reading:
+    on_gpu = work.settings.device.startswith("cuda")
+    torch.set_num_threads(work.settings.threads or 1)
+    started = time.perf_counter()
+    score = train(work)  # reading the score has waited for the device
+    seconds = time.perf_counter() - started
+    return Reading(seconds, torch.cuda.max_memory_allocated() / 1e6 if on_gpu else peak_mb(), score)
+
+
+def peak_mb() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
