@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import arff
 import numpy as np
@@ -16,6 +17,8 @@ from helpers import shared_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tabbench.data.delimited import read_delimited
+from tabbench.data.grid import Wanted
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
@@ -151,6 +154,22 @@ def test_any_dialect_round_trips(numbers, words, separator, decimal, encoding, l
     content = title + text(frame, sep=separator, decimal=decimal, lineterminator=line_end)
     table = load(write(content.encode(encoding)))
     assert table.features.to_dict("list") == {"n": numbers, "w": words}
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(*[st.text('a1 ",\n', max_size=3)] * 2), max_size=3), st.booleans())
+def test_fast_reader_agrees_with_the_careful_one(rows, for_prediction):
+    def cells():
+        try:
+            source = read_delimited(path, DatasetSpec(separator=","), Wanted((), for_prediction))
+        except InputError as error:
+            return str(error)
+        return source.frame.map(str.strip).to_dict("list")
+
+    path = Path(write("".join(f"{a},{b}\n" for a, b in [("x", "y"), *rows, (1, 2)])))
+    fast = cells()
+    with patch("tabbench.data.delimited._read_regular", return_value=None):
+        assert fast == cells()
 
 
 @pytest.mark.parametrize(

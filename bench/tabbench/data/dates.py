@@ -42,7 +42,7 @@ def parse_dates(text: pa.Array, day_first: bool) -> np.ndarray:
     if found.null_count == len(found):
         return from_serials
     days, times = (part.dictionary_encode() for part in found.flatten())
-    midnights = _parse_days(days.dictionary.to_pandas(), day_first)
+    midnights = _parse_days(days.dictionary, day_first)
     clock = _parse_freely("1970-01-01 " + times.dictionary.to_pandas())
     seconds = pc.add(pc.take(midnights, days.indices), pc.take(clock, times.indices))
     return np.fmax(seconds.to_numpy(zero_copy_only=False), from_serials)  # whichever is there
@@ -58,17 +58,18 @@ def date_parts(seconds: np.ndarray) -> dict[str, np.ndarray]:
     return {part: take(moments).to_numpy(np.float64) for part, take in PARTS.items()}
 
 
-def _parse_days(days: pd.Series, day_first: bool) -> np.ndarray:
+def _parse_days(text: pa.Array, day_first: bool) -> np.ndarray:
     for pattern, replacement in (
         # Left to dateutil, the century of a short year would depend on today's date.
-        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([0-6]\d)$", r"\g<1>20\2"),
-        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([7-9]\d)$", r"\g<1>19\2"),
+        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([0-6]\d)$", r"\120\2"),
+        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([7-9]\d)$", r"\119\2"),
         (r"^(\d{1,2})\D(\d{1,2})\D(\d{4})$", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
         (r"^(\d{4})[/.](\d+)[/.](\d+)$", r"\1-\2-\3"),
         (r"^(\d{4})(\d{2})(\d{2})$", r"\1-\2-\3"),
         (r"^(\d{4}-\d{2})$", r"\1-01"),
     ):
-        days = days.astype(object).str.replace(pattern, replacement, regex=True)
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    days = text.to_pandas()
     # Digits are read strictly, as a free reading would swap a 13th month with its day.
     seconds = to_seconds(pd.to_datetime(days, format="%Y-%m-%d", errors="coerce"))
     has_name = days.str.contains("[A-Za-z]").to_numpy(bool)

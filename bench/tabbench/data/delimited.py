@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 from charset_normalizer import from_bytes
 
-from tabbench.data.grid import HEAD_ROWS, Grid, Row, Wanted, find_table, trimmed
+from tabbench.data.grid import HEAD_ROWS, TITLE_ROWS, Grid, Row, Wanted, find_table, trimmed
 from tabbench.data.limits import check_size
 from tabbench.data.table import Source
 from tabbench.errors import InputError
@@ -27,8 +28,7 @@ _CELLS_AT_A_TIME = 50_000
 
 def open_text(path: Path, spec: DatasetSpec) -> io.TextIOWrapper:
     """A text file, gzipped or not, with its line ends as they are."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
+    with _open_bytes(path) as file:
         if isinstance(file, gzip.GzipFile):  # seeking unpacks without keeping anything
             check_size(path, file.seek(int(spec.max_file_mb * 1e6) + 1), spec)
             file.rewind()
@@ -49,7 +49,7 @@ def open_text(path: Path, spec: DatasetSpec) -> io.TextIOWrapper:
             "or dataset=excel or dataset=parquet if it is such a file."
         )
     encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
-    return io.TextIOWrapper(opener(path, "rb"), encoding, newline="")
+    return io.TextIOWrapper(_open_bytes(path), encoding, newline="")
 
 
 def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
@@ -59,8 +59,14 @@ def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
             raise InputError(f"{path} is not a text file. Try dataset=excel or dataset=parquet.")
         separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(head, s, wanted))
         grid = find_table(_records(chain(head, file), separator, path), path, spec, wanted)
-        frame = trimmed(_to_frame(grid), grid, wanted)
+        cells = _read_regular(path, file.encoding, separator, grid) or _pack(grid)
+    frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    frame = trimmed(frame, grid, wanted)
     return Source(path.name, frame, separator=separator, notices=tuple(grid.notices))
+
+
+def _open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, int, int]:
@@ -69,7 +75,7 @@ def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, in
     with suppress(csv.Error):
         rows += filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True))
     width, count = max(Counter(map(len, rows)).items(), key=lambda w: w[::-1], default=(0, 0))
-    names = len(wanted.found_in(chain.from_iterable(rows[:30])))
+    names = len(wanted.found_in(chain.from_iterable(rows[:TITLE_ROWS])))
     may_be_one_column = wanted.for_prediction and len(wanted.names) == names == 1
     return width > 1 or may_be_one_column, names, count
 
@@ -95,7 +101,42 @@ def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
         ) from None
 
 
-def _to_frame(grid: Grid) -> pd.DataFrame:
+def _read_regular(path: Path, encoding: str, separator: str, grid: Grid) -> pa.Table | None:
+    """The cells, if each line is one full row. Arrow reads those four times faster than `csv`."""
+    n_rows, blanks = 0, f'{separator}" \t\n\N{NO-BREAK SPACE}'
+    with io.TextIOWrapper(_open_bytes(path), encoding) as file:
+        for line in islice(file, grid.first_line - 1, None):
+            is_padded = line[0] == " " or separator + " " in line
+            if is_padded and (' "' in line or separator == " "):  # Arrow would miss that quote
+                return None
+            if line != "\n":
+                n_rows += 1
+                if not line.lstrip(blanks):
+                    return None
+        if not n_rows:
+            return None
+        file.seek(0)
+        try:
+            cells = pyarrow.csv.read_csv(
+                file.buffer,
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=2**24,
+                    skip_rows=grid.first_line - 1,
+                    column_names=grid.names,
+                    encoding=encoding.removesuffix("-sig"),
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(grid.names, pa.large_string())
+                ),
+            )
+        except ValueError:
+            return None
+    return cells if len(cells) == n_rows else None
+
+
+def _pack(grid: Grid) -> pa.Table:
     """Pack the cells into Arrow arrays as they come: Python strings take five times the memory."""
     width = len(grid.names)
     columns: list[list[pa.Array]] = [[] for _ in grid.names]
@@ -105,4 +146,4 @@ def _to_frame(grid: Grid) -> pd.DataFrame:
         for position, chunks in enumerate(columns):
             chunks.append(by_column.slice(position * len(rows), len(rows)))
     arrays = [pa.chunked_array(chunks, pa.large_string()) for chunks in columns]
-    return pa.table(arrays, grid.names).to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+    return pa.table(arrays, grid.names)

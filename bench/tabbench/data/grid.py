@@ -1,9 +1,11 @@
 """Finding the table among the rows of a text file or a sheet."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from tabbench.specs import DatasetSpec
 Row = tuple[int, list[Any]]  # the number of the line on which it starts, and its cells
 
 HEAD_ROWS = 200
+TITLE_ROWS = 40  # the most that may stand above the header
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 
@@ -33,8 +36,11 @@ class Wanted:
     sheet: str | None = None
 
     def found_in(self, cells: Iterable[Any]) -> set[str]:
-        present = {tidy_name(cell).casefold() for cell in cells}
-        return present.intersection(tidy_name(name).casefold() for name in self.names)
+        return self._folded.intersection(tidy_name(cell).casefold() for cell in set(cells))
+
+    @cached_property
+    def _folded(self) -> set[str]:
+        return {tidy_name(name).casefold() for name in self.names}
 
 
 @dataclass
@@ -43,6 +49,7 @@ class Grid:
 
     names: list[str]
     rows: Iterator[list[Any]]
+    first_line: int
     notices: list[str] = field(default_factory=list)
 
 
@@ -62,7 +69,8 @@ def find_table(rows: Iterator[Row], path: Path, spec: DatasetSpec, wanted: Wante
     if spec.header == 0:
         line, header = 0, list(range(1, len(header) + 1))
     below_header = chain((row for row in head if row[0] > line), rows)
-    grid = Grid(unique_names(header), _data_rows(below_header, header, path, wanted))
+    first_line = next((number for number, _ in head if number > line), sys.maxsize)
+    grid = Grid(unique_names(header), _data_rows(below_header, header, path, wanted), first_line)
     if position:
         grid.notices.append(
             f"Took line {line} as the header and skipped what is above it. "
@@ -85,13 +93,13 @@ def trimmed(frame: pd.DataFrame, grid: Grid, wanted: Wanted) -> pd.DataFrame:
 
 def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
     """The first row that spans the table, unless a later one has the names that we expect."""
-    filled = [{i for i, cell in enumerate(cells) if not _is_empty([cell])} for _, cells in rows]
+    filled = [{i for i, cell in enumerate(cells) if str(cell).strip()} for _, cells in rows]
     body = filled[len(filled) // 2 :]
     counts = Counter(chain.from_iterable(body))
     # The first column proves nothing: a title fills it, and a saved index has no name.
     usual = {column for column, count in counts.items() if column and count > len(body) / 2}
     spanning = [i for i, cells in enumerate(filled) if 2 * len(cells & usual) > len(usual)]
-    found = {i: wanted.found_in(rows[i][1]) for i in spanning or range(len(rows))}
+    found = {i: wanted.found_in(rows[i][1]) for i in spanning[:TITLE_ROWS] or [0]}
     first, named = min(found), max(found, key=lambda i: len(found[i]))
     # A name that comes up again and again is a value, such as a class given as the target.
     is_value = sum(names == found[named] for names in found.values()) > 1
