@@ -23,7 +23,7 @@ _EXPLAINED_NEIGHBOURS = 32
 
 
 class Candidates(NamedTuple):
-    index: NeighbourIndex
+    search: NeighbourIndex
     y: Tensor
 
 
@@ -146,7 +146,7 @@ class ModernNCA(RetrievalNetwork[Candidates]):
 
     def explain_batch(self, batch: Batch) -> Account:
         """Without `k` every row votes, so the listed weights sum to less than 1."""
-        index, queries = self.memory().index, self.encode(batch.x_num)
+        index, queries = self.memory().search, self.encode(batch.x_num)
         neighbours, distances = _nearest(queries, index, self.k or _EXPLAINED_NEIGHBOURS)
         total = distances.neg().logsumexp(1) if self.k else log_total_weight(queries, index)
         return Account(neighbours=neighbours, weights=(-distances - total[:, None]).exp())

@@ -1,19 +1,17 @@
 """ProtoGate of Jiang et al., arXiv:2306.12330."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
+from torch import Tensor
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
-from tabbench.models.layers.checks import choose, require_positive
-from tabbench.models.layers.dropout import Dropout
+from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.gating import GatingNet
 from tabbench.models.layers.neighbours import NeighbourIndex
 from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.models.layers.relaxed_sort import relaxed_top_ranks
@@ -23,64 +21,10 @@ from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Account, Recipe
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "tanh": torch.tanh,
-    "relu": F.relu,
-    "leaky_relu": F.leaky_relu,
-    "sigmoid": torch.sigmoid,
-}
+__all__ = ["GatingNet", "ProtoGate"]
+
 # The authors train for 8,000 steps however few the rows, which this gives in 200 epochs.
 _FEWEST_STEPS_PER_EPOCH = 40
-
-
-class GatingNet(nn.Module):
-    """Gives each column of each row a gate in [0, 1]. `activation` is that of the hidden layers."""
-
-    def __init__(
-        self,
-        input_dim: int,
-        a: float = 1.0,
-        sigma: float = 0.5,
-        hidden_layer_list: Sequence[int] = (200,),
-        activation: str = "tanh",
-        dropout: float = 0.0,
-    ) -> None:
-        super().__init__()
-        require_above_zero(a=a, sigma=sigma)
-        for width in hidden_layer_list:
-            require_positive(hidden_layer_list=width)
-        self.a, self.sigma = a, sigma
-        self.activation = choose("activation", activation, _ACTIVATIONS)
-        self.dropout = Dropout(dropout)
-        self.widths = [input_dim, *hidden_layer_list, input_dim]
-        layers = [nn.Linear(*shape) for shape in pairwise(self.widths)]
-        for layer in layers:
-            nn.init.trunc_normal_(layer.weight, std=0.015, a=-0.03, b=0.03)
-            nn.init.zeros_(layer.bias)
-        self.layers = nn.ModuleList(layers)
-
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The gated rows, the gates' means μ before noise and clipping, and the gates."""
-        *hidden_layers, last = self.layers
-        hidden = x
-        for layer in hidden_layers:
-            hidden = self.dropout(self.activation(layer(hidden)))
-        mu = last(hidden).tanh()
-        noisy = mu + self.sigma * torch.randn_like(mu) if self.training else mu
-        gates = self.hard_sigmoid(2 * self.a * noisy - 1)
-        return gates * x, mu, gates
-
-    @staticmethod
-    def hard_sigmoid(x: Tensor) -> Tensor:
-        return ((x + 1) / 2).clamp(0, 1)
-
-    def expected_open_gates(self, mu: Tensor) -> Tensor:
-        """The local penalty: how many of a row's noisy gates are above 0, on average."""
-        return (1 + torch.erf(mu / (self.sigma * math.sqrt(2)))).sum(1).mean() / 2
-
-    def first_layer_norm(self) -> Tensor:
-        """The global penalty, which removes columns for all rows alike."""
-        return self.get_parameter("layers.0.weight").abs().sum()
 
 
 class ProtoGate(RetrievalNetwork[NeighbourIndex]):
@@ -112,7 +56,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
     ) -> None:
         super().__init__()
         if output_dim < 2:
-            raise ValueError(f"ProtoGate does no regression: it needs 2 classes, not {output_dim}.")
+            raise ValueError(f"output_dim={output_dim} means regression, but ProtoGate classifies.")
         limits = {"n_prototypes": n_prototypes, "n_components": n_components}
         require_positive(pred_k=pred_k, **{name: n for name, n in limits.items() if n is not None})
         require_above_zero(sorting_tau=sorting_tau)

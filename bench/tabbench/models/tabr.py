@@ -16,7 +16,7 @@ from tabbench.models.layers.mixer import (
     context_without_equals,
     context_without_own,
 )
-from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
+from tabbench.models.layers.neighbours import NeighbourIndex, compact, take_rows
 from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.row_encoder import RowEncoder, Skip, make_branch
@@ -42,7 +42,7 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 
 class Memory(NamedTuple):
-    index: NeighbourIndex
+    search: NeighbourIndex
     candidates: Encoded
 
 
@@ -210,7 +210,7 @@ class TabR(RetrievalNetwork[Memory]):
         self, x: Tensor, candidate_x: Tensor, candidate_y: Tensor, context: Neighbourhood
     ) -> Tensor:
         """Predict with gradients, for which only the retrieved candidates are encoded."""
-        used, positions = _compact(context.positions, len(candidate_x))
+        used, positions = compact(context.positions, len(candidate_x))
         state, keys = self.encoder(torch.cat([x, take_rows(candidate_x, used)]), len(x))
         candidates = self.mixer.prepare(keys[len(x) :], candidate_y[used])
         mixed = self.mixer(keys[: len(x)], candidates, context._replace(positions=positions))
@@ -223,15 +223,3 @@ def _normalises_keys(setting: bool | str, n_blocks: int) -> bool:
     if wanted and not n_blocks:
         raise ValueError("mixer_normalization=true needs encoder_n_blocks of 1 or more.")
     return wanted
-
-
-def _compact(positions: Tensor, n_candidates: int) -> tuple[Tensor, Tensor]:
-    """The candidates to encode, and where `positions` lie among those."""
-    if positions.is_cpu:
-        is_used = torch.zeros(n_candidates, dtype=torch.bool).index_fill_(0, positions.flatten(), 1)
-        return is_used.nonzero().squeeze(1), (is_used.cumsum(0) - 1)[positions]
-    # Counting the distinct ones would mean waiting for the device.
-    if n_candidates <= positions.numel():
-        return torch.arange(n_candidates, device=positions.device), positions
-    slots = torch.arange(positions.numel(), device=positions.device)
-    return positions.flatten(), slots.view_as(positions)

@@ -79,3 +79,15 @@ def _shortlist(values: Tensor, k: int) -> Tensor:
 def take_rows(table: Tensor, positions: Tensor) -> Tensor:
     """`table[positions]`, with a backward pass that is quicker and repeats exactly on a CPU."""
     return table.index_select(0, positions.flatten()).view(*positions.shape, *table.shape[1:])
+
+
+def compact(positions: Tensor, n_candidates: int) -> tuple[Tensor, Tensor]:
+    """The candidates to encode, and where `positions` lie among those."""
+    if positions.is_cpu:
+        is_used = torch.zeros(n_candidates, dtype=torch.bool).index_fill_(0, positions.flatten(), 1)
+        return is_used.nonzero().squeeze(1), (is_used.cumsum(0) - 1)[positions]
+    # Counting the distinct ones would mean waiting for the device.
+    if n_candidates <= positions.numel():
+        return torch.arange(n_candidates, device=positions.device), positions
+    slots = torch.arange(positions.numel(), device=positions.device)
+    return positions.flatten(), slots.view_as(positions)
