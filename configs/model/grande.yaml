@@ -6,11 +6,11 @@ defaults:
 
 model:
   _target_: tabbench.models.grande.GRANDE
-  n_estimators: 512
+  n_estimators: 256
   depth: 5
   selected_variables: 0.8 # a tree's columns: a share, held between 10 and 50 columns, or a count
   data_subset_fraction: 1.0 # a tree's share of the training rows
-  dropout: 0.0 # of trees, for each row
+  dropout: 0.25 # of trees, for each row
   from_logits: true # mix the trees' logits; false mixes their probabilities
   class_weights: false # weight the classes equally, at the cost of calibration
   focal_loss: false
@@ -23,7 +23,7 @@ model:
   batch_size: 256 # the largest that trainer.batch_size=auto picks, and the size of predictions
 
 trainer:
-  lr: 0.01
+  lr: 0.02
   patience: 16
 
 preprocess:

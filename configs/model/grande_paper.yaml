@@ -6,6 +6,7 @@ defaults:
 
 model:
   n_estimators: 2048
+  dropout: 0.0
   class_weights: true
 
 trainer:

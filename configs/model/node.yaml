@@ -15,7 +15,7 @@ model:
   averaged_epochs: 5 # the weights that are validated and kept are the mean over so many epochs
 
 trainer:
-  lr: 0.03
+  lr: 0.05
   patience: 16
 
 preprocess:

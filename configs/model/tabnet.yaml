@@ -16,8 +16,8 @@ model:
   mask_type: sparsemax # sparsemax or entmax
   lambda_sparse: 1.0e-3
   virtual_batch_size: 128
-  momentum: 0.02 # of the ghost batch norms
-  lr_decay: 1.0 # the rate shrinks by this factor over each `lr_decay_steps` steps
+  momentum: 0.1 # of the ghost batch norms
+  lr_decay: 0.9 # the rate shrinks by this factor over each `lr_decay_steps` steps
   lr_decay_steps: 500
   pretrain: false # first learn to fill in hidden cells, without the labels
   pretraining_ratio: 0.5 # the share of cells to hide

@@ -1,6 +1,6 @@
 model:
   num_layers: {type: int, low: 1, high: 3}
-  layer_dim: {type: choice, values: [64, 128, 256, 512]}
+  layer_dim: {type: choice, values: [64, 128, 256]}
   depth: {type: int, low: 4, high: 6}
   tree_dim: {type: int, low: 2, high: 3}
 trainer:

@@ -62,6 +62,21 @@ def test_without_validation_all_epochs_run_and_callbacks_hear_of_them():
     assert model.best_epoch_ == 2
 
 
+def test_a_callback_that_predicts_does_not_change_training():
+    class Watcher:
+        def set_trainer(self, model):
+            self.model = model
+
+        def on_batch_end(self, batch, logs):
+            self.model.predict(X)
+
+    watched, alone = (
+        TabNetClassifier(**SMALL).fit(X, LABELS, max_epochs=1, batch_size=50, callbacks=callbacks)
+        for callbacks in ([Watcher()], None)
+    )
+    np.testing.assert_array_equal(watched.predict_proba(X), alone.predict_proba(X))
+
+
 def test_importances_find_the_two_columns_that_matter_in_the_callers_order():
     random = np.random.default_rng(0)
     x = random.normal(size=(1024, 10))

@@ -53,6 +53,8 @@ class Fitting(Network):
 
     def training_loss(self, batch: Batch) -> Tensor:
         self.announce("on_batch_begin", self._batch, {})
+        if not self.module.training:  # a callback has made predictions
+            self.train()
         loss = self.loss_of(batch)
         self._loss = loss.detach()
         return loss
