@@ -143,3 +143,8 @@ def _start_fork_server(imports: list[str]) -> None:
             helper.ensure_running()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    # Sit out the imports with an empty process. A real worker, forked after we had been
+    # interrupted, would find its pool gone and print a traceback.
+    empty = _CONTEXT.Process()
+    empty.start()
+    empty.join()
