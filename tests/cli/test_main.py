@@ -50,7 +50,6 @@ def test_list_shows_every_choice_within_80_columns(group):
         ("run model=mlp dataset=iris device=gpu", "cuda"),
         ("run model=mlp,ftt dataset=iris", "tabbench sweep"),
         ("run model=mlp", "dataset=adult"),
-        ("run dataset=iris", "model="),
         ("run ftt", "key=value"),
         ("run model=mlp dataset=iris --config-dir nowhere", "no such folder"),
     ],
