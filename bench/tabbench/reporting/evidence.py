@@ -81,7 +81,7 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
         p_values = np.where(reachable, np.maximum(p_values, omnibus), np.nan)
     else:
         p_values = leanings = np.full(len(counts), np.nan)
-        rivals = max(1, np.count_nonzero(counts))
+        rivals = max(1, int(np.count_nonzero(counts)))
         needed = int(np.log2(rivals / ALPHA)) + 2
         method = f"With this many models, a test across datasets needs at least {needed} of them."
     otherwise = [Standing.TOO_FEW_DATASETS if count else Standing.UNTESTED for count in counts]

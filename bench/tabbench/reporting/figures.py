@@ -28,7 +28,7 @@ def score_intervals(board: Leaderboard) -> Axes | None:
     distant = far_behind(scores)
     bounds = np.where(distant[:, None], np.nan, board.evidence.intervals[board.order])
     axes = _dot_plot(board, np.where(distant, np.nan, scores), bounds)
-    for place in np.flatnonzero(distant):
+    for place in np.flatnonzero(distant).tolist():
         text = f"← {score_text(scores[place])}"
         axes.text(0.005, place, text, va="center", transform=axes.get_yaxis_transform())
     axes.set_xlabel(_score_label(board))
@@ -170,7 +170,7 @@ def _dot_plot(board: Leaderboard, values: np.ndarray, bounds: np.ndarray) -> Axe
     colours = [MUTED if standing == Standing.WORSE else ACCENT for standing in standings]
     places = np.arange(len(values))
     axes = new_axes(0.9 + _ROW_HEIGHT * max(len(values), 4))
-    axes.hlines(places, *bounds.T, colors=colours, lw=2)
+    axes.hlines(places, bounds[:, 0], bounds[:, 1], colors=colours, lw=2)
     axes.scatter(values, places, c=colours, s=30, zorder=3)
     axes.set_yticks(places, list(map(short, marked_names(board))))
     axes.set_ylim(len(values) - 0.4, -0.6)

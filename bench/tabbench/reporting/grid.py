@@ -63,13 +63,14 @@ class Grid:
         it failed, and NaN where the two did not meet.
         """
         gaps = np.array([self._gaps_on(dataset) for dataset in range(len(self.datasets))])
-        gaps[:, *np.diag_indices(len(self.models))] = np.nan
+        gaps[:, np.eye(len(self.models), dtype=bool)] = np.nan
         return gaps
 
     def _gaps_on(self, dataset: int) -> np.ndarray:
         block, failed = self.fold_scores[dataset], self.failed[dataset]
         ran = ~np.isnan(block)
-        errors = np.where(ran, self.metrics[dataset].error(block), 0).clip(min=0)
+        errors = 1 - block if self.metrics[dataset].higher_is_better else block
+        errors = np.where(ran, errors, 0).clip(min=0)
         own = errors.T @ ran  # sums will do: both sides of a pair cover the same folds
         larger = np.maximum(own, own.T)
         gaps = (own - own.T) / np.where(larger > 0, larger, 1)

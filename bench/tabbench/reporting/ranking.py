@@ -50,7 +50,7 @@ def mean_ranks(grid: Grid) -> pd.Series:
     rates = win_rates(grid)[field]
     expected = elo.win_chances(elo.fit_elo(grid.wins.sum(axis=0)[field]))
     losses = 1 - np.where(np.isnan(rates), expected, rates)
-    ranks = np.full(len(ranked), np.nan)
+    ranks = np.full(len(grid.models), np.nan)
     ranks[ranked] = 1 + losses.sum(axis=1) - losses.diagonal()
     return pd.Series(ranks)
 
@@ -72,10 +72,9 @@ def _improvability(grid: Grid) -> np.ndarray:
 
 def _elo_columns(grid: Grid) -> np.ndarray:
     columns = np.full((3, len(grid.models)), np.nan)
-    contests = grid.met.any(axis=2)
-    rated = contests.sum(axis=0) >= elo.FEWEST_DATASETS
+    rated = grid.met.any(axis=2).sum(axis=0) >= elo.FEWEST_DATASETS
     if rated.sum() > 1:
-        wins = grid.wins[np.ix_(contests.any(axis=1), rated, rated)]
+        wins = grid.wins[np.ix_(grid.met.any(axis=(1, 2)), rated, rated)]
         ratings = elo.fit_elo(wins.sum(axis=0))
         columns[:, rated] = [ratings, *elo.elo_interval(wins, ratings)]
     return columns

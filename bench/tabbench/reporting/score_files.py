@@ -13,7 +13,10 @@ from tabbench.reporting.sheets import column_key, read_sheet
 from tabbench.reporting.text import listing
 
 _REQUIRED = ["dataset", "model", "metric", "value"]
-_CHOICES = {"status": ["done", "failed", "unsupported"], "task": list(DEFAULT_METRIC)}
+_CHOICES: dict[str, list[str]] = {
+    "status": ["done", "failed", "unsupported"],
+    "task": list(DEFAULT_METRIC),
+}
 _SYNONYMS = {
     "metric": {"acc": "accuracy", "auc": "roc_auc", "auroc": "roc_auc", "logloss": "log_loss"},
     "run_metric": {},

@@ -70,7 +70,7 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
             f"* Partial coverage (unsupported or not run): {partial}. Models are compared pair "
             "by pair, on the datasets and folds that both have."
         )
-    meetings = grid.met.any(axis=0)
+    meetings = grid.met.sum(axis=0)
     ranked = meetings.any(axis=0)
     count, groups = scipy.sparse.csgraph.connected_components(meetings[np.ix_(ranked, ranked)])
     if count > 1:
