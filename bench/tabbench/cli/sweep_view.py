@@ -63,8 +63,8 @@ def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
             if ending.status == "failed":
                 failures.append(ending)
                 say(f"{line}. {ending.error}", "red")
-                if (run.folder / LOG_FILE).exists():
-                    say(f"  Log: {run.folder / LOG_FILE}")
+                if (log := ending.log or run.folder / LOG_FILE).exists():
+                    say(f"  Log: {log}")
             elif not console.is_terminal:
                 say(f"{line}. {ending.error}" if ending.error else line)
     say(f"{_tally(counts)}. Stored in {sweep.store.root}", "bold")

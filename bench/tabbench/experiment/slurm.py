@@ -156,9 +156,12 @@ def _new_endings(
     endings = folder.endings(awaited)
     for run_id, (job, _) in awaited.items():
         if job.id in lost and run_id not in endings:
-            cause = cause_of_death(job.id, folder.job_log(job.id))
-            error = cause or f"Slurm job {job.id} left the queue without a result."
-            endings[run_id] = Ending(run_id=run_id, status="failed", error=error, is_stored=False)
+            log = folder.job_log(job.id)
+            vanished = f"Slurm job {job.id} left the queue without a result."
+            error = cause_of_death(job.id, log) or vanished
+            endings[run_id] = Ending(
+                run_id=run_id, status="failed", error=error, log=log, is_stored=False
+            )
             folder.add_ending(endings[run_id])
     yield from endings.values()
 

@@ -70,7 +70,11 @@ def _planned_states(sweep: SweepFolder) -> Iterator[RunState]:
         elif cause := death_of(job):
             yield RunState(entry, "failed", cause, log)
         else:
-            remark = "has begun, and may be at another seed or requeued" if log else "is queued, or never started"
+            remark = (
+                "has begun, and may be at another seed or requeued"
+                if log
+                else "is queued, or never started"
+            )
             yield RunState(entry, "unfinished", f"Slurm job {job} {remark}", log)
 
 
@@ -79,7 +83,7 @@ def _stored_state(folder: Path, planned: RunState | None) -> RunState | None:
     if result and result.status != "failed":
         return RunState(result, result.status, result.error or "")
     started = read_record(folder / STARTED_FILE, Entry)
-    run = started or result or (planned and planned.run)
+    run = started or result or (planned.run if planned else None)
     if run is None:
         return None
     if is_locked(folder):

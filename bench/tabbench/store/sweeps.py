@@ -35,11 +35,13 @@ class Ending(Record):
     """How one sweep's try at a run ended.
 
     A run that was refused, or whose job the scheduler killed, has no result: `is_stored` is off.
+    `log` is given where the job's log says more than the run's.
     """
 
     run_id: str
     status: Status
     error: str | None = None
+    log: Path | None = None
     is_stored: bool = True
     wrong_input: bool = False
 
