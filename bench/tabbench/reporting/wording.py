@@ -15,8 +15,8 @@ from tabbench.reporting.text import counted, listing, score_text
 _CLAUSES = {
     Standing.CLOSE: "{} cannot be told apart from it",
     Standing.BETTER: "head to head it loses to {}",
-    Standing.TOO_FEW_DATASETS: "there are too few datasets to test its lead over {}",
-    Standing.TOO_FEW_FOLDS: "there are too few folds to test its lead over {}",
+    Standing.TOO_FEW_DATASETS: "there are too few datasets to test it against {}",
+    Standing.TOO_FEW_FOLDS: "there are too few folds to test it against {}",
     Standing.UNTESTED: "it could not be tested against {}",
 }
 
