@@ -1,11 +1,12 @@
 import json
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_frame, tabbench
 
+from helpers import make_frame, tabbench
 from tabbench.data.loading import table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.specs import DatasetSpec, SplitSpec
@@ -67,6 +68,15 @@ def test_leak_is_reported_and_kept(task, leak):
     (warning,) = table.warnings
     assert "'after' alone gives away the target" in warning
     assert "after" in table.features
+
+
+@pytest.mark.parametrize("name", ["Price ($)", "a, b", "[x]", "it's", "'a", "größe"])
+def test_advice_can_be_pasted_into_a_shell(name):
+    frame = make_frame(n_rows=50)
+    frame.assign(**{name: frame["y"]}).to_csv("t.csv", index=False)
+    words = "data", "dataset.path=t.csv", "dataset.target=y"
+    advice = tabbench(*words).out.strip().rpartition(", set ")[2].removesuffix(".")
+    assert "The audit found nothing" in tabbench(*words, *shlex.split(advice)).out
 
 
 def test_test_rows_that_are_also_in_training_are_counted_despite_an_id():

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 import pytest
-from helpers import CATALOG, make_frame, tabbench
 
+from helpers import CATALOG, make_frame, tabbench
 from tabbench.config.catalog import Catalog
 from tabbench.config.datasets import compose_datasets
 from tabbench.config.overrides import parse_override

@@ -13,10 +13,10 @@ import arff
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import shared_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from helpers import shared_data
 from tabbench.data.delimited import read_delimited
 from tabbench.data.grid import Wanted
 from tabbench.data.loading import load_table
@@ -104,6 +104,7 @@ FORMS = {
     "infinities.csv": lambda f: text(f, na_rep="-inf"),
     "capital target.CSV": lambda f: text(f.rename(columns={"price": " PRICE "})),
     "index.csv": lambda f: text(shuffled_index(f), index=True),
+    "repeating index.csv": lambda f: text(f.set_axis(f.index % 7), index=True),
     "counter.csv": lambda f: text(f.reset_index()),
     "plain.parquet": lambda f: f.to_parquet(),
     "index.parquet": lambda f: shuffled_index(f).to_parquet(),

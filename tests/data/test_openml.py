@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from helpers import CATALOG, make_frame, make_table, tabbench
 from openml_server import API, OpenML
-
 from tabbench.config.datasets import compose_datasets
 from tabbench.config.overrides import parse_override
 from tabbench.data.loading import load_table
@@ -115,7 +115,8 @@ def test_cache_hit_does_not_import_the_client(server):
     load("openml_task", 11)
     program = (
         "import sys; from tabbench.cli.main import main;"
-        "sys.exit(main(['data', 'dataset=openml_task', 'dataset.id=11']) or 'openml' in sys.modules)"
+        "status = main(['data', 'dataset=openml_task', 'dataset.id=11']);"
+        "sys.exit(status or 'openml' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_frame, make_table, tabbench
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from helpers import make_frame, make_table, tabbench
 from tabbench.data.loading import load_table, table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
@@ -128,6 +128,7 @@ def test_released_splits_never_move():
     ("settings", "message"),
     [
         ({"kind": "group"}, "needs split.column"),
+        ({"kind": "group", "column": "y"}, "is the target"),
         ({"column": "a"}, "needs split=group or split=time"),
         ({"kind": "group", "column": "color"}, "Did you mean 'colour'"),
         ({"kind": "group", "column": "colour", "folds": 9}, "too few different values"),

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_frame
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from helpers import make_frame
 from tabbench.data.layout import origins
 from tabbench.data.loading import load_table, read_cells, read_like, table_from_frame
 from tabbench.data.target import labels_of

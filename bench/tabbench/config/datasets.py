@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from os.path import exists
+from os.path import exists, expanduser
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,7 @@ def _compose(member: _Member, overrides: Sequence[Override], catalog: Catalog) -
 
 def _absolute(location: Any, yaml_folder: Path | None) -> str:
     """A path as seen from here or, failing that, from the YAML file or its config folder."""
-    path = Path(str(location)).expanduser()
+    path = Path(expanduser(str(location)))  # noqa: PTH111  pathlib's fails on Excel's ~$name
     places = [path, *((yaml_folder / path, yaml_folder.parent / path) if yaml_folder else ())]
     return str(next(filter(exists, places), path).absolute())
 

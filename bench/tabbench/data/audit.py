@@ -11,6 +11,7 @@ import pandas as pd
 from tabbench.data.layout import origins
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
+from tabbench.data.wording import as_override, listing
 from tabbench.specs import SplitSpec
 
 _SAMPLE_ROWS = 5000
@@ -28,12 +29,12 @@ def audited(table: Table, spec: SplitSpec) -> Table:
     ids = [n for n, column in table.features.items() if origin[n] == n and _is_id(n, column)]
     findings = [
         f"Column {name!r} looks like an ID: nearly every row has a value of its own. "
-        f"dataset.drop={name} leaves it out."
+        f"{as_override('drop', name)} leaves it out."
         for name in ids
     ]
     findings += [
         f"Column {name!r} alone gives away the target: a possible leak. If it is not known at "
-        f"the time of prediction, set dataset.drop={name}."
+        f"the time of prediction, set {as_override('drop', name)}."
         for name in dict.fromkeys(origin[feature] for feature in _leaks(table))
     ]
     for name in table.categorical:
@@ -118,8 +119,7 @@ def _thin_classes(table: Table, split: Split) -> Iterator[str]:
 
 
 def _list_classes(table: Table, indices: np.ndarray) -> str:
-    more = f" and {len(indices) - 5:,} more" if len(indices) > 5 else ""
-    return ", ".join(repr(table.classes[index]) for index in indices[:5]) + more
+    return listing([table.classes[index] for index in indices])
 
 
 def _duplicates(table: Table, split: Split, ids: list[str]) -> Iterator[str]:

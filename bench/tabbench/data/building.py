@@ -1,22 +1,27 @@
 """From a source's columns to a typed table with a target and a task."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tabbench.data.cells import as_text, find_column, is_unnamed, unique_names
-from tabbench.data.columns import Kind, Reading, describe_strays, read_columns
+from tabbench.data.cells import as_text, find_column, unique_names
+from tabbench.data.columns import Kind, Reading, read_columns
 from tabbench.data.layout import describe_column, read_again, to_features, with_columns
 from tabbench.data.limits import check_columns
+from tabbench.data.screening import (
+    check_cells,
+    check_rows,
+    check_target,
+    drop_notices,
+    useless_columns,
+)
 from tabbench.data.table import Fold, Source, Table
-from tabbench.data.target import Target, read_target
+from tabbench.data.target import read_target
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
 
-FEWEST_ROWS = 10
 _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "max_columns"}
 
 
@@ -28,9 +33,11 @@ def build_table(
     source = replace(source, frame=source.frame.set_axis(unique_names(source.frame), axis=1))
     columns = source.frame.columns
     if not as_given:
-        _check_rows(source.name, len(source.frame), "rows")
+        check_rows(source.name, len(source.frame), "rows")
     target_name = _target_name(source, dataset)
     key = split.column and find_column(split.column, columns, "split.column")
+    if key == target_name:
+        raise InputError(f"split.column={key} is the target. Choose another column.")
     chosen = _chosen_kinds(dataset, columns)
     unwanted = {find_column(name, columns, "dataset.drop") for name in dataset.drop}
     task = dataset.task or (source.task if target_name == source.target else None)
@@ -44,16 +51,16 @@ def build_table(
     habits["separator"] = source.separator
 
     candidates = {n: r for n, r in readings.items() if n != target_name and n not in unwanted}
-    useless = {} if as_given else _useless_columns(candidates, spared=chosen)
+    useless = {} if as_given else useless_columns(candidates, spared=chosen)
     used = [name for name in candidates if name not in useless]
     if not used:
         raise InputError(
             f"{source.name} has no column to learn from beside {target_name!r}. "
-            + (" ".join(_drop_notices(useless)) or "Is dataset.separator right?")
+            + (" ".join(drop_notices(useless)) or "Is dataset.separator right?")
         )
     needed = {name: readings[name] for name in (*used, target_name, key) if name}
-    notices = [*source.notices, *_drop_notices(useless)]
-    notices += _check_cells(source, needed, target_name)
+    notices = [*source.notices, *drop_notices(useless)]
+    notices += check_cells(source, needed, target_name)
     layout: dict[str, Any] = {
         "target": target_name,
         "columns": [describe_column(name, readings[name], columns) for name in used],
@@ -65,7 +72,7 @@ def build_table(
     if source.test:
         test = with_columns(source.test, needed)
         more = read_again(test, {name: r.kind for name, r in needed.items()}, dataset, habits)
-        found = [*test.notices, *_check_cells(test, more, target_name)]
+        found = [*test.notices, *check_cells(test, more, target_name)]
         notices += [f"In {test.name}: {notice}" for notice in found]
         needed = {name: _joined(reading, more[name]) for name, reading in needed.items()}
         both = [as_text(part).to_pandas() for part in (labels, test.frame[target_name])]
@@ -74,7 +81,7 @@ def build_table(
 
     is_number = needed[target_name].kind in ("numeric", "boolean")
     target = read_target(labels, needed[target_name].values if is_number else None, task, dataset)
-    notices += [*target.notices, *_check_target(source.name, target_name, target, as_given)]
+    notices += [*target.notices, *check_target(source.name, target_name, target, as_given)]
     features = to_features(needed, layout)
     return Table(
         name=dataset.name or source.name,
@@ -108,76 +115,6 @@ def _chosen_kinds(dataset: DatasetSpec, columns: pd.Index) -> dict[str, Kind]:
             if chosen.setdefault(column, kind) != kind:
                 raise InputError(f"Column {column!r} is set to be {chosen[column]} and {kind}.")
     return chosen
-
-
-def _useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> dict[str, str]:
-    """The columns that say nothing about a row, each with the reason."""
-    useless = {}
-    for name, reading in readings.items():
-        is_text = reading.kind == "categorical"
-        values = reading.values.codes if is_text else reading.values
-        if name in spared:
-            continue
-        if np.all(values == values[0]) or np.isnan(values).all():
-            useless[name] = "constant"
-        elif is_unnamed(name) and len(pd.unique(values)) == len(values) and _are_whole(values):
-            useless[name] = "a saved index"
-        elif reading.kind == "numeric" and _are_whole(values[:1]) and np.all(np.diff(values) == 1):
-            useless[name] = "a row counter"
-    return useless
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return bool(np.all(np.round(values) == values))
-
-
-def _drop_notices(useless: dict[str, str]) -> list[str]:
-    notices = []
-    for reason in dict.fromkeys(useless.values()):
-        names = [repr(name) for name in useless if useless[name] == reason]
-        more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
-        notices.append(f"Dropped as {reason}: {', '.join(names[:10])}{more}.")
-    return notices
-
-
-def _check_cells(source: Source, readings: dict[str, Reading], target_name: str) -> list[str]:
-    """Tell of the cells that became gaps. In the target that would be too much of a guess."""
-    notices = []
-    for name, reading in readings.items():
-        if reading.strays and name == target_name:
-            raise InputError(
-                f"{describe_strays(source, name, reading)} Correct such cells, name them in "
-                f"dataset.missing, or set dataset.categorical={name} to make classes of them all."
-            )
-        if reading.strays:
-            notices.append(
-                f"{describe_strays(source, name, reading)} Such cells count as gaps. "
-                f"If the column holds codes, set dataset.categorical={name}."
-            )
-        if reading.kind == "numeric" and (count := np.isinf(reading.values).sum()):
-            notices.append(f"Column {name!r} has infinite values ({count:,}): they count as gaps.")
-    return notices
-
-
-def _check_target(name: str, column: str, target: Target, as_given: bool) -> list[str]:
-    lacking = np.count_nonzero(~target.known)
-    if as_given:
-        if lacking:
-            raise InputError(f"The target is NaN or infinite in {lacking:,} rows. Drop them.")
-        return []
-    _check_rows(name, len(target.values), f"rows with a value in {column!r}")
-    if np.ptp(target.values) == 0:
-        raise InputError(f"The target {column!r} is {target.values[0]:g} in every row.")
-    rows = "row" if lacking == 1 else "rows"
-    return [f"Dropped {lacking:,} {rows} without a target."] if lacking else []
-
-
-def _check_rows(name: str, count: int, what: str) -> None:
-    if count < FEWEST_ROWS:
-        raise InputError(
-            f"{name} has too few {what}: {count}. "
-            f"Training, validation and test need at least {FEWEST_ROWS}."
-        )
 
 
 def _joined(first: Reading, second: Reading) -> Reading:

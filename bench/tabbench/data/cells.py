@@ -45,7 +45,7 @@ def as_categories(text: pa.Array) -> pd.Categorical:
 
 def cell_text(value: Any) -> str:
     """One value as its owner would write it: a spreadsheet's 3.0 is 3."""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e16:
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 

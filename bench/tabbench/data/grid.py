@@ -99,7 +99,7 @@ def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
     # The first column proves nothing: a title fills it, and a saved index has no name.
     usual = {column for column, count in counts.items() if column and count > len(body) / 2}
     spanning = [i for i, cells in enumerate(filled) if 2 * len(cells & usual) > len(usual)]
-    found = {i: wanted.found_in(rows[i][1]) for i in spanning[:TITLE_ROWS] or [0]}
+    found = {i: wanted.found_in(rows[i][1]) for i in (spanning or range(len(rows)))[:TITLE_ROWS]}
     first, named = min(found), max(found, key=lambda i: len(found[i]))
     # A name that comes up again and again is a value, such as a class given as the target.
     is_value = sum(names == found[named] for names in found.values()) > 1

@@ -20,6 +20,7 @@ from tabbench.data.cells import match_column
 from tabbench.data.columns import Kind, Reading, describe_strays, read_columns
 from tabbench.data.dates import date_parts
 from tabbench.data.table import Source
+from tabbench.data.wording import listing
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
 
@@ -55,7 +56,7 @@ def describe_column(name: str, reading: Reading, taken: Collection[str]) -> dict
 
 
 def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame:
-    features = {}
+    features: dict[str, Any] = {}
     for column in layout["columns"]:
         values = readings[column["name"]].values
         if column["kind"] == "date":
@@ -75,11 +76,10 @@ def with_columns(source: Source, names: Collection[str]) -> Source:
     # A column that is there under its own name cannot also stand in for another.
     lacking = [name for name, at in found.items() if at is None or (at != name and at in found)]
     if lacking:
-        listed = ", ".join(map(repr, lacking[:20])) + (" and more" if lacking[20:] else "")
         hint = suggest(lacking[0], columns.difference(list(found), sort=False))
-        hint = hint if hint.startswith("Did") else f"It has: {', '.join(columns[:20])}."
+        hint = hint if hint.startswith("Did") else f"It has: {listing(columns)}."
         noun = "columns" if lacking[1:] else "column"
-        raise InputError(f"{source.name} lacks the {noun} {listed}. {hint}")
+        raise InputError(f"{source.name} lacks the {noun} {listing(lacking, 30)}. {hint}")
     return replace(source, frame=source.frame[list(found.values())].set_axis(list(found), axis=1))
 
 

@@ -1,7 +1,7 @@
 """Downloads through the `openml` package, fenced off from its own cache and its endless waits."""
 
 import logging
-import socket
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -58,7 +58,7 @@ def download(kind: str, key: int | str, server: str, timeout: float, scratch: Pa
 
 def _dataset(number: Any) -> Download:
     dataset = openml.datasets.get_dataset(number)
-    frame = dataset.get_data(include_row_id=False, include_ignore_attribute=False)[0]
+    frame: Any = dataset.get_data(include_row_id=False, include_ignore_attribute=False)[0]
     frame = pd.DataFrame({name: _dense(column) for name, column in frame.items()})
     for name in frame.select_dtypes("category"):  # Parquet keeps only categories that are text
         frame[name] = frame[name].cat.rename_categories(str)
@@ -70,7 +70,7 @@ def _dense(column: pd.Series) -> pd.Series:
 
 
 def _task(number: Any) -> Download:
-    task = openml.tasks.get_task(number)
+    task: Any = openml.tasks.get_task(number)
     if task.task_type_id not in _TASKS:
         raise InputError(
             f"OpenML task {number} is of the type {task.task_type}. "
@@ -123,13 +123,10 @@ def _client(server: str, timeout: float, scratch: Path) -> Iterator[None]:
         yield
 
 
-def _cause(error: BaseException, timeout: float) -> str:
-    """What the network did, from below the layers of exceptions that wrap it."""
-    layer: BaseException | None = error
-    while layer is not None:
-        if isinstance(layer, TimeoutError):
-            return f"no answer for {timeout:g} seconds (dataset.timeout)"
-        if isinstance(layer, ConnectionError | socket.gaierror) and layer.strerror:
-            return layer.strerror
-        layer = layer.__cause__ or layer.__context__
-    return " ".join(f"{type(error).__name__}: {error}".split())[:200].rstrip(".")
+def _cause(error: Exception, timeout: float) -> str:
+    """What the network did. The client raises errors anew, which leaves only their text."""
+    text = " ".join(f"{type(error).__name__}: {error}".split())
+    if "timed out" in text:
+        return f"no answer for {timeout:g} seconds (dataset.timeout)"
+    from_system = re.search(r"\[Errno -?\d+\] ([\w ]+)", text)
+    return from_system[1] if from_system else text[:200].rstrip(".")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from tabbench.data.cells import GAP_WORDS, as_categories, as_text
 from tabbench.data.numbers import parse_numbers
+from tabbench.data.wording import as_override
 from tabbench.errors import InputError
 from tabbench.metrics import Task
 from tabbench.specs import DatasetSpec
@@ -68,7 +69,7 @@ def read_target(
             "Choose another dataset.target."
         )
     notices += [
-        f"{subject} has a class {label!r}. If that is a gap, set dataset.missing={label}."
+        f"{subject} has a class {label!r}. If that is a gap, set {as_override('missing', label)}."
         for label in classes
         if label.lower() in GAP_WORDS
     ]
