@@ -54,7 +54,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", default=["modernnca", "tabr", "protogate"])
     parser.add_argument("--rows", type=int, default=500_000)
-    parser.add_argument("--queries", type=int, default=4096)
+    parser.add_argument("--queries", type=int, default=2500)
     parser.add_argument("--columns", type=int, default=20)
     options = parser.parse_args()
     sizes = options.rows, options.queries, options.columns
