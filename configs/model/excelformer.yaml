@@ -22,7 +22,7 @@ model:
 
 trainer:
   lr: 3.0e-3
-  max_epochs: 50
+  max_epochs: 30
 
 preprocess:
   scaling: quantile

@@ -16,6 +16,7 @@ model:
   correct_epoch: 1 # passes that then train the whole ensemble
   lr_scaler: 3.0 # their learning rate is this many times lower
   halving_period: 15 # stages between halvings of learning rate and weight decay
+  anneal: true # not in the paper: the learning rate falls to 0 within each of the two steps
   d_embedding: 8 # per categorical column, with preprocess.encoding=index
 
 trainer:

@@ -6,11 +6,9 @@ defaults:
 
 model:
   layer_dims: 32
+  anneal: false
 
 trainer:
   lr: 5.0e-3
   batch_size: 2048
   patience: null
-
-preprocess:
-  scaling: standard

@@ -79,16 +79,18 @@ def test_the_wide_first_layer_matches_the_formula():
     fast, plain = model(x), plain_forward(model, x)
     assert_close(fast, plain)
     assert_close(*(torch.autograd.grad(out.sin().sum(), inputs) for out in (fast, plain)))
+    expected = nn.BatchNorm1d(3).double()
+    expected(x)
+    assert_close(model.learners[2].x_norm.running_mean, expected.running_mean)
+    assert_close(model.learners[2].x_norm.running_var, expected.running_var)
 
 
-@pytest.mark.parametrize("together", [True, False])
-def test_running_statistics_start_as_a_mean_and_then_forget(together):
-    model, batches = grown(2), 3 * torch.randn(11, 9, 3) + 1
-    for x in batches:
-        _ = model(x) if together else model.learners[1](x, torch.randn(9, 8))
-    norm = model.learners[1].x_norm
-    for running, each in (norm.running_mean, batches.mean(1)), (norm.running_var, batches.var(1)):
-        assert_close(running, 0.9 * each[:10].mean(dim=0) + 0.1 * each[10])
+@pytest.mark.parametrize("correct_epoch", [0, 1])
+def test_after_a_few_steps_the_frozen_ensemble_is_the_trained_one(correct_epoch):
+    rows = curved_rows(2000)
+    x = 5 * rows.x_num + 3
+    model = grown(1).fit(x, rows.y, num_nets=3, correct_epoch=correct_epoch, batch_size=1000)
+    assert_close(model.eval()(x), model.train()(x), atol=5e-3, rtol=0)
 
 
 def test_a_new_learner_trains_alone_and_the_corrective_step_trains_all():

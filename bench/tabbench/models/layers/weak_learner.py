@@ -1,6 +1,7 @@
 """GrowNet's weak learner, and a faster way through a chain of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 
 import torch
@@ -10,24 +11,7 @@ from torch.nn import functional as F
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.stacked import default_init
 
-
-class SettlingNorm(nn.BatchNorm1d):
-    """Its running statistics start as a plain mean of the batches.
-
-    On a small table a learner is frozen after a few steps, when PyTorch's would still be close
-    to their initial 0 and 1, and the frozen learner unlike the one that was trained.
-    """
-
-    batches_seen = 0  # counted on the host, since reading the buffer would wait for the device
-
-    def next_momentum(self) -> float:
-        self.batches_seen += 1
-        return max(0.1, 1 / self.batches_seen)
-
-    def forward(self, input: Tensor) -> Tensor:
-        if self.training:
-            self.momentum = self.next_momentum()
-        return super().forward(input)
+_MOMENTUM = 0.1  # that of nn.BatchNorm1d
 
 
 class WeakLearner(nn.Module):
@@ -46,10 +30,10 @@ class WeakLearner(nn.Module):
         self.bias = default_init(n_inputs, widths[0])
         if chained:
             self.h_weight = default_init(n_inputs, widths[0], widths[-1])
-            self.x_norm, self.h_norm = SettlingNorm(d_in), SettlingNorm(widths[-1])
+            self.x_norm, self.h_norm = nn.BatchNorm1d(d_in), nn.BatchNorm1d(widths[-1])
         self.hidden = nn.Sequential()
         for a, b in pairwise(widths):
-            between = nn.LeakyReLU(0.1), SettlingNorm(a), Dropout(dropout)
+            between = nn.LeakyReLU(0.1), nn.BatchNorm1d(a), Dropout(dropout)
             self.hidden += nn.Sequential(*between, nn.Linear(a, b))
         self.last_dropout = Dropout(dropout if len(widths) == 1 else 0.0)
         self.output = nn.Linear(widths[-1], d_out)
@@ -76,9 +60,8 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
     with torch.no_grad():
         unbiased = variance * len(x) / (len(x) - 1)
         for norm in norms:
-            momentum = norm.next_momentum()
-            norm.get_buffer("running_mean").lerp_(mean, momentum)
-            norm.get_buffer("running_var").lerp_(unbiased, momentum)
+            norm.get_buffer("running_mean").lerp_(mean, _MOMENTUM)
+            norm.get_buffer("running_var").lerp_(unbiased, _MOMENTUM)
     weights = torch.stack([learner.x_weight for learner in learners])
     scales = torch.stack([norm.weight for norm in norms])[:, None]
     shifts = torch.stack([norm.bias for norm in norms])[:, None]
@@ -86,3 +69,18 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
     standardised = (x - mean) * (variance + norms[0].eps).rsqrt()
     projected = F.linear(standardised, (weights * scales).flatten(0, 1), biases.flatten())
     return projected.chunk(len(learners), dim=1)
+
+
+@contextmanager
+def measuring_norms(module: nn.Module) -> Iterator[None]:
+    """Within this, a forward pass sets the module's running statistics to those of its batch."""
+    module.eval()
+    norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm1d)]
+    for norm in norms:
+        norm.train().momentum = 1.0
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for norm in norms:
+            norm.eval().momentum = _MOMENTUM
