@@ -8,15 +8,14 @@ model:
   _target_: tabbench.models.grownet.GrowNet
   num_nets: 40 # the most stages
   layers_per_net: 2
-  layer_dims: 128 # one width, or a list with one for each layer
+  layer_dims: 64 # one width, or a list with one for each layer
   dropout: 0.0
-  boost_rate: 1.0 # where the first learned rate starts
+  boost_rate: 0.2 # where the learned rates start; at 1, each untrained learner adds much noise
   shared_boost_rate: false # one rate for all stages
   epochs_per_stage: 1 # passes that fit the new learner alone
   correct_epoch: 1 # passes that then train the whole ensemble
   lr_scaler: 3.0 # their learning rate is this many times lower
   halving_period: 15 # stages between halvings of learning rate and weight decay
-  anneal: true # not in the paper: the learning rate falls to 0 within each of the two steps
   d_embedding: 8 # per categorical column, with preprocess.encoding=index
 
 trainer:

@@ -6,9 +6,8 @@ defaults:
 
 model:
   layer_dims: 32
-  anneal: false
+  boost_rate: 1.0
 
 trainer:
-  lr: 5.0e-3
   batch_size: 2048
   patience: null

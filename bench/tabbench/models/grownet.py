@@ -1,7 +1,7 @@
 """GrowNet, by Badirli et al., arXiv:2002.07971: gradient boosting with small networks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,36 +15,15 @@ from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import require_positive
-from tabbench.models.layers.newton import loss_derivatives, newton_loss
-from tabbench.models.layers.ranges import require_above_zero, require_count, require_not_negative
-from tabbench.models.layers.weak_learner import WeakLearner, measuring_norms, project_together
+from tabbench.models.layers.ranges import require_not_negative
+from tabbench.models.layers.stages import Schedule, loss_derivatives, newton_loss, run_step
+from tabbench.models.layers.weak_learner import WeakLearner, project_together
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping
-
-_MEASURED_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class Schedule:
-    num_nets: int = 40
-    epochs_per_stage: int = 1
-    correct_epoch: int = 1
-    lr_scaler: float = 3.0  # the corrective step's learning rate is this many times lower
-    halving_period: int = 15  # stages between halvings of learning rate and weight decay
-    anneal: bool = False  # ours: within each step, the learning rate falls linearly towards 0
-
-    def __post_init__(self) -> None:
-        require_positive(
-            num_nets=self.num_nets,
-            epochs_per_stage=self.epochs_per_stage,
-            halving_period=self.halving_period,
-        )
-        require_count(correct_epoch=self.correct_epoch)
-        require_above_zero(lr_scaler=self.lr_scaler)
 
 
 class GrowNet(Network):
@@ -182,47 +161,15 @@ class GrowNet(Network):
         if self.embeddings is not None and hidden is None:
             parameters += self.embeddings.parameters()
         # The paper halves between a stage's two steps, so this one lags a stage behind.
-        optimizer = self._adam(parameters, trainer.recipe, max(1, self.n_stages - 1))
-        return self._train(learner, trainer, loss_of, optimizer, self.schedule.epochs_per_stage)
+        optimizer = self.schedule.adam(parameters, trainer.recipe, max(1, self.n_stages - 1))
+        return run_step(learner, trainer, loss_of, optimizer, self.schedule.epochs_per_stage)
 
     def correct(self, trainer: Trainer) -> Tensor:
         """The corrective step: train all learners, rates and embeddings on the task's own loss."""
         self._frozen = None
         recipe = replace(trainer.recipe, lr=trainer.recipe.lr / self.schedule.lr_scaler)
-        optimizer = self._adam(self.parameters(), recipe, self.n_stages)
-        return self._train(self, trainer, self.training_loss, optimizer, self.schedule.correct_epoch)
-
-    def _train(
-        self,
-        module: nn.Module,
-        trainer: Trainer,
-        loss_of: Callable[[Batch], Tensor],
-        optimizer: torch.optim.Optimizer,
-        n_passes: int,
-    ) -> Tensor:
-        n_steps = n_passes * trainer.steps_per_epoch
-        last_step, (group,) = trainer.step + n_steps, optimizer.param_groups
-
-        def annealed(batch: Batch) -> Tensor:
-            group["lr"] = optimizer.defaults["lr"] * (last_step - trainer.step) / n_steps
-            return loss_of(batch)
-
-        module.train()
-        for _ in range(n_passes):
-            loss = trainer.run_pass(annealed if self.schedule.anneal else loss_of, optimizer)
-            if trainer.context.out_of_time:
-                break
-        # Unlike in the paper, the norms' statistics are measured anew. After the few steps of a
-        # small table, their running means would still be close to the initial 0 and 1.
-        rows = torch.randperm(len(trainer.train), device=trainer.train.index.device)
-        with measuring_norms(module):
-            loss_of(trainer.train[rows[:_MEASURED_ROWS]])
-        return loss
-
-    def _adam(self, parameters: Iterable[Tensor], recipe: Recipe, stage: int) -> torch.optim.Adam:
-        share = 0.5 ** ((stage - 1) // self.schedule.halving_period)
-        decay = recipe.weight_decay * share
-        return torch.optim.Adam(parameters, recipe.lr * share, weight_decay=decay, fused=True)
+        optimizer = self.schedule.adam(self.parameters(), recipe, self.n_stages)
+        return run_step(self, trainer, self.training_loss, optimizer, self.schedule.correct_epoch)
 
     @torch.no_grad()
     def _frozen_outputs(self, train: Batch) -> tuple[Tensor, Tensor | None]:
