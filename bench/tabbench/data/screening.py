@@ -27,7 +27,7 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
             useless[name] = "constant"
         elif is_unnamed(name) and _is_index(name, values, is_text):
             useless[name] = "a saved index"
-        elif reading.kind == "numeric" and _are_whole(values[:1]) and np.all(np.diff(values) == 1):
+        elif reading.kind == "numeric" and _counts_rows(values):
             useless[name] = "a row counter"
     return useless
 
@@ -35,6 +35,10 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
 def _is_index(name: str, values: np.ndarray, is_text: bool) -> bool:
     may_repeat = name.startswith("Unnamed: 0") and not is_text  # as it does after a concat
     return _are_whole(values) and (may_repeat or len(pd.unique(values)) == len(values))
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    return np.array_equal(values, np.round(values[0]) + np.arange(len(values)))
 
 
 def _are_whole(values: np.ndarray) -> bool:
