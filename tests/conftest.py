@@ -6,6 +6,7 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"  # tests never download
+os.environ["TABBENCH_OPENML_SERVER"] = "off"
 os.environ["COLUMNS"] = "80"
 
 
