@@ -103,8 +103,8 @@ class GRANDE(Network):
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
         task_type = "classification" if schema.n_classes else "regression"
-        shape = {"d_in": schema.numeric_width(), "n_classes": schema.n_classes}
-        return cls(task_type=task_type, **shape, **settings)
+        d_in = schema.numeric_width()
+        return cls(task_type=task_type, d_in=d_in, n_classes=schema.n_classes, **settings)
 
     def forward(self, inputs: Tensor, tree_mask: Tensor | None = None) -> Tensor:
         """Logits (B, classes) or values (B,). A row uses the trees that `tree_mask` (B, trees)

@@ -94,7 +94,9 @@ class Trees(nn.Module):
     def _splits(self, chosen: Tensor) -> tuple[Tensor, Tensor]:
         return self.subsets.gather(1, chosen[0]), self.thresholds.detach().gather(0, chosen)[0]
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *args: Any, **kwargs: Any) -> None:
-        if f"{prefix}width" in state:
-            self.build(int(state[f"{prefix}width"]))
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if f"{prefix}width" in state_dict:
+            self.build(int(state_dict[f"{prefix}width"]))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

@@ -50,6 +50,9 @@ class TabNetEstimator(BaseEstimator):
     position in it of the epoch that was kept.
     """
 
+    column_order_: list[int]  # the numeric columns, then the categorical ones
+    architecture_: dict[str, Any]
+
     def __init__(
         self,
         n_steps: int = 3,
@@ -112,8 +115,8 @@ class TabNetEstimator(BaseEstimator):
                 f"cat_idxs={categorical} must be distinct columns from 0 to {n_columns - 1}, "
                 f"one for each of cat_dims={list(self.cat_dims)}."
             )
-        self.column_order_: list[int] = numeric + categorical
-        self.architecture_: dict[str, Any] = {name: getattr(self, name) for name in _ARCHITECTURE}
+        self.column_order_ = numeric + categorical
+        self.architecture_ = {name: getattr(self, name) for name in _ARCHITECTURE}
         self.architecture_ |= {"n_num": len(numeric), "cat_dims": list(self.cat_dims)}
 
     def _read(self, X: Any, y: Any = ()) -> Batch:

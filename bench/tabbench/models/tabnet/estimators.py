@@ -128,7 +128,7 @@ class _Supervised(TabNetEstimator):
                     from_unsupervised.network_.encoder.state_dict()
                 )
             self._train_rows = train
-            vars(self).pop("feature_importances_", None)
+            self.__dict__.pop("feature_importances_", None)
             self._train(
                 self.network_,
                 loss_of,

@@ -32,7 +32,8 @@ class Fitting(Network):
         super().__init__()
         self.module, self.loss_of, self.evaluate = module, loss_of, evaluate
         self.callbacks = callbacks
-        self.adam = torch.optim.Adam(module.parameters(), **{"fused": True} | optimizer_params)
+        options: dict[str, Any] = {"fused": True, **optimizer_params}
+        self.adam = torch.optim.Adam(module.parameters(), **options)
         self.adam.register_step_post_hook(self._after_step)
         self.scheduler = (
             torch.optim.lr_scheduler.StepLR(self.adam, **scheduler_params)
