@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from tabbench.experiment.saved import load_fitted
 from tabbench.specs.settings import check_device
 from tabbench.store.predictions import prediction_columns
 
-NewRows = pd.DataFrame | str | PathLike[str]
+NewRows: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)

@@ -109,7 +109,8 @@ def check_key(key: str, defaults: dict[str, Any], overrides: Sequence[Override] 
 @contextmanager
 def _private_hydra() -> Iterator[None]:
     """Hydra keeps its state in singletons, and the calling program may be using them too."""
-    singletons, own = Singleton._instances, (GlobalHydra, JobRuntime, VersionBase)
+    singletons = Singleton._instances
+    own: list[type] = [GlobalHydra, JobRuntime, VersionBase]
     outer = {kind: singletons.pop(kind) for kind in own if kind in singletons}
     try:
         with hydra.initialize_config_module(CONFIG_MODULE, job_name="tabbench", version_base="1.3"):

@@ -83,8 +83,8 @@ def _metric_for(runs: Sequence[Stored], asked: str | None) -> Metric:
 def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) -> Result:
     validation = [scorer_arrays(read_predictions(run), "val") for run, _ in runs]
     weights = greedy_weights(validation[0][0], [output for _, output in validation], metric)
-    members = [(*runs[n], float(weights[n])) for n in np.argsort(-weights, stable=True)]
-    members = [member for member in members if member[2]]
+    members = [(run, stored, float(w)) for (run, stored), w in zip(runs, weights, strict=True) if w]
+    members.sort(key=lambda member: -member[2])
     by_folder = {run: weight for run, _, weight in members}
     predictions = _blend_predictions(by_folder)
     _save_model(folder, by_folder)

@@ -53,7 +53,8 @@ class Tokenizer(nn.Module):
         """
         present = x_cat if x_num is None else x_num
         assert present is not None
-        vectors, n_num = [self.cls], 0 if self.weight is None else len(self.weight)
+        vectors: list[Tensor] = [self.cls]
+        n_num = 0 if self.weight is None else len(self.weight)
         index = torch.arange(self.n_tokens)[:, None].repeat(len(present), 1, 2)
         factors = self.cls.new_ones(index.shape)
         if self.weight is not None and x_num is not None:
