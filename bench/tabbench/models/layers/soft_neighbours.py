@@ -99,9 +99,7 @@ class _Streamed(torch.autograd.Function):
             if values is not None:
                 pull.addcmul_(values[rows, None] - mean, by_mean * scale)
             pull.mul_(_weights(distances, nearest, groups, rows, ctx.skip_own))
-            pull.div_(
-                torch.threshold_(distances, 1e-6, math.inf)
-            )  # equal rows do not pull
+            pull.div_(torch.threshold_(distances, 1e-6, math.inf))  # equal rows do not pull
             by_queries.addmm_(pull.T, points[rows])
             torch.mm(pull, queries, out=by_points[rows])
         return by_queries, by_points, None, None, None, None
