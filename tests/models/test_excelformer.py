@@ -11,6 +11,7 @@ from tabbench.metrics import METRICS
 from tabbench.models.excelformer import ExcelFormer
 from tabbench.models.layers.column_information import mutual_information
 from tabbench.models.layers.mixup import KINDS
+from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer
@@ -171,6 +172,12 @@ def test_the_learning_rate_warms_up_then_follows_a_cosine():
         model.before_step(trainer)
         rates += {group["lr"] for group in trainer.optimizer.param_groups}
     assert rates == pytest.approx([0.5, 1, 1, 0.8536, 0.5, 0.1464], abs=1e-4)
+
+
+@pytest.mark.parametrize(("n_columns", "batch_size"), [(128, 256), (256, 64), (1000, 16)])
+def test_wide_tables_get_smaller_batches(n_columns, batch_size):
+    model = ExcelFormer(n_columns, d_token=8, n_heads=2)
+    assert model.recipe(TrainerSpec(), 100_000).batch_size == batch_size
 
 
 def test_weight_decay_spares_the_embedding_norms_and_biases():

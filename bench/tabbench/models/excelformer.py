@@ -18,6 +18,7 @@ from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.ranges import require_count, require_not_negative
 from tabbench.models.layers.residual import Residual
 from tabbench.models.layers.stacked import default_init
+from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe
@@ -129,7 +130,7 @@ class ExcelFormer(Network):
         """Order the columns by decreasing score, and weight them by it in `feat_mix`."""
         given = torch.asarray(scores, dtype=torch.float64, device="cpu", copy=True)
         if given.shape != self.order.shape or not (given.isfinite() & (given >= 0)).all():
-            raise ValueError(f"scores must be {len(self.order)} numbers of at least 0: {scores}")
+            raise ValueError(f"scores must be {len(self.order)} numbers of at least 0: {given}")
         self.order.copy_(given.argsort(descending=True, stable=True))
         given = given if given.any() else torch.ones_like(given)
         self.importance.copy_(given / given.sum())
@@ -162,6 +163,11 @@ class ExcelFormer(Network):
         pooled = (self.blocks(tokens) * self.pool.weight.T).sum(dim=1) + self.pool.bias
         output = self.head(pooled).squeeze(-1)
         return (output, kept, partners) if mix_up else output
+
+    def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
+        """Attention's memory grows with columns squared, so wide tables get smaller batches."""
+        fitting = 2**22 // len(self.order) ** 2
+        return Recipe.standard(spec, n_rows, largest_batch=min(256, max(16, fitting)))
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         scores = mutual_information(train.x_num.cpu().numpy(), train.y.cpu().numpy())
