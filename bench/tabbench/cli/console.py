@@ -19,11 +19,6 @@ def plain_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def number(value: float) -> str:
-    """A score with four decimals, or with five digits where that says more."""
-    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
-
-
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         print(f"note: {record.getMessage()}", file=sys.stderr)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from rich.table import Column
 
-from tabbench.cli.console import console, number, plain_table, say
+from tabbench.cli.console import console, plain_table, say
 from tabbench.experiment.ensemble import build_ensembles
 from tabbench.metrics import get_metric
+from tabbench.reporting.text import score_text
 from tabbench.store.result import Result
 from tabbench.store.runs import RunStore
 
@@ -42,7 +43,7 @@ def _show(folder: Path, result: Result) -> None:
         table.add_row(member["label"], str(member["seed"]), f"{member['weight']:.3f}")
     console.print(table)
     scores = [
-        f"{part} {number(of_part[result.metric])}"
+        f"{part} {score_text(of_part[result.metric])}"
         for part, of_part in result.scores.items()
         if result.metric in of_part
     ]

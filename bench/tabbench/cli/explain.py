@@ -12,10 +12,11 @@ from rich.bar import Bar
 from rich.table import Column
 
 from tabbench.cli import saved_model
-from tabbench.cli.console import console, number, plain_table, say
+from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.experiment.explanation import Explanation
 from tabbench.reporting.sheets import check_output, write_csv
+from tabbench.reporting.text import score_text
 
 _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
 
@@ -65,7 +66,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _show_columns(explanation: Explanation, top: int) -> None:
     columns = explanation.columns
-    score = f"{explanation.metric} is {number(explanation.score)}"
+    score = f"{explanation.metric} is {score_text(explanation.score)}"
     say(f"On {explanation.n_rows:,} validation rows {score}. Shuffling a column worsens it by:")
     has_own = "own_share" in columns
     headers = ["importance", "±", *["own share"] * has_own]
@@ -83,7 +84,7 @@ def _show_columns(explanation: Explanation, top: int) -> None:
 
 
 def _size(value: float) -> str:
-    return f"{value:.4f}" if abs(value) < 100 else number(value)
+    return f"{value:.4f}" if abs(value) < 100 else score_text(value)
 
 
 def _show_steps(columns: pd.DataFrame) -> None:

@@ -12,12 +12,13 @@ from rich.spinner import Spinner
 from rich.table import Column
 from rich.text import Text
 
-from tabbench.cli.console import console, number, plain_table, say
+from tabbench.cli.console import console, plain_table, say
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.experiment.plan import Run, show_value
 from tabbench.experiment.progress import Listener
 from tabbench.metrics import METRICS, metrics_for
+from tabbench.reporting.text import score_text
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
 
@@ -66,15 +67,15 @@ class TrainingLine(Listener):
     def trial(self, index: int, epoch: int, best_score: float | None) -> None:
         state = f"{index}" + (f" of {self.trials}" if self.trials else "") + " trials done"
         if best_score is not None:
-            state += f", best validation {self.metric.name} {number(best_score)}"
+            state += f", best validation {self.metric.name} {score_text(best_score)}"
         self.show(state + (f"; the next is at epoch {epoch}" if epoch else ""))
 
     def epoch(self, epoch: int, score: float) -> None:
         self.best = min(self.best, (self.metric.error(score), epoch, score))
         _, best_epoch, best_score = self.best
         self.show(
-            f"epoch {epoch}, validation {self.metric.name} {number(score)}, "
-            f"best {number(best_score)} (epoch {best_epoch})"
+            f"epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
+            f"best {score_text(best_score)} (epoch {best_epoch})"
         )
 
     def show(self, state: str) -> None:
@@ -100,7 +101,7 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
     )
     for metric in metrics_for(result.task):
         scores = (result.scores[part].get(metric.name) for part in ("val", "test"))
-        cells = ("undefined" if score is None else number(score) for score in scores)
+        cells = ("undefined" if score is None else score_text(score) for score in scores)
         table.add_row(metric.name, *cells, style="bold" if metric.name == result.metric else None)
     console.print(table)
     if result.trials:
