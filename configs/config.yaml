@@ -20,6 +20,7 @@ about:
   fast: false # whether `model=fast` includes it
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing
+  files: [] # arguments that name a file or folder, whose content then counts in place of its path
 
 trainer:
   lr: 1.0e-3

@@ -3,6 +3,7 @@
 about:
   extra: foundation
   trainer_keys: []
+  files: [base_path]
 
 model:
   base_path: null # a checkpoint or its folder; null looks in the cache, then on Hugging Face

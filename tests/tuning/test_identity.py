@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from helpers import settings_for
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.store.identity import config_id, run_id, study_id
 
@@ -137,3 +138,11 @@ def test_data_split_and_fold_count_for_runs_and_studies(data):
 def test_a_whole_number_and_its_float_are_two_settings():
     """To scikit-learn, max_features=1 is one column and 1.0 is all of them."""
     assert ids(PLAIN.updated({"model.dropout": 1})) != ids(PLAIN.updated({"model.dropout": 1.0}))
+
+
+def test_a_checkpoint_counts_by_its_content_and_not_by_its_path(tmp_path):
+    def id_with(name, content):
+        (tmp_path / name).write_text(content)
+        return config_id(settings_for("model=tabpfn", f"model.base_path={tmp_path / name}"))
+
+    assert id_with("a", "weights") == id_with("b", "weights") != id_with("a", "other weights")

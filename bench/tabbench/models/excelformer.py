@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from tabbench.data.encoded import Schema
 from tabbench.models.layers.attention import MultiheadAttention
-from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.checks import require_count, require_not_negative, require_positive
 from tabbench.models.layers.column_information import mutual_information
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.mixup import check_mixup, mix, mixed_loss
 from tabbench.models.layers.parameters import biases_and_norms
-from tabbench.models.layers.ranges import require_count, require_not_negative
 from tabbench.models.layers.residual import Residual
 from tabbench.models.layers.stacked import default_init
 from tabbench.specs import TrainerSpec

@@ -14,8 +14,7 @@ from torch.nn import functional as F
 from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
 from tabbench.models.layers.categorical import CategoricalEmbeddings
-from tabbench.models.layers.checks import require_positive
-from tabbench.models.layers.ranges import require_not_negative
+from tabbench.models.layers.checks import require_not_negative, require_positive
 from tabbench.models.layers.stages import Schedule, loss_derivatives, newton_loss, run_step
 from tabbench.models.layers.weak_learner import WeakLearner, project_together
 from tabbench.specs import TrainerSpec

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
-from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.checks import require_above_zero, require_count, require_positive
 from tabbench.models.layers.dropout import Dropout, check_rate
 from tabbench.models.layers.embeddings import NumericEmbeddings
 from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
-from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.soft_neighbours import log_total_weight, vote_of_all, vote_of_some
 from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec

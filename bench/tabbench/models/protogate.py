@@ -10,10 +10,9 @@ from torch import Tensor
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
-from tabbench.models.layers.checks import require_positive
+from tabbench.models.layers.checks import require_above_zero, require_not_negative, require_positive
 from tabbench.models.layers.gating import GatingNet
 from tabbench.models.layers.neighbours import NeighbourIndex
-from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.models.layers.relaxed_sort import relaxed_top_ranks
 from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec

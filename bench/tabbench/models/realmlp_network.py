@@ -12,9 +12,8 @@ from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
 from tabbench.models.layers.categorical import CategoricalEmbeddings
-from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.checks import choose, require_above_zero, require_positive
 from tabbench.models.layers.dropout import check_rate, dropout
-from tabbench.models.layers.ranges import require_above_zero
 from tabbench.models.layers.realmlp import (
     ParametricActivation,
     PeriodicEmbeddings,

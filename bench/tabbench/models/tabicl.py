@@ -15,7 +15,7 @@ from tabbench.models.in_context import (
     Limits,
     Release,
 )
-from tabbench.models.layers.ranges import require_above_zero
+from tabbench.models.layers.checks import require_above_zero
 from tabbench.models.pretrained import PretrainedModel
 
 __all__ = ["TabICL", "TabICLClassifier", "TabICLRegressor"]

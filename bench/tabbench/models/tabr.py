@@ -8,7 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from tabbench.data.encoded import Schema
-from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.checks import (
+    choose,
+    require_above_zero,
+    require_count,
+    require_positive,
+)
 from tabbench.models.layers.mixer import (
     ContextMixer,
     Encoded,
@@ -18,7 +23,6 @@ from tabbench.models.layers.mixer import (
 )
 from tabbench.models.layers.neighbours import NeighbourIndex, compact, take_rows
 from tabbench.models.layers.parameters import biases_and_norms
-from tabbench.models.layers.ranges import require_above_zero, require_count
 from tabbench.models.layers.row_encoder import RowEncoder, Skip, make_branch
 from tabbench.models.retrieval import RetrievalNetwork, frozen
 from tabbench.specs import TrainerSpec

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from tabbench.data.encoded import Schema
+from tabbench.models.layers.checks import require_count, require_not_negative
 from tabbench.models.layers.dropout import dropout, keep_mask
-from tabbench.models.layers.ranges import require_count, require_not_negative
 from tabbench.models.mlp import MLP
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer

@@ -20,6 +20,7 @@ class AboutSpec(Spec):
     fast: bool = False
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
+    files: tuple[str, ...] = ()
 
 
 class TrainerSpec(Spec):

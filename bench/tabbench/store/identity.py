@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from tabbench.specs import Settings
@@ -56,7 +58,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "revision": about.revision,
         "code": settings.code,
         "model": {
-            key: value
+            key: _content_of(value) if key in about.files and value else value
             for key, value in settings.model.items()
             if key not in about.neutral or value != about.neutral[key]
         },
@@ -64,6 +66,22 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "preprocess": settings.preprocess.essentials(),
         "metric": settings.metric,
     }
+
+
+def _content_of(location: object) -> list[str]:
+    """A hash of the file, or of each in the folder. The run will report one that is absent."""
+    path = Path(str(location)).expanduser()
+    files = [
+        file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()
+    ]
+    return [_file_hash(file, file.stat().st_ctime_ns, file.stat().st_size) for file in files]
+
+
+@cache
+def _file_hash(path: Path, *state: int) -> str:
+    """Read once for each `state` of the file, and not once for each run of a sweep."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def digest(content: Mapping[str, Any], length: int) -> str:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from tabbench.models.layers.checks import require_not_negative
 from tabbench.models.layers.flags import require_flag
-from tabbench.models.layers.ranges import require_not_negative
 from tabbench.training.network import task_loss
 
 

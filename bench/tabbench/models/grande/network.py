@@ -12,10 +12,14 @@ from tabbench.data.encoded import Schema
 from tabbench.models.grande.loss import Loss
 from tabbench.models.grande.routing import Forest, Walk
 from tabbench.models.grande.trees import Trees
-from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.checks import (
+    choose,
+    require_above_zero,
+    require_not_negative,
+    require_positive,
+)
 from tabbench.models.layers.dropout import check_rate, keep_mask
 from tabbench.models.layers.flags import require_flag
-from tabbench.models.layers.ranges import require_above_zero, require_not_negative
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tabbench.models.grande.routing import Forest, ReadLeaves, Walk
-from tabbench.models.layers.checks import require_positive
-from tabbench.models.layers.ranges import require_above_zero
+from tabbench.models.layers.checks import require_above_zero, require_positive
 from tabbench.models.layers.sparse import entmax15
 
 _INITIAL_STD = 0.05

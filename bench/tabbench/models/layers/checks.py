@@ -1,6 +1,8 @@
 """Checks on constructor arguments, worded for someone who set them on the command line."""
 
+import math
 from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -18,3 +20,21 @@ def require_positive(**sizes: int) -> None:
     for argument, size in sizes.items():
         if isinstance(size, str | float) or size < 1:
             raise ValueError(f"{argument} must be a positive whole number, not {size!r}.")
+
+
+def require_above_zero(**values: object) -> None:
+    for argument, value in values.items():
+        if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+            raise ValueError(f"{argument} must be a number above 0, not {value!r}.")
+
+
+def require_not_negative(**values: object) -> None:
+    for argument, value in values.items():
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise ValueError(f"{argument} must be a number of at least 0, not {value!r}.")
+
+
+def require_count(**counts: object) -> None:
+    for argument, count in counts.items():
+        if not (isinstance(count, Integral) and int(count) >= 0):
+            raise ValueError(f"{argument} must be a whole number of at least 0, not {count!r}.")

@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 from tabbench.errors import InputError
 from tabbench.models.layers.bins import compute_bins
-from tabbench.models.layers.checks import choose, require_positive
-from tabbench.models.layers.ranges import require_above_zero
+from tabbench.models.layers.checks import choose, require_above_zero, require_positive
 from tabbench.models.layers.stacked import StackedLinear, default_init
 
 # From this many rows on, finding a column's distinct values costs less than it usually saves.

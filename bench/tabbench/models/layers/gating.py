@@ -8,9 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tabbench.models.layers.checks import choose, require_positive
+from tabbench.models.layers.checks import choose, require_above_zero, require_positive
 from tabbench.models.layers.dropout import Dropout
-from tabbench.models.layers.ranges import require_above_zero
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,

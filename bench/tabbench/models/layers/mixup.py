@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tabbench.models.layers.ranges import require_above_zero
+from tabbench.models.layers.checks import require_above_zero
 from tabbench.training.network import task_loss
 
 KINDS = ("feat_mix", "hidden_mix", "naive_mix")

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from tabbench.models.layers.checks import require_positive
-from tabbench.models.layers.ranges import require_above_zero, require_count
+from tabbench.models.layers.checks import require_above_zero, require_count, require_positive
 from tabbench.models.layers.weak_learner import measuring_norms
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer

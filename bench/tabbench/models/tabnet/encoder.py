@@ -9,8 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tabbench.models.layers.categorical import CategoricalEmbeddings
-from tabbench.models.layers.checks import choose, require_positive
-from tabbench.models.layers.ranges import require_above_zero, require_count
+from tabbench.models.layers.checks import (
+    choose,
+    require_above_zero,
+    require_count,
+    require_positive,
+)
 from tabbench.models.layers.sparse import entmax15, sparsemax
 from tabbench.models.tabnet.ghost import GhostBatchNorm, project, to_blocks
 
