@@ -73,3 +73,10 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
 def test_names_arrive_as_typed(text):
     settings = settings_for("model=dummy", f"dataset.target={text}", f"name={text}")
     assert settings.dataset.target == settings.name == text
+
+
+@pytest.mark.parametrize("model", ["dummy", "catboost", "protogate", "tabpfn_paper", "ftt_paper"])
+def test_lists_know_a_model_as_hydra_composes_it(model):
+    listed = {"name", "tasks", "requires", "extra", "fast"}
+    composed = settings_for(f"model={model}").about
+    assert CATALOG.about(model).model_dump(include=listed) == composed.model_dump(include=listed)

@@ -8,9 +8,7 @@ from rich.table import Column
 from tabbench.cli import options
 from tabbench.cli.console import console, plain_table
 from tabbench.config.catalog import Catalog
-from tabbench.config.overrides import Override
 from tabbench.models.registry import is_installed
-from tabbench.specs import AboutSpec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,9 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _remarks_on_model(name: str, catalog: Catalog) -> Iterator[str]:
-    about = AboutSpec.parse(
-        catalog.defaults([Override("model", (name,))])["about"] | {"name": name}
-    )
+    about = catalog.about(name)
     if len(about.tasks) < 3:
         yield f"Tasks: {', '.join(about.tasks)}."
     if not is_installed(about):

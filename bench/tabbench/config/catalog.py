@@ -19,10 +19,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from tabbench.config.overrides import Override, quote
 from tabbench.errors import InputError, suggest
+from tabbench.specs import AboutSpec
 from tabbench.specs.base import flatten
 
 CONFIG_MODULE = "tabbench.configs"
 GROUPS = ("model", "dataset", "split", "space", "suite", "cluster")
+_LISTED = {"name", "tasks", "requires", "extra", "fast"}
 
 
 class Catalog:
@@ -39,9 +41,25 @@ class Catalog:
 
     def options(self, group: str) -> dict[str, Path]:
         """The names that `group=` takes. Files that start with `_` only serve other files."""
+        return {name: path for name, path in self._files(group).items() if name[0] != "_"}
+
+    def _files(self, group: str) -> dict[str, Path]:
         roots = *reversed(self.user_dirs), Path(str(files(CONFIG_MODULE)))
-        found = {path.stem: path for root in roots for path in (root / group).glob("[!_]*.yaml")}
+        found = {path.stem: path for root in roots for path in (root / group).glob("*.yaml")}
         return dict(sorted(found.items()))
+
+    def about(self, model: str) -> AboutSpec:
+        """What lists of models go by. Hydra would take a tenth of a second to compose each."""
+        paths, pending, about = self._files("model"), [model], {"name": model}
+        while pending:
+            if path := paths.pop(pending.pop(), None):
+                try:
+                    content = yaml.safe_load(path.read_bytes())
+                    about = (content.get("about") or {}) | about
+                    pending += [name for name in content.get("defaults", ()) if type(name) is str]
+                except (yaml.YAMLError, AttributeError, TypeError) as error:
+                    raise InputError(f"{path} is not a model's YAML file: {error}") from None
+        return AboutSpec.parse({key: about[key] for key in about.keys() & _LISTED})
 
     def summary(self, group: str, name: str) -> str:
         """The first comment in an option's file."""

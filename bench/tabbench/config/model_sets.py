@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from tabbench.config.catalog import Catalog
 from tabbench.config.overrides import Override
 from tabbench.models.registry import is_installed
-from tabbench.specs import AboutSpec
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +28,7 @@ def _members(model_set: str, catalog: Catalog) -> Iterator[str]:
     for name in catalog.options("model"):
         if name.endswith("_paper"):
             continue
-        block = catalog.defaults([Override("model", (name,))])["about"]
-        about = AboutSpec.parse(block | {"name": name})
+        about = catalog.about(name)
         if model_set == "fast" and not about.fast:
             continue
         if is_installed(about):
