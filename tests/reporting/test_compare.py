@@ -130,3 +130,10 @@ def test_nothing_in_common_is_no_pass(scores_file):
     assert compare("scores.csv", "new.csv")[0].status == 1
     assert tabbench("compare", "scores.csv", "new.csv", "--tolerance", "nan").status == 2
     assert Path("changes.csv").read_text().count("lost") == 2
+
+
+def test_an_old_failure_is_no_regression_against_its_own_leaderboard(scores_file):
+    scores = scores_file({"a": [1, "failed"], "b": [2, 2]})
+    tabbench("leaderboard", scores, "--csv", "board.csv")
+    outcome, cells = compare("board.csv", scores)
+    assert (outcome.status, cells["change"]["d1", "a"]) == (0, "failed")

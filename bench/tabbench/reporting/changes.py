@@ -49,7 +49,8 @@ class Comparison:
         """Scores that vanished, or fell by more than the share `tolerance` and not by noise."""
         cells = self.cells
         large = cells["difference"].abs() > (tolerance + 1e-12) * cells["before"].abs()
-        vanished = cells["change"].isin([Change.FAILED, Change.LOST])
+        # With no earlier score, a failure may be an old one: a leaderboard file shows it as a gap.
+        vanished = cells["change"].isin([Change.FAILED, Change.LOST]) & cells["before"].notna()
         return cells[vanished | ((cells["change"] == Change.WORSE) & large)]
 
 
