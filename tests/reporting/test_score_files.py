@@ -1,4 +1,5 @@
 import io
+import os
 from pathlib import Path
 
 import pandas as pd
@@ -38,6 +39,22 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
     assert read(content) == [["été", "NA", "accuracy", 0.85], ["007", "NA", "rmse", 1234.5]]
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_spreadsheets_encodings_are_read(encoding, line_end):
+    mark = "" if encoding == "cp1252" else "\ufeff"
+    content = f"{mark}{HEADER}{line_end}été €,Größe,rmse,1.5{line_end}"
+    assert read(content.encode(encoding)) == [["été €", "Größe", "rmse", 1.5]]
+
+
+def test_scores_may_come_through_a_pipe():
+    reading, writing = os.pipe()
+    with os.fdopen(writing, "wb") as pipe:
+        pipe.write(f"{HEADER}\nd,m,rmse,2".encode())
+    with os.fdopen(reading):
+        assert read_score_file(Path(f"/dev/fd/{reading}")).rows["value"].tolist() == [2]
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -56,7 +73,8 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         (f"{HEADER}\nd,,rmse,1", "line 2: the model is empty"),
         (f"{HEADER}\nd,m,rmse,1\nd,m,rmse,2", "line 3: a second, different rmse for m on d"),
         (f"{HEADER},status\nd,m,rmse,1,faild", "Did you mean 'failed'"),
-        (f"{HEADER}\nété,m,rmse,1".encode("cp1252"), "CSV UTF-8"),
+        (b"PK\x03\x04\x14\x00\x06\x00", "s.csv is not CSV text"),
+        (b"\x81\x8d\x90", "s.csv is not CSV text"),
     ],
 )
 def test_a_wrong_or_ambiguous_file_is_explained(content, message):

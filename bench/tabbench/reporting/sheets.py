@@ -6,11 +6,14 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
 
+from tabbench.data.delimited import open_text
 from tabbench.errors import InputError
+from tabbench.specs import DatasetSpec
 from tabbench.store.files import write_text
 
 # What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
@@ -62,12 +65,7 @@ def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
 
     The header is the first row that holds the most `landmarks`, which also settles the delimiter.
     """
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError:
-        raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+    text = _read_text(path)
     top = "\n".join(text.split("\n", _MOST_TITLE_ROWS + 1)[:-1]) or text
     candidates = [
         (len(set(map(column_key, cells)).intersection(landmarks)), line, delimiter)
@@ -88,6 +86,23 @@ def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
             )
         cells += [""] * (len(header) - len(cells))
     return pd.DataFrame(list(body.values()), index=list(body), columns=header, dtype=str)
+
+
+def _read_text(path: Path) -> str:
+    """Decoded as a dataset is. That reads twice, which a pipe allows only through a copy."""
+    try:
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "sheet")
+            copy.write_bytes(path.read_bytes())
+            with open_text(copy, DatasetSpec()) as file:
+                file.reconfigure(newline=None)
+                if "\0" not in (text := file.read()):
+                    return text
+    except OSError as error:
+        raise InputError(f"Could not read {path}: {error.strerror}.") from error
+    except InputError:  # its advice is on dataset settings
+        pass
+    raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".')
 
 
 def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
