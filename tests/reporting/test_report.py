@@ -10,8 +10,10 @@ import numpy as np
 import pytest
 
 from helpers import tabbench
-from tabbench.reporting.curves import best_so_far
+from tabbench.reporting.curves import best_so_far, tuning_progress
 from tabbench.reporting.figures import far_behind, pareto_front, runs_not_apart
+from tabbench.reporting.leaderboard import build_leaderboard
+from tabbench.reporting.selection import Selection
 from tabbench.reporting.sources import read_sources
 
 HOSTILE = r"_<img src=x onerror=alert(1)>$\x$"
@@ -87,6 +89,18 @@ def test_tuning_progress_counts_complete_trials_within_the_runs_budget(store_run
     )
     (run,) = read_sources([]).stored_runs()
     assert best_so_far(run).to_dict() == {2: 5, 3: 5, 4: 3, 5: 3}
+
+
+def test_a_larger_budget_does_not_hide_the_curve_of_a_smaller(store_run):
+    for trials in (2, 3):
+        store_run(f"a{trials}", rmse=trials, trials=trials, details={"study": "s"})
+    Path("results/studies/s").mkdir(parents=True)
+    Path("results/studies/s/trials.csv").write_text(
+        "trial,state,val_score\n0,complete,5\n1,complete,4\n2,complete,3\n"
+    )
+    lines = tuning_progress(build_leaderboard(read_sources([]), Selection())).lines
+    drawn = sorted(lines, key=lambda line: line.get_zorder())
+    assert [list(line.get_ydata()) for line in drawn] == [[5, 4, 3], [5, 4]]
 
 
 def test_pareto_front_by_hand():

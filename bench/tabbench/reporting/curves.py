@@ -98,6 +98,8 @@ def _draw(panels: Panels, x_label: str, drawstyle: str) -> list[Axes]:
             (lines[model],) = axes.plot(
                 curve, color=colour, drawstyle=drawstyle, marker="o", ms=4, markevery=[best]
             )
+            # Shorter on top: two budgets of one study share the start of their curve.
+            lines[model].set_zorder(2 + 1 / len(curve))
         axes.set(title=short(dataset), xlabel=x_label, ylabel=f"validation {metric}")
         axes.grid(alpha=0.3)
     handles, labels = [lines[model] for model in models], list(map(short, models))
