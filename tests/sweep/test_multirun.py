@@ -1,5 +1,7 @@
 """Hydra's own multirun. It configures the logging of its whole process, so each test starts one."""
 
+from pathlib import Path
+
 import pytest
 
 from helpers import make_frame, tabbench
@@ -24,3 +26,32 @@ def test_a_multirun_is_checked_before_it_starts():
     outcome = tabbench("run", "-m", *SCRIPTED, "dataset=iris,diabetes", "metric=accuracy")
     assert outcome.status == 2
     assert not results()
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("run cluster=slurm", "tabbench sweep"),
+        ("tune cluster=slurm", "tabbench sweep"),
+        ("run -m cluster=slurm", "hydra/launcher=submitit_slurm"),
+        ("run cluster.run_time_limit=5", "trainer.time_limit"),
+        ("run -m cluster.run_time_limit=5", "trainer.time_limit"),
+        ("run hydra/launcher=submitit_slurm", "Add -m"),
+    ],
+)
+def test_what_was_meant_for_a_cluster_is_not_trained_here(words, hint):
+    outcome = tabbench(*words.split(), *SCRIPTED, "dataset=iris")
+    assert (outcome.status, hint in outcome.err) == (2, True)
+    assert not Path("results").exists()
+
+
+def test_a_clusters_run_can_be_repeated_here():
+    settings = tabbench("run", *SCRIPTED, "dataset=iris", "cluster=slurm", "--cfg", "job").out
+    Path("config.yaml").write_text(settings)
+    assert tabbench("run", "--from", "config.yaml", "--config-dir", "mine").status == 0
+
+
+def test_a_closed_pipe_ends_a_multirun_quietly():
+    with started("run", "-m", *SCRIPTED, "dataset=iris") as multirun:
+        multirun.stdout.close()
+        assert (multirun.stderr.read(), multirun.wait()) == ("", 141)

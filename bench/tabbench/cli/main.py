@@ -34,7 +34,9 @@ _EXAMPLES = """examples:
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 done, 1 a run failed, 2 the input was wrong, 130 Ctrl-C."""
     try:
-        return _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
+        return status
     except TabbenchError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_status
@@ -46,6 +48,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `tabbench list models | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except SystemExit as exit:
+        if isinstance(exit.__context__, BrokenPipeError):  # rich's 1 would mean a failed run
+            return 141
+        raise
 
 
 def _dispatch(words: list[str]) -> int:

@@ -21,6 +21,7 @@ from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, TabbenchError
 from tabbench.experiment.plan import check_names, plan_runs
 from tabbench.experiment.runner import execute, stored_result
+from tabbench.experiment.sweep import refuse_cluster
 from tabbench.specs import Settings
 from tabbench.store.runs import RunStore
 
@@ -46,6 +47,11 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.cfg:
         options.print_configs([settings.model_dump(mode="json") for settings in everything])
         return 0
+    if for_hydra := [override for override in overrides if override.block == "hydra"]:
+        raise InputError(f"{for_hydra[0]} is a setting of Hydra's multirun. Add -m, or remove it.")
+    # A run that was made on a cluster can be repeated here.
+    if not arguments.stored or any(override.block == "cluster" for override in overrides):
+        refuse_cluster(everything)
     if len(everything) > 1:
         raise InputError(
             f"These settings make {len(everything)} combinations. "

@@ -18,7 +18,7 @@ from tabbench.config.overrides import Override, quote
 from tabbench.errors import InputError
 from tabbench.experiment.frozen import restore_code
 from tabbench.experiment.plan import label_of
-from tabbench.experiment.sweep import plan_sweep
+from tabbench.experiment.sweep import plan_sweep, refuse_cluster
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
 
@@ -28,12 +28,9 @@ Job = Callable[[list[Settings]], int]
 def multirun(overrides: Sequence[Override], catalog: Catalog, job: Job) -> int:
     """Launch `job` for each combination, and return the worst exit status."""
     everything = compose_settings([o for o in overrides if o.block != "hydra"], catalog)
+    refuse_cluster(everything)
     # Planned like a sweep, so that data is fetched first and `status` knows what to expect.
     sweep = plan_sweep(everything)
-    if sweep.cluster.kind != "local":
-        raise InputError(
-            "cluster=slurm belongs to `tabbench sweep`. With -m, use hydra/launcher=submitit_slurm."
-        )
     folder = sweep.store_plan(sweep.pending).path.absolute()
     for number, settings in enumerate(everything):
         write_text(folder / "settings" / f"{number}.json", settings.model_dump_json())
@@ -50,15 +47,19 @@ def multirun(overrides: Sequence[Override], catalog: Catalog, job: Job) -> int:
         f"+job={','.join(titles)}",
     ]
     typed, sys.argv = sys.argv, ["tabbench", "-m", *arguments]
+    # Or each line that Hydra logs to a closed pipe prints a traceback.
+    was_raising, logging.raiseExceptions = logging.raiseExceptions, False
     try:
         launch()
-    except SystemExit:  # Hydra has printed why
-        if not (folder / "hydra").exists():
+    except SystemExit as exit:
+        if isinstance(exit.__context__, BrokenPipeError):
+            raise
+        if not (folder / "hydra").exists():  # Hydra has printed why
             remove(folder)
             raise InputError("Hydra could not start the multirun.") from None
         return 1
     finally:
-        sys.argv = typed
+        sys.argv, logging.raiseExceptions = typed, was_raising
     return max(int(path.read_text()) for path in folder.glob("settings/*.status"))
 
 

@@ -68,6 +68,20 @@ def plan_sweep(everything: Sequence[Settings]) -> Sweep:
     return sweep
 
 
+def refuse_cluster(everything: Sequence[Settings]) -> None:
+    """For commands that train in their own process, and so cannot submit a run or kill one."""
+    if any(settings.cluster.kind != "local" for settings in everything):
+        raise InputError(
+            "cluster=slurm belongs to `tabbench sweep`, which takes the same settings, "
+            "tune.trials too. With `run -m`, use hydra/launcher=submitit_slurm."
+        )
+    if any(settings.cluster.run_time_limit for settings in everything):
+        raise InputError(
+            "cluster.run_time_limit belongs to `tabbench sweep`. "
+            "Use that, or stop training early with trainer.time_limit."
+        )
+
+
 def saving_models_sparingly(everything: Sequence[Settings]) -> list[Settings]:
     """On several datasets, keep fitted models only if asked: they would fill the disk."""
     if all(settings.dataset == everything[0].dataset for settings in everything):
