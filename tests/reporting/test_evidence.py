@@ -156,3 +156,13 @@ def test_weights_score_as_repeated_rows_do(metric, classes):
     weights = np.array([np.bincount(draw, minlength=12) for draw in draws], dtype=float).T
     expected = [metric(target[draw], predictions[draw]) for draw in draws]
     np.testing.assert_allclose(weighted_scores(metric.name, target, predictions, weights), expected)
+
+
+@pytest.mark.parametrize("models", ["a", "ab"])
+def test_a_model_that_failed_everywhere_is_never_the_best(store_run, models):
+    for model in models:
+        store_run(model, rmse=1)
+        store_run(model, seed=1, status="failed")
+    board = board_of("results")
+    assert standings(board) == dict.fromkeys(models, "failed")
+    assert board.verdict.startswith("Every model has a failed run")

@@ -160,10 +160,10 @@ def _standings(
     """`leanings` are positive where a model trails. `otherwise` says why a p-value is missing."""
 
     def standing(model: int) -> Standing:
-        if model == best:
-            return Standing.BEST
         if grid.failed[:, model].any() and np.isnan(grid.scores[:, model]).all():
             return Standing.FAILED
+        if model == best:
+            return Standing.BEST
         if np.isnan(p_values[model]):
             return otherwise[model]
         if p_values[model] >= ALPHA:

@@ -22,7 +22,7 @@ _CLAUSES = {
 
 
 def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
-    if table["rank"].isna().all():
+    if table["rank"].isna().all() and table["datasets"].any():
         return "No two models ran on the same data and split, so there is nothing to rank."
     best, winner = table.index[0], table.iloc[0]
     if not winner["datasets"]:
