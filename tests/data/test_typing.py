@@ -253,3 +253,34 @@ def test_new_rows_that_do_not_fit_are_explained(trained):
         read_like(make_mixed().drop(columns="sold").rename(columns={"colour": "color"}), layout)
     with pytest.raises(InputError, match="'a' holds numbers, but data row 1 has 'tall'"):
         read_like(make_mixed().assign(a="tall"), layout)
+
+
+@pytest.mark.parametrize("name", ["new.csv", "new.xlsx", "new.parquet"])
+def test_categories_match_after_another_program_has_respelt_them(name):
+    spelt = {
+        "zip": ["01234", "00000", "90210", "N1"],
+        "size": ["1.50", "2.00", "10", "XL"],
+        "ok": ["TRUE", "false", "TRUE", "maybe"],
+    }
+    frame = pd.DataFrame(spelt | {"y": [0, 1, 0, 1]})
+    layout = json.loads(json.dumps(table_from_frame(frame, "y", as_given=True).layout))
+    new = pd.DataFrame({"zip": [1234, 0, NAN], "size": [1.5, 2, 10], "ok": [True, False, True]})
+    new.to_csv("new.csv")
+    new.to_excel("new.xlsx")
+    new.to_parquet("new.parquet")
+    found = read_like(name, layout).astype(object).fillna("gap").to_dict("list")
+    assert found == {n: cells[:3] for n, cells in spelt.items()} | {
+        "zip": ["01234", "00000", "gap"]
+    }
+
+
+def test_a_spelling_that_could_mean_two_categories_is_left_alone():
+    frame = pd.DataFrame({"code": ["01", "1", "02", "002", "x", "y"], "y": [0, 1] * 3})
+    layout = table_from_frame(frame, "y", as_given=True).layout
+    assert read_like(pd.DataFrame({"code": [1, 2]}), layout)["code"].tolist() == ["1", "2"]
+
+
+def test_a_blank_line_is_a_gap_in_a_file_of_one_column(caplog):
+    Path("new.csv").write_text("other\n1\n\n2\n\n")
+    np.testing.assert_array_equal(read_like("new.csv", load().layout)["other"], [1, NAN, 2])
+    assert "Empty rows at the end of new.csv (1)" in caplog.text

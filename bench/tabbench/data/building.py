@@ -71,7 +71,7 @@ def build_table(
     labels, folds = source.frame[target_name], source.folds
     if source.test:
         test = with_columns(source.test, needed)
-        more = read_again(test, {name: r.kind for name, r in needed.items()}, dataset, habits)
+        more = read_again(test, {name: r.kind for name, r in needed.items()}, dataset, layout)
         found = [*test.notices, *check_cells(test, more, target_name)]
         notices += [f"In {test.name}: {notice}" for notice in found]
         needed = {name: _joined(reading, more[name]) for name, reading in needed.items()}

@@ -109,7 +109,7 @@ def _read_regular(path: Path, encoding: str, separator: str, grid: Grid) -> pa.T
             is_padded = line[0] == " " or separator + " " in line
             if is_padded and (' "' in line or separator == " "):  # Arrow would miss that quote
                 return None
-            if line != "\n":
+            if line != "\n" or len(grid.names) == 1:
                 n_rows += 1
                 if not line.lstrip(blanks):
                     return None

@@ -70,7 +70,9 @@ def find_table(rows: Iterator[Row], path: Path, spec: DatasetSpec, wanted: Wante
         line, header = 0, list(range(1, len(header) + 1))
     below_header = chain((row for row in head if row[0] > line), rows)
     first_line = next((number for number, _ in head if number > line), sys.maxsize)
-    grid = Grid(unique_names(header), _data_rows(below_header, header, path, wanted), first_line)
+    notices: list[str] = []
+    data = _data_rows(below_header, header, path, wanted, notices)
+    grid = Grid(unique_names(header), data, first_line, notices)
     if position:
         grid.notices.append(
             f"Took line {line} as the header and skipped what is above it. "
@@ -107,14 +109,15 @@ def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
 
 
 def _data_rows(
-    rows: Iterable[Row], header: list[Any], path: Path, wanted: Wanted
+    rows: Iterable[Row], header: list[Any], path: Path, wanted: Wanted, notices: list[str]
 ) -> Iterator[list[Any]]:
     width = len(header)
     named = max(i for i, name in enumerate(header, 1) if not _is_empty([name]))
     held_back = 0  # empty rows count only if data follows them
     for line, cells in rows:
         if _is_empty(cells):
-            held_back += wanted.for_prediction and len(cells) >= named
+            # In a file of one column, a gap is a blank line.
+            held_back += wanted.for_prediction and max(len(cells), 1) >= named
             continue
         if len(cells) != width:
             if len(cells) < named or not _is_empty(cells[width:]):
@@ -128,6 +131,8 @@ def _data_rows(
             yield from [[""] * width] * held_back
             held_back = 0
         yield cells
+    if held_back:
+        notices.append(f"Empty rows at the end of {path.name} ({held_back:,}) get no prediction.")
 
 
 def _is_empty(cells: Iterable[Any]) -> bool:

@@ -4,7 +4,8 @@ A layout is plain JSON, saved with a model:
 
     target    the target's name
     columns   for each column that became features: its `name`, its `kind`, whether it is
-              `lenient` about stray text, and for a date the `parts` by feature name
+              `lenient` about stray text, for a date the `parts` by feature name, and for
+              categories their `spellings` by what a spreadsheet would make of them
     settings  the dataset's settings that also hold for new files
     habits    the training file's separator, decimal mark and order of day and month
 """
@@ -19,6 +20,7 @@ import pandas as pd
 from tabbench.data.cells import match_column
 from tabbench.data.columns import Kind, Reading, describe_strays, read_columns
 from tabbench.data.dates import date_parts
+from tabbench.data.spellings import respelt, spellings_of
 from tabbench.data.table import Source
 from tabbench.data.wording import listing
 from tabbench.errors import InputError, suggest
@@ -44,6 +46,8 @@ def source_columns(layout: Layout) -> list[str]:
 def describe_column(name: str, reading: Reading, taken: Collection[str]) -> dict[str, Any]:
     """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
+    if reading.kind == "categorical":
+        column["spellings"] = spellings_of(reading.values)
     if reading.kind == "date":
         column["parts"] = {}
         for part, values in date_parts(reading.values).items():
@@ -84,19 +88,25 @@ def with_columns(source: Source, names: Collection[str]) -> Source:
 
 
 def read_again(
-    source: Source, kinds: Mapping[str, Kind], spec: DatasetSpec, habits: Mapping[str, Any]
+    source: Source, kinds: Mapping[str, Kind], spec: DatasetSpec, layout: Layout
 ) -> dict[str, Reading]:
     """Read a second source's columns as the kinds that the first one had."""
+    habits = layout["habits"]
     if source.separator != habits["separator"]:  # saved by another program, or in another country
         habits = {**habits, "decimal": None}
-    return read_columns(source, kinds, spec, habits)[0]
+    readings = read_columns(source, kinds, spec, habits)[0]
+    for column in layout["columns"]:
+        if spellings := column.get("spellings"):
+            values = respelt(readings[column["name"]].values, spellings)
+            readings[column["name"]] = Reading("categorical", {None: values})
+    return readings
 
 
 def features_like(source: Source, layout: Layout, spec: DatasetSpec) -> pd.DataFrame:
     """New rows as features of the types that the layout records."""
     source = with_columns(source, source_columns(layout))
     kinds = {column["name"]: column["kind"] for column in layout["columns"]}
-    readings = read_again(source, kinds, spec, layout["habits"])
+    readings = read_again(source, kinds, spec, layout)
     for column in layout["columns"]:
         reading = readings[column["name"]]
         if reading.strays and not column["lenient"]:
