@@ -93,3 +93,25 @@ def test_what_goes_wrong_is_raised():
         tabbench.run("protogate", frame, "y")
     with pytest.raises(TabbenchError, match="diverged"):
         tabbench.run("mlp", frame, "y", trainer={"lr": 1e30})
+
+
+def test_a_target_given_by_its_values_is_not_also_a_feature():
+    frame = make_frame(n_rows=50)
+    targets = "y", frame["y"], frame[["y"]]
+    assert {tabbench.run("dummy", frame, y).folder for y in targets} == {only_run()}
+
+
+def test_rows_and_targets_of_the_wrong_shape_are_explained():
+    frame = make_frame(n_rows=50)
+    for dataset, target, cause in [
+        (frame.to_numpy(), frame["y"], "cannot be a ndarray"),
+        ("wine", frame["y"], "name of a column"),
+        (frame, frame[["a", "y"]], "one value for each row"),
+        (frame.drop(columns="y"), frame["y"][::-1], "another order"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            tabbench.run("dummy", dataset, target)
+    with pytest.raises(InputError, match="DataFrame with the columns 'a'"):
+        tabbench.load(tabbench.run("dummy", frame, "y")).predict(frame.to_numpy())
+    with pytest.raises(InputError, match="does not suit a TabbenchRegressor"):
+        tabbench.TabbenchRegressor(settings={"dataset.task": "binary"}).fit(frame, frame["a"] > 0)

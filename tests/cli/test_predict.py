@@ -108,6 +108,9 @@ def test_wrong_input_is_named_and_destroys_nothing():
     for words, cause in [
         ([run, "new.csv"], "lacks the columns 'a', 'shape'"),
         ([run, "train.csv", "--out", "train.csv"], "train.csv is already read"),
+        ([run, "train.csv", "--out", run / "predictions.parquet"], "is already read"),
+        ([run, "train.csv", "--out", "out.xlsx"], "cannot write .xlsx"),
+        ([run, "train.csv", "dataset.rows=1"], "no such setting"),
         ([run, "absent.csv"], "absent.csv"),
         ([run, "train.csv", "--device", "gpu"], "device=gpu"),
         ([run, "train.csv", "seed=1"], "only `dataset` keys"),

@@ -62,6 +62,10 @@ class _Estimator(BaseEstimator):
         settings = compose_for_frame({**keys, **(self.settings or {})}, self.config_dir)
         if {"seed", "seeds"} & set(self.settings or {}):
             raise InputError("An estimator takes its seed from `random_state`, not `settings`.")
+        if (settings.dataset.task == "regression") != (self._task == "regression"):
+            raise InputError(
+                f"dataset.task={settings.dataset.task} does not suit a {type(self).__name__}."
+            )
         settings = settings.updated({"seed": seed, "split.seed": seed})
         table = table_from_frame(frame, target, settings.dataset, as_given=True)
         if settings.metric:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tabbench.api.arguments import Folders, as_list, catalog_with
+from tabbench.data.layout import source_columns
 from tabbench.data.loading import read_like
+from tabbench.data.wording import listing
 from tabbench.errors import InputError
 from tabbench.experiment.blend import Blend
 from tabbench.experiment.explanation import Explanation, explain_run
@@ -45,17 +47,17 @@ class SavedModel:
             return np.array([int(label) for label in spelt])
         return np.array(spelt, dtype=object)
 
-    def predict(self, rows: NewRows, **reading: Any) -> np.ndarray:
+    def predict(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         """A label or a value for each row."""
         output = self._output(rows, **reading)
         return self.classes[output.argmax(axis=1)] if self.fitted.classes else output
 
-    def predict_proba(self, rows: NewRows, **reading: Any) -> np.ndarray:
+    def predict_proba(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         if not self.fitted.classes:
             raise InputError("A regression model has no probabilities. Use `predict`.")
         return self._output(rows, **reading)
 
-    def predictions(self, rows: NewRows, **reading: Any) -> pd.DataFrame:
+    def predictions(self, rows: NewRows, /, **reading: Any) -> pd.DataFrame:
         """What `tabbench predict` writes: `prediction`, then `proba_<class>` for each class."""
         table = prediction_columns(self._output(rows, **reading), self.fitted.classes)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
@@ -64,7 +66,12 @@ class SavedModel:
         """Rank the columns on the run's validation rows, shuffling each `repeats` times."""
         return explain_run(self.folder, self.fitted, metric, repeats)
 
-    def _output(self, rows: NewRows, **reading: Any) -> np.ndarray:
+    def _output(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
+        if not isinstance(rows, pd.DataFrame | str | PathLike):
+            raise InputError(
+                f"New rows cannot be a {type(rows).__name__}. Give a file, or a DataFrame with "
+                f"the columns {listing(source_columns(self.fitted.layout))}."
+            )
         source = rows if isinstance(rows, pd.DataFrame) else Path(rows)
         features = read_like(source, self.fitted.layout, **reading)
         if not len(features):

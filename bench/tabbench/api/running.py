@@ -79,6 +79,12 @@ def run(
         if target is None:
             raise InputError("Name the column to predict, or give its values, with `target`.")
         table = table_from_frame(dataset, target, composed.dataset, composed.split)
+    elif not isinstance(dataset, str | PathLike):
+        raise InputError(
+            f"`dataset` cannot be a {type(dataset).__name__}. Give a name, a file or a DataFrame."
+        )
+    elif not isinstance(target, Hashable):
+        raise InputError(f"With {fspath(dataset)}, `target` must be the name of a column.")
     else:
         names = catalog_with(config_dir).options("dataset")
         is_name = dataset in names or not (Path(dataset).suffix or Path(dataset).exists())

@@ -6,6 +6,7 @@ gates and prototypes, ModernNCA and TabR with the training rows behind a predict
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 from rich.bar import Bar
@@ -15,6 +16,7 @@ from tabbench.cli import saved_model
 from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.experiment.explanation import Explanation
+from tabbench.experiment.saved import stored_tables
 from tabbench.reporting.sheets import check_output, write_csv
 from tabbench.reporting.text import score_text
 
@@ -37,8 +39,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.top < 1:
         raise InputError(f"--top {arguments.top}: show at least one column.")
+    in_use = stored_tables(Path(arguments.run).expanduser())
+    if arguments.csv and arguments.neighbours:
+        check_output(arguments.neighbours, [arguments.csv])
     csv, neighbours, figure = (
-        path and check_output(path, [])
+        path and check_output(path, in_use)
         for path in (arguments.csv, arguments.neighbours, arguments.figure)
     )
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):

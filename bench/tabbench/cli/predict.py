@@ -8,6 +8,7 @@ example:
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -19,6 +20,7 @@ from tabbench.config.spaces import value_of
 from tabbench.data.cells import find_column
 from tabbench.data.loading import read_cells
 from tabbench.errors import InputError
+from tabbench.experiment.saved import stored_tables
 from tabbench.reporting.sheets import check_output, csv_text, write_csv
 from tabbench.store.files import atomic
 
@@ -36,7 +38,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    out = arguments.out and check_output(arguments.out, [arguments.file])
+    in_use = [arguments.file, *stored_tables(Path(arguments.run).expanduser())]
+    out = None if arguments.out in (None, "", "-") else check_output(arguments.out, in_use)
+    if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
+        raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
     reading, model = _dataset_keys(arguments.reading), saved_model.load_from(arguments)
     predictions = model.predictions(arguments.file, **reading)
     if arguments.keep:
@@ -53,7 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
             predictions.to_parquet(draft, index=False)
     else:
         write_csv(predictions, out)
-    say(f"Wrote {len(predictions):,} predictions to {out}")
+    say(f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) != 1)} to {out}")
     return 0
 
 

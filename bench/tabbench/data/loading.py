@@ -52,9 +52,9 @@ def table_from_frame(
     if isinstance(target, Hashable):
         name = unique_names([target])[0]
     else:
-        values = pd.Series(target if hasattr(target, "iloc") else np.asarray(target))
-        if len(values) != len(frame):
-            raise InputError(f"There are {len(frame):,} rows but {len(values):,} target values.")
+        values = _target_values(frame, target)
+        if values.name in frame and values.equals(frame[values.name]):  # or it would be a feature
+            frame = frame.drop(columns=values.name)
         names = unique_names([*frame, "target" if values.name is None else values.name])
         columns = [frame.reset_index(drop=True), values.reset_index(drop=True)]
         frame, name = pd.concat(columns, axis=1).set_axis(names, axis=1), names[-1]
@@ -62,7 +62,27 @@ def table_from_frame(
     return table if as_given else audited(table, split)
 
 
-def read_like(source: str | Path | pd.DataFrame, layout: Layout, **settings: Any) -> pd.DataFrame:
+def _target_values(frame: pd.DataFrame, target: ArrayLike) -> pd.Series:
+    given = target if isinstance(target, pd.Series | pd.DataFrame) else np.asarray(target)
+    if given.shape[1:] not in ((), (1,)) or not given.ndim:
+        raise InputError(f"The target has the shape {given.shape}. Give one value for each row.")
+    if isinstance(given, pd.DataFrame):
+        given = given.iloc[:, 0]
+    values = given if isinstance(given, pd.Series) else pd.Series(given.ravel())
+    if len(values) != len(frame):
+        raise InputError(f"There are {len(frame):,} rows but {len(values):,} target values.")
+    is_reordered = not values.index.equals(frame.index) and values.index.isin(frame.index).all()
+    if values is given and is_reordered:
+        raise InputError(
+            "The target has the table's index in another order. Give `target.loc[table.index]` "
+            "to match rows by label, or `target.to_numpy()` to match them by position."
+        )
+    return values
+
+
+def read_like(
+    source: str | Path | pd.DataFrame, layout: Layout, /, **settings: Any
+) -> pd.DataFrame:
     """The features of new rows, typed as training's were: a row for each data row, in order.
 
     `settings` are dataset keys, such as `decimal` or `sheet`, for this file.
@@ -74,7 +94,9 @@ def read_like(source: str | Path | pd.DataFrame, layout: Layout, **settings: Any
     return features_like(rows, layout, spec)
 
 
-def read_cells(source: str | Path | pd.DataFrame, layout: Layout, **settings: Any) -> pd.DataFrame:
+def read_cells(
+    source: str | Path | pd.DataFrame, layout: Layout, /, **settings: Any
+) -> pd.DataFrame:
     """The rows that `read_like` gives, but with all of the source's columns, untyped."""
     return _read_new(source, layout, _settings_like(layout, settings)).frame
 

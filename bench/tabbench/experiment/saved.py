@@ -15,9 +15,10 @@ from tabbench.experiment.blend import BLEND_FILE, Blend
 from tabbench.experiment.pipeline import PIPELINE_FILE, Pipeline
 from tabbench.specs import Settings
 from tabbench.store.files import atomic
+from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import read_result
-from tabbench.store.rows import write_rows
-from tabbench.store.runs import CONFIG_FILE, MODEL_FOLDER
+from tabbench.store.rows import ROWS_FOLDER, write_rows
+from tabbench.store.runs import CONFIG_FILE, HISTORY_FILE, MODEL_FOLDER
 
 
 def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) -> None:
@@ -27,6 +28,11 @@ def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) ->
     write_rows(folder, validation, pd.Series(labels, table.rows).iloc[split.train])
     with atomic(folder / MODEL_FOLDER) as draft:
         pipeline.save(draft)
+
+
+def stored_tables(folder: Path) -> list[Path]:
+    """The files of a run that a command's output could be named after, and must not replace."""
+    return [folder / PREDICTIONS_FILE, folder / HISTORY_FILE, *(folder / ROWS_FOLDER).glob("*")]
 
 
 def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Pipeline | Blend:
