@@ -14,12 +14,13 @@ def spellings_of(values: pd.Categorical) -> dict[str, str]:
     """Each category by what it becomes as a number or a boolean, where that is unambiguous."""
     names = values.value_counts().sort_values(ascending=False, kind="stable").index
     names = pd.Series(names.astype("string"))
-    padded = names[names.str.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*0")]
+    padded = names[names.str.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*0")].head(_MOST_SPELLINGS)
     plain = padded.str.replace(r"^0+(\d)", r"\1", regex=True)
     plain = plain.str.replace(r"\.0+$|(\.\d*[1-9])0+$", r"\1", regex=True)
     truths = names[names.str.lower().isin(["true", "false"])]
     others = pd.concat([truths.str.lower(), truths.str.upper(), truths.str.title(), plain])
-    others = others[~others.duplicated(keep=False) & ~others.isin(names)].head(_MOST_SPELLINGS)
+    taken = names[names.isin(others)]  # this way round, since `names` may be a million
+    others = others[~others.duplicated(keep=False) & ~others.isin(taken)]
     return dict(zip(others, names[others.index], strict=True))
 
 
