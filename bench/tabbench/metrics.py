@@ -78,7 +78,7 @@ def _roc_auc(target: np.ndarray, proba: np.ndarray) -> float:
 
 
 def _log_loss(target: np.ndarray, proba: np.ndarray) -> float:
-    return -np.mean(np.log(proba[np.arange(len(target)), target].clip(1e-15, 1)))
+    return abs(np.mean(np.log(proba[np.arange(len(target)), target].clip(1e-15, 1))))
 
 
 def _brier(target: np.ndarray, proba: np.ndarray) -> float:

@@ -89,6 +89,8 @@ def test_what_goes_wrong_is_raised():
         tabbench.run("linear", "wine", sedes=2)
     with pytest.raises(InputError, match="target"):
         tabbench.run("linear", frame)
+    with pytest.raises(InputError, match="tabbench sweep"):
+        tabbench.run("linear", "wine", cluster="slurm")
     with pytest.raises(UnsupportedError, match="regression"):
         tabbench.run("protogate", frame, "y")
     with pytest.raises(TabbenchError, match="diverged"):

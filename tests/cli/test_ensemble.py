@@ -95,3 +95,11 @@ def test_a_folder_without_runs_is_wrong_input():
     outcome = tabbench("ensemble", "nowhere")
     assert (outcome.status, "no finished runs" in outcome.err) == (2, True)
     assert not Path("nowhere").exists()
+
+
+def test_seeds_that_share_a_study_pay_for_it_once():
+    keys = {"model.n_estimators": 2, "tune.trials": 1}
+    runs = api.run("random_forest", make_frame("regression", 200), "y", seeds=3, settings=keys)
+    result = ensemble()[1]
+    assert len(result.details["members"]) > 1
+    assert result.seconds.tune == read_result(runs.folder).seconds.tune > 0

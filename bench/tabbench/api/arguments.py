@@ -8,6 +8,7 @@ from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, override_of
 from tabbench.errors import InputError
+from tabbench.experiment.sweep import refuse_cluster
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 
@@ -39,6 +40,7 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
             f"These settings make {len(composed)} combinations. Loop over them, or use "
             "`tabbench sweep`."
         )
+    refuse_cluster(composed)
     return composed[0]
 
 

@@ -102,12 +102,7 @@ def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) ->
         seed=0,
         metric=metric.name,
         scores={p: score_all(first.task, *scorer_arrays(predictions, p)) for p in ("val", "test")},
-        seconds=Seconds(
-            **{
-                step: sum(getattr(member.seconds, step) for _, member, _ in members)
-                for step in Seconds.model_fields
-            }
-        ),
+        seconds=_total_seconds([member for _, member, _ in members]),
         details={
             "candidates": len(runs),
             "members": [
@@ -120,6 +115,18 @@ def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) ->
     )
     write_result(folder, result)
     return result
+
+
+def _total_seconds(members: Sequence[Result]) -> Seconds:
+    studies: dict[str | None, float] = defaultdict(float)  # seeds and budgets share one
+    for member in members:
+        study = member.details.get("study")
+        studies[study] = max(studies[study], member.seconds.tune)
+    return Seconds(
+        fit=sum(member.seconds.fit for member in members),
+        predict=sum(member.seconds.predict for member in members),
+        tune=sum(studies.values()),
+    )
 
 
 def _blend_predictions(weights: dict[Path, float]) -> pd.DataFrame:

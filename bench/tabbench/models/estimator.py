@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import skops.io
 from sklearn.utils._param_validation import InvalidParameterError
 from threadpoolctl import threadpool_limits
 
@@ -57,9 +56,13 @@ class EstimatorModel(Model):
         return proba
 
     def save(self, folder: Path) -> None:
+        import skops.io  # takes seconds, which a run that saves nothing is spared
+
         skops.io.dump(self.estimator, folder / _FILE)
 
     def load(self, folder: Path, device: str) -> None:
+        import skops.io
+
         types = skops.io.get_untrusted_types(file=folder / _FILE)
         require_trusted(set(types) - _ALLOWED_TYPES, self.trust)
         self.estimator = skops.io.load(folder / _FILE, trusted=types)
