@@ -168,7 +168,7 @@ def realmlp(work: Workload) -> float:
     validation = features.iloc[split.val], table.target[split.val]
     with warnings.catch_warnings(action="ignore"):
         peer.fit(features.iloc[split.train], table.target[split.train], *validation)
-    return roc_auc(validation[1], peer.predict_proba(validation[0]))
+        return roc_auc(validation[1], peer.predict_proba(validation[0]))
 
 
 def lightgbm(work: Workload) -> float:

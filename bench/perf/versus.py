@@ -22,6 +22,7 @@ class Pair:
     peer: Callable[[Workload], float]
     keys: dict[str, object]
     ours: Callable[[Workload], float] = ours
+    share_of_rows: float = 1
 
 
 def epochs(count: int, batch_size: int = 256) -> dict[str, object]:
@@ -29,7 +30,7 @@ def epochs(count: int, batch_size: int = 256) -> dict[str, object]:
 
 
 PAIRS = {
-    "ftt_paper": Pair("rtdl_revisiting_models", peers.ft_transformer, epochs(1)),
+    "ftt_paper": Pair("rtdl_revisiting_models", peers.ft_transformer, epochs(1), ours, 0.25),
     "mlp": Pair("rtdl_revisiting_models", peers.mlp, epochs(5)),
     "resnet": Pair("rtdl_revisiting_models", peers.resnet, epochs(5)),
     "tabnet": Pair("pytorch-tabnet", peers.tabnet, epochs(5, 1024)),
@@ -43,7 +44,7 @@ PAIRS = {
 
 def compare(model: str, turns: int, common: dict[str, object], only_ours: dict[str, object]) -> str:
     pair = PAIRS[model]
-    work = Workload.of(model, pair.keys | common | only_ours)
+    work = Workload.of(model, pair.keys | common | only_ours).part(pair.share_of_rows)
     _ = work.prepared  # read and preprocess once, off the clock
     spawn = multiprocessing.get_context("spawn")
     mine: list[Reading] = []

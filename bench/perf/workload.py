@@ -1,10 +1,8 @@
 """What the benchmarks share: the rows, our side's fit, and how a call is measured."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -14,6 +12,7 @@ from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.experiment.fitting import fit_pipeline
+from tabbench.experiment.machine import peak_memory_mb
 from tabbench.experiment.pipeline import Prepared, prepare
 from tabbench.specs import Settings
 
@@ -40,6 +39,13 @@ class Workload:
     @cached_property
     def prepared(self) -> Prepared:
         return prepare(self.table, self.split, self.settings.preprocess)
+
+    def part(self, share: float) -> "Workload":
+        """The same on a share of the training and validation rows."""
+        part, split = Workload(self.settings), self.split
+        train, val = (rows[: int(share * len(rows))] for rows in (split.train, split.val))
+        part.table, part.split = self.table, replace(split, train=train, val=val)
+        return part
 
 
 def ours(work: Workload) -> float:
@@ -69,9 +75,5 @@ def measure(train: Callable[[Workload], float], work: Workload) -> Reading:
     started = time.perf_counter()
     score = train(work)  # reading the score has waited for the device
     seconds = time.perf_counter() - started
-    return Reading(seconds, torch.cuda.max_memory_allocated() / 1e6 if on_gpu else peak_mb(), score)
-
-
-def peak_mb() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+    peak = torch.cuda.max_memory_allocated() / 2**20 if on_gpu else peak_memory_mb()
+    return Reading(seconds, peak, score)

@@ -31,6 +31,7 @@ trainer:
   lr: 2.0e-3
   weight_decay: 3.0e-4
   clip_norm: 1.0
+  patience: auto # 16, or 8 above 20,000 training rows
 
 preprocess:
   scaling: quantile

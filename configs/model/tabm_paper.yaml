@@ -7,3 +7,6 @@ defaults:
 model:
   backbone:
     d_block: 512
+
+trainer:
+  patience: 16

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,9 @@ def peak_memory_mb() -> float:
     """The most that this process has held since it began, or since `reset_peak_memory`."""
     if sys.platform == "win32":
         return round(psutil.Process().memory_info().peak_wset / 2**20, 1)
+    with suppress(OSError):  # on Linux, `getrusage` starts from the parent process's peak
+        if peak := re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text()):
+            return round(int(peak[1]) / 2**10, 1)
     import resource
 
     unit = 1 if sys.platform == "darwin" else 2**10

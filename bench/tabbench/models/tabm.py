@@ -1,6 +1,7 @@
 """TabM, of Gorishniy et al., arXiv:2410.24210: k MLPs that share almost all their weights."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from tabbench.models.layers.ensemble import (
     Parts,
     random_signs,
 )
+from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe, task_loss
@@ -153,6 +155,12 @@ class TabM(Network):
         if x_cat is not None:
             parts.append(self.one_hot(x_cat, self.heads.weight.dtype))
         return self.heads(self.backbone(parts)).squeeze(-1)
+
+    def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
+        recipe = super().recipe(spec, n_rows)
+        # The ensemble keeps creeping up for a hundred epochs, which a large table makes dear.
+        is_large = spec.patience == "auto" and n_rows > 20_000
+        return replace(recipe, patience=8) if is_large else recipe
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         if self.share_training_batches:
