@@ -7,7 +7,7 @@ defaults:
 model:
   _target_: tabbench.models.snn.SNN
   d_layers: [384, 384]
-  dropout: 0.05
+  dropout: 0.0 # alpha dropout; even a little blurs a regression
   d_embedding: 16
 
 trainer:

@@ -4,6 +4,7 @@ A model that is slow on these small tables can have a file `reduced/NAME.yaml` b
 with dotted settings such as `model.n_trees: 32`. Its defaults are then only trained for an epoch.
 """
 
+import pickle
 from functools import cache
 from pathlib import Path
 
@@ -135,6 +136,9 @@ def test_takes_gaps_and_unseen_categories_and_survives_saving(model, columns, ta
     pipeline.save(tmp_path / "model")
     loaded = Pipeline.load(tmp_path / "model", device="cpu")
     np.testing.assert_array_equal(loaded.predict(new.features), predictions)
+    if columns == "mixed":  # as scikit-learn's searches and users' own caches do to an estimator
+        copied = pickle.loads(pickle.dumps(pipeline))
+        np.testing.assert_array_equal(copied.predict(new.features), predictions)
 
 
 @pytest.mark.parametrize("model", CLASSES)
