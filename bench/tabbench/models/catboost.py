@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import catboost
@@ -48,6 +49,9 @@ class CatBoost(Booster):
                 raise
             raise InputError(f"CatBoost refuses these model settings or rows: {error}") from error
         self.booster.shrink(stopping.history.best_epoch)
+        with TemporaryDirectory() as folder:  # sheds the watcher, which cannot be pickled
+            self.save(Path(folder))
+            self.load(Path(folder), context.device)
         return stopping.history
 
     def _fit_watched(
