@@ -14,7 +14,7 @@ from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.models.base import Model
+from tabbench.models.base import Model, over_all_classes
 from tabbench.models.registry import model_factory
 from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
@@ -76,9 +76,8 @@ class Pipeline:
         output = np.asarray(self.model.predict(self.preprocessor.transform(features)), np.float64)
         if not self.classes:
             return output
-        proba = np.zeros((len(output), len(self.classes)))
-        proba[:, self.known_classes] = output / output.sum(axis=1, keepdims=True)
-        return proba
+        proba = output / output.sum(axis=1, keepdims=True)
+        return over_all_classes(proba, self.known_classes, len(self.classes))
 
     def save(self, folder: Path) -> None:
         folder.mkdir()

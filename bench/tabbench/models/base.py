@@ -1,6 +1,7 @@
 """The one interface through which every model reaches the runner."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +52,17 @@ class Model(ABC):
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         """The model's own account of its predictions, if any: the fields of `Account`."""
         return {}
+
+
+def predict_with(estimator: Any, x: np.ndarray, schema: Schema) -> np.ndarray:
+    """What `Model.predict` returns, from an estimator in scikit-learn's style."""
+    if schema.task == "regression":
+        return np.ravel(estimator.predict(x))
+    return over_all_classes(estimator.predict_proba(x), estimator.classes_, schema.n_classes)
+
+
+def over_all_classes(proba: np.ndarray, known: Sequence[int], n_classes: int) -> np.ndarray:
+    """Add a column of zeros for each class that a model has never seen."""
+    spread = np.zeros((len(proba), n_classes))
+    spread[:, known] = proba
+    return spread

@@ -14,6 +14,7 @@ from scipy.special import expit, softmax
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
+from tabbench.models.base import over_all_classes
 from tabbench.models.boosting import Booster
 from tabbench.training.context import Context
 from tabbench.training.stopping import EarlyStopping, History
@@ -86,9 +87,8 @@ class CatBoost(Booster):
 
     def from_raw(self, raw: np.ndarray) -> np.ndarray:
         if self.schema.task == "multiclass":
-            proba = np.zeros((len(raw), self.schema.n_classes))
-            proba[:, self.trained_classes] = softmax(raw, axis=1)
-            return proba
+            proba = softmax(raw, axis=1)
+            return over_all_classes(proba, self.trained_classes, self.schema.n_classes)
         return self.as_predictions(expit(raw) if self.schema.task == "binary" else raw)
 
     def save(self, folder: Path) -> None:

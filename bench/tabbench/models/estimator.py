@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.models.base import Model
+from tabbench.models.base import Model, predict_with
 from tabbench.models.trust import require_trusted
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
@@ -24,6 +24,7 @@ _ALLOWED_TYPES = {"sklearn.tree._tree.Tree"}
 
 class EstimatorModel(Model):
     estimator: Any
+    threads: int | None = None
 
     @abstractmethod
     def make_estimator(self, n_rows: int) -> Any: ...
@@ -34,8 +35,9 @@ class EstimatorModel(Model):
         except TypeError as error:
             raise InputError(f"The model cannot be built from these settings: {error}") from error
         self._fill_in(random_state=context.seed)
+        self.threads = context.threads
         try:
-            with threadpool_limits(context.threads):
+            with threadpool_limits(self.threads):
                 return self.fit_estimator(train, val, context)
         except InvalidParameterError as error:
             raise InputError(str(error)) from error
@@ -48,12 +50,8 @@ class EstimatorModel(Model):
         return rows.matrix().astype(np.float64)
 
     def predict(self, rows: Rows) -> np.ndarray:
-        if self.schema.task == "regression":
-            return np.ravel(self.estimator.predict(self.inputs(rows)))
-        # A class with no training row is unknown to the estimator.
-        proba = np.zeros((len(rows), self.schema.n_classes))
-        proba[:, self.estimator.classes_] = self.estimator.predict_proba(self.inputs(rows))
-        return proba
+        with threadpool_limits(self.threads):
+            return predict_with(self.estimator, self.inputs(rows), self.schema)
 
     def save(self, folder: Path) -> None:
         import skops.io  # takes seconds, which a run that saves nothing is spared

@@ -30,13 +30,18 @@ class LightGBM(SteppedBooster):
         } | self.parameters
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
-        categorical = self.categorical_positions
-        data = lightgbm.Dataset(train.matrix(), train.y, categorical_feature=categorical)
+        # Each dataset needs the parameters too, or it falls back on default bins and all cores.
+        data = lightgbm.Dataset(
+            train.matrix(),
+            train.y,
+            categorical_feature=self.categorical_positions,
+            params=parameters,
+        )
         try:
             self.booster = lightgbm.Booster(parameters, data)
         except lightgbm.basic.LightGBMError as error:
             raise InputError(f"LightGBM refuses these model settings: {error}") from error
-        self.booster.add_valid(data.create_valid(val.matrix(), val.y), "val")
+        self.booster.add_valid(data.create_valid(val.matrix(), val.y, params=parameters), "val")
         outputs: list[np.ndarray] = []
 
         def collect(output: np.ndarray, _: lightgbm.Dataset) -> list[object]:

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
-from tabbench.models.base import Model
+from tabbench.models.base import Model, predict_with
 from tabbench.models.in_context import InContextClassifier, InContextRegressor
 from tabbench.training.context import Context
 from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
@@ -42,12 +42,7 @@ class PretrainedModel(Model):
 
     def predict(self, rows: Rows) -> np.ndarray:
         with using_threads(self.threads):
-            if self.schema.task == "regression":
-                return self.estimator.predict(rows.matrix())
-            # A class with no training row is unknown to the estimator.
-            proba = np.zeros((len(rows), self.schema.n_classes))
-            proba[:, self.estimator.classes_] = self.estimator.predict_proba(rows.matrix())
-            return proba
+            return predict_with(self.estimator, rows.matrix(), self.schema)
 
     def save(self, folder: Path) -> None:
         settings = {

@@ -21,7 +21,10 @@ _OBJECTIVES = {
 
 
 class XGBoost(SteppedBooster):
+    threads = -1  # XGBoost's word for all of them
+
     def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
+        self.threads = context.threads
         parameters = {
             "objective": _OBJECTIVES[self.schema.task],
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 0,
@@ -61,4 +64,6 @@ class XGBoost(SteppedBooster):
 
     def _matrix(self, rows: Rows) -> xgboost.DMatrix:
         types = ["q"] * self.schema.n_num + ["c"] * len(self.schema.cat_cardinalities)
-        return xgboost.DMatrix(rows.matrix(), feature_types=types, enable_categorical=True)
+        return xgboost.DMatrix(
+            rows.matrix(), feature_types=types, enable_categorical=True, nthread=self.threads
+        )
