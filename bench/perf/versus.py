@@ -68,7 +68,7 @@ def compare(model: str, turns: int, common: dict[str, object], only_ours: dict[s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=list(PAIRS), help=", ".join(PAIRS))
-    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--set", action="append", default=[], help="KEY=VALUE, for our side alone")

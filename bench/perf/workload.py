@@ -11,7 +11,7 @@ from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.experiment.fitting import fit_pipeline
+from tabbench.experiment.fitting import Fit, fit_pipeline
 from tabbench.experiment.machine import peak_memory_mb
 from tabbench.experiment.pipeline import Prepared, prepare
 from tabbench.specs import Settings
@@ -47,18 +47,21 @@ class Workload:
         part.table, part.split = self.table, replace(split, train=train, val=val)
         return part
 
+    def fit(self, report: Callable[[int, float], None] = lambda *_: None) -> Fit:
+        """Train on ready rows, validating after each epoch."""
+        return fit_pipeline(self.settings, self.table, self.split, report, self.prepared)
+
 
 def ours(work: Workload) -> float:
-    """Train on ready rows, validating after each epoch. Like a peer, return the best ROC AUC."""
-    return _fit(work, work.prepared)
+    """Like a peer, return the best ROC AUC."""
+    return _best_score(work.fit())
 
 
 def ours_with_preprocessing(work: Workload) -> float:
-    return _fit(work, None)
+    return _best_score(fit_pipeline(work.settings, work.table, work.split, lambda *_: None))
 
 
-def _fit(work: Workload, prepared: Prepared | None) -> float:
-    fit = fit_pipeline(work.settings, work.table, work.split, lambda *_: None, prepared)
+def _best_score(fit: Fit) -> float:
     return max(epoch["val_score"] for epoch in fit.history.curve)
 
 

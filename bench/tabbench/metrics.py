@@ -30,9 +30,9 @@ class Metric:
         """The score turned so that lower is better and a perfect model has 0."""
         return 1 - score if self.higher_is_better else score
 
-    def standing(self, score: float, tiebreak: float) -> tuple[float, float]:
-        """A key that sorts the best score first and an undefined one last."""
-        return math.inf if math.isnan(score) else self.error(score), tiebreak
+    def sort_key(self, score: float) -> float:
+        """Sorts the best score first and an undefined one last."""
+        return math.inf if math.isnan(score) else self.error(score)
 
     def tiebreak(self, target: np.ndarray, predictions: np.ndarray) -> float:
         """On few rows accuracy and ROC AUC soon stop moving, while the loss still improves."""
@@ -63,18 +63,18 @@ def _f1_macro(target: np.ndarray, proba: np.ndarray) -> float:
 
 def _area_under_roc(is_positive: np.ndarray, scores: np.ndarray) -> float:
     """The share of (positive, negative) pairs that are ordered rightly; a tie counts half."""
-    positive, negative = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
+    positive, negative = (np.sort(scores.compress(rows)) for rows in (is_positive, ~is_positive))
     below = np.searchsorted(negative, positive, side="left").sum()
     not_above = np.searchsorted(negative, positive, side="right").sum()
     return (below + not_above) / (2 * len(positive) * len(negative))
 
 
 def _roc_auc(target: np.ndarray, proba: np.ndarray) -> float:
-    present = np.flatnonzero(np.bincount(target))
-    if len(present) < 2:
+    if target.min() == target.max():
         return math.nan
-    scored = [1] if proba.shape[1] == 2 else present
-    return float(np.mean([_area_under_roc(target == c, proba[:, c]) for c in scored]))
+    if proba.shape[1] == 2:
+        return _area_under_roc(target == 1, proba[:, 1])
+    return float(np.mean([_area_under_roc(target == c, proba[:, c]) for c in np.unique(target)]))
 
 
 def _log_loss(target: np.ndarray, proba: np.ndarray) -> float:

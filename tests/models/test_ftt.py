@@ -74,18 +74,18 @@ def test_the_order_of_columns_means_nothing():
     torch.testing.assert_close(network(x[:, order]), before)
 
 
-@pytest.mark.parametrize("n_queries", [1, 6])
-def test_attention_equals_pytorchs(n_queries):
+@pytest.mark.parametrize(("n_queries", "n_tokens"), [(1, 6), (6, 6), (40, 40)])
+def test_attention_equals_pytorchs(n_queries, n_tokens):
     ours = scrambled(MultiheadAttention(16, 4, 0.0))
     theirs = nn.MultiheadAttention(16, 4, batch_first=True).double()
     theirs.in_proj_weight.data = torch.cat([ours.W_q.weight, ours.W_k.weight, ours.W_v.weight])
     theirs.in_proj_bias.data = torch.cat([ours.W_q.bias, ours.W_k.bias, ours.W_v.bias])
     theirs.out_proj.load_state_dict(ours.W_out.state_dict())
-    tokens = torch.randn(3, 6, 16).double()
+    tokens = torch.randn(3, n_tokens, 16).double()
     queries = tokens[:, :n_queries]
     expected, _ = theirs(queries, tokens, tokens)
     torch.testing.assert_close(ours(queries, tokens), expected)
-    identity = nn.Linear(6, 6, bias=False).double()
+    identity = nn.Linear(n_tokens, n_tokens, bias=False).double()
     nn.init.eye_(identity.weight)
     torch.testing.assert_close(ours(queries, tokens, identity, identity), expected)
 

@@ -76,6 +76,26 @@ def test_stopping_follows_the_metrics_direction(metric, best):
     assert (stopping.history.best_epoch, stopping.history.epochs) == (best, best + 3)
 
 
+def test_a_tied_score_goes_to_the_lower_loss_though_the_buffer_is_reused():
+    stopping, buffer = EarlyStopping(Context(METRICS["accuracy"]), patience=None), np.empty((2, 2))
+    for confidence in [0.6, 0.9, 0.7, 0.4]:
+        buffer[:] = [[confidence, 1 - confidence], [1 - confidence, confidence]]
+        stopping.observe(np.array([0, 1]), buffer)
+    assert stopping.history.best_epoch == 2
+
+
+@pytest.mark.parametrize("largest_norm", [0.01, 1000.0])
+def test_clipping_equals_pytorchs(largest_norm):
+    torch.manual_seed(0)
+    ours, train = MLP(3, 1, [8], 0.0), rows(16)
+    plain, recipe = copy.deepcopy(ours), Recipe(0.01, 0, 16, 1, None, clip_norm=largest_norm)
+    trainer = Trainer(ours, train, recipe, Context(METRICS["rmse"]))
+    trainer.run_pass(ours.training_loss, trainer.optimizer)
+    plain.training_loss(train).backward()
+    nn.utils.clip_grad_norm_(plain.parameters(), largest_norm)
+    torch.testing.assert_close(*([p.grad for p in net.parameters()] for net in (ours, plain)))
+
+
 @pytest.mark.parametrize("model", ["mlp", "lightgbm", "xgboost", "catboost"])
 @pytest.mark.parametrize(("metric", "pick"), [("log_loss", min), ("accuracy", max)])
 def test_the_best_epoch_is_the_one_kept(model, metric, pick):

@@ -12,13 +12,15 @@ def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Le
 
     A column with too many keeps none that occurs once, so an identifier keeps none at all.
     """
-    counts = column.value_counts()
-    common = counts[counts >= min_frequency]
-    if len(common) > max_categories:
-        common = common[common >= max(common.iloc[max_categories - 1], 2)]
-    by_name = common.set_axis(common.index.astype(str)).sort_index()
-    kept = sorted(by_name.sort_values(ascending=False, kind="stable").index[:max_categories])
-    return [*kept, None] if column.isna().sum() >= min_frequency else kept
+    counts = np.bincount(column.cat.codes.to_numpy(np.int64) + 1)  # a gap has the code -1
+    gaps, counts = counts[:1].sum(), counts[1:]
+    fewest = min_frequency
+    if (counts >= fewest).sum() > max_categories:
+        fewest = max(np.sort(counts)[-max_categories], 2)
+    common = np.flatnonzero(counts >= fewest)
+    ranked = sorted(zip(-counts[common], map(str, column.cat.categories[common]), strict=True))
+    kept = sorted(name for _, name in ranked[:max_categories])
+    return [*kept, None] if gaps >= min_frequency else [*kept]
 
 
 def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:

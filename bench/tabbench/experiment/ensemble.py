@@ -38,7 +38,7 @@ def greedy_weights(
     """Add, with replacement, whichever candidate helps the mean most, and keep the best round."""
 
     def standing_of(blend: np.ndarray) -> tuple[float, float]:
-        return metric.standing(metric(target, blend), metric.tiebreak(target, blend))
+        return metric.sort_key(metric(target, blend)), metric.tiebreak(target, blend)
 
     counts, total = np.zeros(len(candidates)), np.zeros_like(candidates[0])
     history = []

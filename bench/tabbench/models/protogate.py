@@ -99,8 +99,10 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
     def loss(self, x: Tensor, y: Tensor) -> Tensor:
         """The soft count of wrong neighbours within the batch, plus both sparsity penalties."""
         gated, mu, _ = self._gate(x)
-        index = NeighbourIndex(gated)
-        scores, agree = -index.lift(gated) @ index.points.T, y[:, None] == y
+        centred = gated - gated.detach().mean(0)
+        products = centred @ centred.T
+        # Minus the squared distances, but for a constant in each row that leaves its ranks alone.
+        scores, agree = 2 * products - products.diagonal(), y[:, None] == y
         if self.exclude_self:
             scores, agree = _off_diagonal(scores), _off_diagonal(agree)
         ranks = relaxed_top_ranks(scores, self.pred_k, self.sorting_tau)
@@ -120,7 +122,8 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         self.set_prototypes(train.x_num, train.y)
 
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
-        return torch.optim.SGD(self.parameters(), recipe.lr, weight_decay=recipe.weight_decay)
+        decay = recipe.weight_decay
+        return torch.optim.SGD(self.parameters(), recipe.lr, weight_decay=decay, fused=True)
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         losses = []

@@ -7,7 +7,9 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
+from tabbench.training.allocator import keeping_freed_memory
 from tabbench.training.batch import Batch, batch_sizes
 from tabbench.training.capture import CapturedGradients
 from tabbench.training.context import Context
@@ -44,6 +46,7 @@ class Trainer:
         """The share of all planned steps that has been completed."""
         return self.step / (self.steps_per_epoch * self.recipe.max_epochs)
 
+    @keeping_freed_memory()
     def fit(self, validate: Validate) -> History:
         """Train until stopping says so, and leave the network with its best weights.
 
@@ -99,8 +102,15 @@ class Trainer:
             loss = loss_of(self.train[rows])
         loss.backward()
         if self.recipe.clip_norm is not None:
-            torch.nn.utils.clip_grad_norm_(parameters, self.recipe.clip_norm)
+            _clip(parameters, self.recipe.clip_norm)
         return loss.detach()
+
+
+def _clip(parameters: list[Tensor], largest_norm: float) -> None:
+    """`clip_grad_norm_`, but a CPU need not scale gradients that are short enough."""
+    norm = get_total_norm([p.grad for p in parameters if p.grad is not None])
+    if not norm.is_cpu or norm > largest_norm:
+        clip_grads_with_norm_(parameters, largest_norm, norm)
 
 
 @contextmanager

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 import numpy as np
 
@@ -28,7 +30,8 @@ class EarlyStopping:
         self.context = context
         self.patience = math.inf if patience is None else patience
         self.history = History()
-        self._best = (math.inf, math.inf)
+        self._best_error = math.inf
+        self._best_tiebreak: Callable[[], float] = lambda: math.inf
         self._started = time.monotonic()
 
     def observe(self, target: np.ndarray, predictions: np.ndarray, **extra: float) -> bool:
@@ -36,18 +39,22 @@ class EarlyStopping:
         if not np.isfinite(predictions).all():
             raise diverged("its validation predictions are", self.history.epochs + 1)
         metric = self.context.metric
-        tiebreak = metric.tiebreak(target, predictions)
+        # Ties are rare, so the loss waits for one. The copy is for boosters that reuse a buffer.
+        tiebreak = cache(partial(metric.tiebreak, target, predictions.copy()))
         return self.record(metric(target, predictions), tiebreak=tiebreak, **extra)
 
-    def record(self, score: float, *, tiebreak: float = 0, **extra: float) -> bool:
+    def record(
+        self, score: float, *, tiebreak: Callable[[], float] = lambda: 0, **extra: float
+    ) -> bool:
         """Add an epoch with a ready score. `extra` values go into its row of the history."""
         history = self.history
         epoch, seconds = history.epochs + 1, round(time.monotonic() - self._started, 3)
         history.curve.append({"epoch": epoch, "val_score": score, **extra, "seconds": seconds})
-        standing = self.context.metric.standing(score, tiebreak)
-        improved = standing < self._best
+        error = self.context.metric.sort_key(score)
+        is_tie = error == self._best_error
+        improved = tiebreak() < self._best_tiebreak() if is_tie else error < self._best_error
         if improved:
-            self._best, history.best_epoch = standing, epoch
+            self._best_error, self._best_tiebreak, history.best_epoch = error, tiebreak, epoch
         history.time_limit_reached = self.context.out_of_time
         self.context.report(epoch, score)
         return improved

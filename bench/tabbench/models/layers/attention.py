@@ -9,6 +9,8 @@ from torch.nn import functional as F
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
 
+_FEWEST_TOKENS_FOR_FUSED = 32
+
 
 class MultiheadAttention(nn.Module):
     """With `causal`, a token reads itself and earlier tokens only. One head has no `W_out`."""
@@ -63,7 +65,8 @@ class MultiheadAttention(nn.Module):
             x.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
         p = self.dropout.p if self.training else 0.0
-        if p and q.is_cpu:  # the fused CPU kernel has no dropout, and its stand-in has a slow one
+        # The fused CPU kernel has no dropout, and is slow on a few tokens.
+        if q.is_cpu and (p or k.shape[2] < _FEWEST_TOKENS_FOR_FUSED):
             barred = q.new_full((q.shape[2], k.shape[2]), -math.inf if self.causal else 0).triu(1)
             scores = torch.baddbmm(
                 barred, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=q.shape[-1] ** -0.5

@@ -52,8 +52,8 @@ class GatingNet(nn.Module):
         for layer in hidden_layers:
             hidden = self.dropout(self.activation(layer(hidden)))
         mu = last(hidden).tanh()
-        noisy = mu + self.sigma * torch.randn_like(mu) if self.training else mu
-        gates = self.hard_sigmoid(2 * self.a * noisy - 1)
+        noisy = mu.add(torch.randn_like(mu), alpha=self.sigma) if self.training else mu
+        gates = F.hardtanh(self.a * noisy, 0, 1)  # hard_sigmoid(2·a·noisy − 1)
         return gates * x, mu, gates
 
     @staticmethod
@@ -62,7 +62,7 @@ class GatingNet(nn.Module):
 
     def expected_open_gates(self, mu: Tensor) -> Tensor:
         """The local penalty: how many of a row's noisy gates are above 0, on average."""
-        return (1 + torch.erf(mu / (self.sigma * math.sqrt(2)))).sum(1).mean() / 2
+        return (mu.shape[1] + torch.erf(mu / (self.sigma * math.sqrt(2))).sum() / len(mu)) / 2
 
     def first_layer_norm(self) -> Tensor:
         """The global penalty, which removes columns for all rows alike."""

@@ -10,11 +10,18 @@ def relaxed_top_ranks(scores: Tensor, k: int, tau: float) -> Tensor:
     The definition sums |s_j − s_l| over all pairs. One sort and its prefix sums give the same.
     """
     n = scores.shape[1]
-    scores = scores - scores.detach().mean(1, keepdim=True)  # changes nothing but the rounding
-    ascending, order = scores.sort(dim=1)
-    ranks = torch.arange(1, n + 1, device=scores.device, dtype=scores.dtype)
-    below = ascending.cumsum(1)
-    in_order = (2 * ranks - n) * ascending + below[:, -1:] - 2 * below
+    scores = (scores - scores.detach().mean(1, keepdim=True)) / tau  # the shift is for rounding
+    order = _argsort(scores.detach())
+    ascending = scores.gather(1, order)
+    slopes = torch.arange(2 - n, n + 1, 2, device=scores.device, dtype=scores.dtype)
+    # Up to the sum of all scores, which is the same for each j and which the softmax ignores.
+    in_order = torch.add(slopes * ascending, ascending.cumsum(1), alpha=-2)
     spreads = torch.empty_like(scores).scatter(1, order, in_order)
-    logits = (n + 1 - 2 * ranks[:k, None]) * scores[:, None] - spreads[:, None]
-    return (logits / tau).softmax(2)
+    return torch.addcmul(-spreads[:, None], 1 - slopes[:k, None], scores[:, None]).softmax(2)
+
+
+def _argsort(scores: Tensor) -> Tensor:
+    """NumPy's sort is vectorised, and several times faster on a CPU."""
+    if scores.is_cpu and scores.dtype != torch.bfloat16:
+        return torch.from_numpy(scores.numpy().argsort(axis=1))
+    return scores.argsort(dim=1)

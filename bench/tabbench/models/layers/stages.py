@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from tabbench.models.layers.checks import require_above_zero, require_count, require_positive
-from tabbench.models.layers.weak_learner import measuring_norms
+from tabbench.models.layers.weak_learner import measuring_norms, untracked_norms
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Recipe
+from tabbench.training.packed import PackedAdam
 
 _MEASURED_ROWS = 8192
 
@@ -32,10 +33,10 @@ class Schedule:
         require_count(correct_epoch=self.correct_epoch)
         require_above_zero(lr_scaler=self.lr_scaler)
 
-    def adam(self, parameters: Iterable[Tensor], recipe: Recipe, stage: int) -> torch.optim.Adam:
+    def adam(self, parameters: Iterable[Tensor], recipe: Recipe, stage: int) -> PackedAdam:
         share = 0.5 ** ((stage - 1) // self.halving_period)
         decay = recipe.weight_decay * share
-        return torch.optim.Adam(parameters, recipe.lr * share, weight_decay=decay, fused=True)
+        return PackedAdam(parameters, recipe.lr * share, decay, decoupled=False)
 
 
 def run_step(
@@ -46,11 +47,11 @@ def run_step(
     n_passes: int,
 ) -> Tensor:
     """Train `module`, a learner or the whole ensemble, and leave it frozen."""
-    module.train()
-    for _ in range(n_passes):
-        loss = trainer.run_pass(loss_of, optimizer)
-        if trainer.context.out_of_time:
-            break
+    with untracked_norms(module):
+        for _ in range(n_passes):
+            loss = trainer.run_pass(loss_of, optimizer)
+            if trainer.context.out_of_time:
+                break
     # Unlike in the paper, the norms' statistics are measured anew. After the few batches of a
     # small table, their running means would still be close to the initial 0 and 1.
     rows = torch.randperm(len(trainer.train), device=trainer.train.index.device)

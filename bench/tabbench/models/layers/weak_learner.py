@@ -59,7 +59,7 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
     variance, mean = torch.var_mean(x, dim=0, correction=0)
     with torch.no_grad():
         unbiased = variance * len(x) / (len(x) - 1)
-        for norm in norms:
+        for norm in (norm for norm in norms if norm.track_running_stats):
             norm.get_buffer("running_mean").lerp_(mean, _MOMENTUM)
             norm.get_buffer("running_var").lerp_(unbiased, _MOMENTUM)
     weights = torch.stack([learner.x_weight for learner in learners])
@@ -72,10 +72,23 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
 
 
 @contextmanager
+def untracked_norms(module: nn.Module) -> Iterator[None]:
+    """Within this, the module trains without the cost of keeping running statistics."""
+    module.train()
+    for norm in _norms_of(module):
+        norm.track_running_stats = False
+    try:
+        yield
+    finally:
+        for norm in _norms_of(module):
+            norm.track_running_stats = True
+
+
+@contextmanager
 def measuring_norms(module: nn.Module) -> Iterator[None]:
     """Within this, a forward pass sets the module's running statistics to those of its batch."""
     module.eval()
-    norms = [part for part in module.modules() if isinstance(part, nn.BatchNorm1d)]
+    norms = _norms_of(module)
     for norm in norms:
         norm.train().momentum = 1.0
     try:
@@ -84,3 +97,7 @@ def measuring_norms(module: nn.Module) -> Iterator[None]:
     finally:
         for norm in norms:
             norm.eval().momentum = _MOMENTUM
+
+
+def _norms_of(module: nn.Module) -> list[nn.BatchNorm1d]:
+    return [part for part in module.modules() if isinstance(part, nn.BatchNorm1d)]

@@ -71,7 +71,8 @@ class Fitting(Network):
         if scores:
             return stopping.record([*scores.values()][-1])
         # With nothing to validate on, each epoch counts as better than the one before.
-        return stopping.record(math.nan, tiebreak=-stopping.history.epochs)
+        epoch = stopping.history.epochs
+        return stopping.record(math.nan, tiebreak=lambda: -epoch)
 
     def announce(self, event: str, *arguments: object) -> None:
         for callback in self.callbacks:

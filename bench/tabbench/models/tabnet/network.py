@@ -17,6 +17,7 @@ from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Account, Network, Recipe, task_loss
+from tabbench.training.packed import PackedAdam
 
 
 class TabNet(Network):
@@ -76,6 +77,9 @@ class TabNet(Network):
         if spec.batch_size == 1:
             raise InputError("trainer.batch_size=1: TabNet's batch norms need at least 2 rows.")
         return Recipe.standard(spec, n_rows, largest_batch=1024)
+
+    def make_optimizer(self, recipe: Recipe) -> PackedAdam:
+        return PackedAdam(self.parameters(), recipe.lr, recipe.weight_decay, decoupled=True)
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         if self.pretrain and not trainer.epoch:
