@@ -9,8 +9,8 @@ from torch.testing import assert_close
 
 from tabbench.metrics import METRICS
 from tabbench.models.excelformer import ExcelFormer
-from tabbench.models.layers.column_information import mutual_information
-from tabbench.models.layers.mixup import KINDS
+from tabbench.models.excelformer.column_information import mutual_information
+from tabbench.models.excelformer.mixup import KINDS
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context

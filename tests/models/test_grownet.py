@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from tabbench.metrics import METRICS
 from tabbench.models.grownet import GrowNet
-from tabbench.models.layers.stages import loss_derivatives, newton_loss
+from tabbench.models.grownet.stages import loss_derivatives, newton_loss
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context

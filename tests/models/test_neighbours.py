@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from tabbench.models.layers.neighbours import NeighbourIndex
-from tabbench.models.layers.soft_neighbours import vote_of_all, vote_of_some
+from tabbench.models.modernnca.voting import vote_of_all, vote_of_some
 
 
 @pytest.fixture(autouse=True)

@@ -3,8 +3,8 @@ import torch
 from torch.testing import assert_close
 
 from tabbench.metrics import METRICS
-from tabbench.models.layers.relaxed_sort import relaxed_top_ranks
 from tabbench.models.protogate import GatingNet, ProtoGate
+from tabbench.models.protogate.relaxed_sort import relaxed_top_ranks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context

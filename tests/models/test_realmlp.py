@@ -11,14 +11,14 @@ from torch.testing import assert_close
 from helpers import make_frame, settings_for
 from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
-from tabbench.models.layers.realmlp import (
+from tabbench.models.realmlp import RealMLP, RealMLP_TD_Classifier, RealMLP_TD_Regressor
+from tabbench.models.realmlp.layers import (
     ParametricActivation,
     PeriodicEmbeddings,
     RobustClip,
     ScaledLinear,
 )
-from tabbench.models.realmlp import RealMLP, RealMLP_TD_Classifier, RealMLP_TD_Regressor
-from tabbench.models.realmlp_network import rate_schedule
+from tabbench.models.realmlp.network import rate_schedule
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context

@@ -85,7 +85,7 @@ def test_takes_another_activation():
 def test_fused_dropout_equals_masking_and_rescaling(arch_type, monkeypatch):
     network = randomised(build(arch_type, dropout=0.25))
     mask = torch.rand(20, network.k, 8).gt(0.25).double()
-    monkeypatch.setattr("tabbench.models.tabm.keep_mask", lambda like, p: mask)
+    monkeypatch.setattr("tabbench.models.tabm.backbone.keep_mask", lambda like, p: mask)
     assert_members_are_mlps(network, *rows(20), lambda m: lambda h: h.relu() * mask[:, m] / 0.75)
 
 

@@ -5,8 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from tabbench.models import retrieval
-from tabbench.models.layers import mixer
-from tabbench.models.tabr import TabR
+from tabbench.models.tabr import TabR, mixer
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer, predict

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from tabbench.models.layers.checks import require_not_negative
-from tabbench.models.layers.flags import require_flag
+from tabbench.models.layers.checks import require_flag, require_not_negative
 from tabbench.training.network import task_loss
 
 

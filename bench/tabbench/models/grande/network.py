@@ -15,11 +15,11 @@ from tabbench.models.grande.trees import Trees
 from tabbench.models.layers.checks import (
     choose,
     require_above_zero,
+    require_flag,
     require_not_negative,
     require_positive,
 )
 from tabbench.models.layers.dropout import check_rate, keep_mask
-from tabbench.models.layers.flags import require_flag
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer

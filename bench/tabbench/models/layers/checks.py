@@ -38,3 +38,10 @@ def require_count(**counts: object) -> None:
     for argument, count in counts.items():
         if not (isinstance(count, Integral) and int(count) >= 0):
             raise ValueError(f"{argument} must be a whole number of at least 0, not {count!r}.")
+
+
+def require_flag(**flags: object) -> None:
+    """A word such as `no` reaches a constructor as text, and all text counts as true."""
+    for argument, flag in flags.items():
+        if flag not in (True, False):
+            raise ValueError(f"{argument} must be true or false, not {flag!r}.")

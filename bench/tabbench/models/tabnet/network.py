@@ -8,8 +8,12 @@ from torch import Tensor
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
-from tabbench.models.layers.checks import require_above_zero, require_not_negative, require_positive
-from tabbench.models.layers.flags import require_flag
+from tabbench.models.layers.checks import (
+    require_above_zero,
+    require_flag,
+    require_not_negative,
+    require_positive,
+)
 from tabbench.models.tabnet.encoder import Encoder, Steps, linear_weight
 from tabbench.models.tabnet.ghost import project, to_rows
 from tabbench.models.tabnet.pretraining import check_ratio, pretrain

@@ -1,4 +1,4 @@
-"""RealMLP with its tuned defaults, of Holzmüller et al., arXiv:2407.04491."""
+"""RealMLP as the training loop sees it."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from tabbench.data.encoded import Schema
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import choose, require_above_zero, require_positive
 from tabbench.models.layers.dropout import check_rate, dropout
-from tabbench.models.layers.realmlp import (
+from tabbench.models.realmlp.layers import (
     ParametricActivation,
     PeriodicEmbeddings,
     RobustClip,

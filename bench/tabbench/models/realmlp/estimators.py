@@ -14,15 +14,14 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
+from tabbench.data.cells import cell_text
 from tabbench.data.preprocess import Preprocessor
 from tabbench.errors import InputError
 from tabbench.metrics import METRICS
 from tabbench.models.neural import NeuralModel
-from tabbench.models.realmlp_network import RealMLP
+from tabbench.models.realmlp.network import RealMLP
 from tabbench.specs import PreprocessSpec, TrainerSpec
 from tabbench.training.context import Context
-
-__all__ = ["RealMLP", "RealMLP_TD_Classifier", "RealMLP_TD_Regressor"]
 
 _PREPROCESS = PreprocessSpec(scaling="robust", onehot_up_to=8, gap_is_category=False)
 _NOT_OF_THE_NETWORK = {
@@ -111,7 +110,7 @@ class _Estimator(BaseEstimator):
         for position, (_, column) in enumerate(frame.items()):
             if self.cat_features_[position]:
                 # 1 and 1.0 are one category: a gap turns a column of integers into floats.
-                text = column.astype(object).map(_category_name, na_action="ignore")
+                text = column.astype(object).map(cell_text, na_action="ignore")
                 columns[str(position)] = text.astype("category")
             else:
                 columns[str(position)] = column.astype(np.float64)
@@ -122,10 +121,6 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self, "history_")
         validate_data(self, X, reset=False, skip_check_array=True)
         return self.model_.predict(self.preprocessor_.transform(self._typed(pd.DataFrame(X))))
-
-
-def _category_name(value: object) -> str:
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

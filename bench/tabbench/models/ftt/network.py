@@ -1,4 +1,4 @@
-"""The FT-Transformer of Gorishniy et al., arXiv:2106.11959."""
+"""The FT-Transformer as the training loop sees it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -7,16 +7,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
+from tabbench.models.ftt.tokenizer import Tokenizer
 from tabbench.models.layers.activations import get_activation
 from tabbench.models.layers.attention import MultiheadAttention
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.residual import Residual
-from tabbench.models.layers.tokenizer import Tokenizer
 from tabbench.training.network import Network
-
-__all__ = ["MultiheadAttention", "Tokenizer", "Transformer"]
 
 
 class FeedForward(nn.Module):

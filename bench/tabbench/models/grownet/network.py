@@ -1,4 +1,4 @@
-"""GrowNet, by Badirli et al., arXiv:2002.07971: gradient boosting with small networks."""
+"""GrowNet as the training loop sees it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,10 +13,10 @@ from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
 from tabbench.metrics import METRICS
+from tabbench.models.grownet.learner import WeakLearner, project_together
+from tabbench.models.grownet.stages import Schedule, loss_derivatives, newton_loss, run_step
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import require_not_negative, require_positive
-from tabbench.models.layers.stages import Schedule, loss_derivatives, newton_loss, run_step
-from tabbench.models.layers.weak_learner import WeakLearner, project_together
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context

@@ -1,4 +1,4 @@
-"""The parts of RealMLP, from Holzmüller et al., arXiv:2407.04491."""
+"""RealMLP's scaling, embeddings, linear layers and activations."""
 
 import math
 from collections.abc import Callable

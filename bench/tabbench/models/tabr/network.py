@@ -1,4 +1,4 @@
-"""TabR of Gorishniy et al., arXiv:2307.14338."""
+"""TabR as the training loop sees it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -14,17 +14,17 @@ from tabbench.models.layers.checks import (
     require_count,
     require_positive,
 )
-from tabbench.models.layers.mixer import (
+from tabbench.models.layers.neighbours import NeighbourIndex, compact, take_rows
+from tabbench.models.layers.parameters import biases_and_norms
+from tabbench.models.retrieval import RetrievalNetwork, frozen
+from tabbench.models.tabr.encoder import RowEncoder, Skip, make_branch
+from tabbench.models.tabr.mixer import (
     ContextMixer,
     Encoded,
     Neighbourhood,
     context_without_equals,
     context_without_own,
 )
-from tabbench.models.layers.neighbours import NeighbourIndex, compact, take_rows
-from tabbench.models.layers.parameters import biases_and_norms
-from tabbench.models.layers.row_encoder import RowEncoder, Skip, make_branch
-from tabbench.models.retrieval import RetrievalNetwork, frozen
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer

@@ -1,4 +1,4 @@
-"""ExcelFormer, by Chen et al., arXiv:2301.02819."""
+"""ExcelFormer as the training loop sees it."""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from tabbench.data.encoded import Schema
+from tabbench.models.excelformer.column_information import mutual_information
+from tabbench.models.excelformer.mixup import check_mixup, mix, mixed_loss
 from tabbench.models.layers.attention import MultiheadAttention
 from tabbench.models.layers.checks import require_count, require_not_negative, require_positive
-from tabbench.models.layers.column_information import mutual_information
 from tabbench.models.layers.dropout import Dropout
-from tabbench.models.layers.mixup import check_mixup, mix, mixed_loss
 from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.residual import Residual
 from tabbench.models.layers.stacked import default_init

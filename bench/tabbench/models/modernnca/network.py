@@ -1,4 +1,4 @@
-"""ModernNCA of Ye et al., arXiv:2407.03257."""
+"""ModernNCA as the training loop sees it."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,7 @@ from tabbench.models.layers.checks import require_above_zero, require_count, req
 from tabbench.models.layers.dropout import Dropout, check_rate
 from tabbench.models.layers.embeddings import NumericEmbeddings
 from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
-from tabbench.models.layers.soft_neighbours import log_total_weight, vote_of_all, vote_of_some
+from tabbench.models.modernnca.voting import log_total_weight, vote_of_all, vote_of_some
 from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch

@@ -1,4 +1,4 @@
-"""ProtoGate of Jiang et al., arXiv:2306.12330."""
+"""ProtoGate as the training loop sees it."""
 
 import math
 from collections.abc import Sequence
@@ -11,16 +11,14 @@ from torch import Tensor
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
 from tabbench.models.layers.checks import require_above_zero, require_not_negative, require_positive
-from tabbench.models.layers.gating import GatingNet
 from tabbench.models.layers.neighbours import NeighbourIndex
-from tabbench.models.layers.relaxed_sort import relaxed_top_ranks
+from tabbench.models.protogate.gating import GatingNet
+from tabbench.models.protogate.relaxed_sort import relaxed_top_ranks
 from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Account, Recipe
-
-__all__ = ["GatingNet", "ProtoGate"]
 
 # The authors train for 8,000 steps however few the rows, which this gives in 200 epochs.
 _FEWEST_STEPS_PER_EPOCH = 40

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from tabbench.models.grownet.learner import measuring_norms, untracked_norms
 from tabbench.models.layers.checks import require_above_zero, require_count, require_positive
-from tabbench.models.layers.weak_learner import measuring_norms, untracked_norms
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Recipe
