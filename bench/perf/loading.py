@@ -7,7 +7,6 @@ differs in every row. Another process writes it, so that its memory does not cou
 """
 
 import multiprocessing
-import resource
 import sys
 import time
 from pathlib import Path
@@ -19,6 +18,7 @@ import pyarrow.csv
 
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
+from tabbench.experiment.machine import peak_memory_mb
 from tabbench.experiment.pipeline import prepare
 from tabbench.specs import DatasetSpec, PreprocessSpec, SplitSpec
 
@@ -35,7 +35,7 @@ def write_file(path: Path, n_rows: int) -> None:
 
 
 def report(step: str, since: float) -> None:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9  # KiB on Linux
+    peak = peak_memory_mb() * 2**20 / 1e9
     print(f"{step}: {time.process_time() - since:.1f} CPU-seconds, peak so far {peak:.2f} GB")
 
 

@@ -8,7 +8,6 @@ weights are untrained, which changes no tensor's size. Exits with 1 if a peak ex
 
 import argparse
 import multiprocessing
-import resource
 import sys
 import time
 
@@ -20,6 +19,7 @@ from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
 from tabbench.data.encoded import Rows, Schema
+from tabbench.experiment.machine import peak_memory_mb
 from tabbench.training.batch import Batch
 from tabbench.training.loop import predict
 
@@ -46,8 +46,7 @@ def measure(model: str, n_rows: int, n_queries: int, n_columns: int) -> tuple[fl
     probabilities = predict(network, random_rows(n_queries, n_columns, 1))
     seconds = time.process_time() - started
     torch.testing.assert_close(probabilities.sum(1), torch.ones(n_queries))
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9, seconds
+    return peak_memory_mb() * 2**20 / 1e9, seconds
 
 
 def main() -> int:

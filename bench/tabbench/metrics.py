@@ -132,11 +132,12 @@ def metrics_for(task: Task) -> list[Metric]:
     return [m for m in METRICS.values() if m.for_regression == (task == "regression")]
 
 
-def metric_for(name: str, task: Task) -> Metric:
+def metric_for(name: str, task: Task, dataset: str | None = None) -> Metric:
     metric, usable = get_metric(name), metrics_for(task)
     if metric not in usable:
         choices = ", ".join(metric.name for metric in usable)
-        raise InputError(f"metric={name} does not suit a {task} task. Choose from: {choices}.")
+        subject = f"{dataset}, a {task} task" if dataset else f"a {task} task"
+        raise InputError(f"metric={name} does not suit {subject}. Choose from: {choices}.")
     return metric
 
 

@@ -62,7 +62,9 @@ def test_the_callers_hydra_is_left_as_it_was():
         assert str(hydra.version.getbase()) == "1.2"
 
 
-@pytest.mark.parametrize("labels", [("no", "yes"), (-1, 10), (False, True), ("01", "1x")])
+@pytest.mark.parametrize(
+    "labels", [("no", "yes"), (-1, 10), (0.5, 2.0), (False, True), ("01", "1x"), ("0.50", "1")]
+)
 def test_a_loaded_model_answers_in_the_callers_labels(labels):
     frame = make_frame(n_rows=200).set_axis(range(500, 700))
     frame["y"] = [labels[label == "yes"] for label in frame["y"]]

@@ -80,3 +80,13 @@ def test_lists_know_a_model_as_hydra_composes_it(model):
     listed = {"name", "tasks", "requires", "extra", "fast"}
     composed = settings_for(f"model={model}").about
     assert CATALOG.about(model).model_dump(include=listed) == composed.model_dump(include=listed)
+
+
+@pytest.mark.parametrize("command", ["data", "run model=dummy", "sweep model=dummy"])
+def test_names_send_no_commands_to_the_terminal(command):
+    name = "a\x1b[2Jb"
+    make_frame().assign(**{name: range(0, 600, 3)[: len(make_frame())]}).to_csv("t.csv", index=False)
+    data = "dataset.path=t.csv", "dataset.target=y", f"dataset.name={name}"
+    shown = tabbench(*command.split(), *data).out + tabbench("status").out
+    assert "a?[2Jb" in shown
+    assert "\x1b" not in shown

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from helpers import make_frame
 from tabbench.data.layout import origins
 from tabbench.data.loading import load_table, read_cells, read_like, table_from_frame
-from tabbench.data.target import labels_of
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
 
@@ -200,7 +199,7 @@ def test_frame_as_given_loses_nothing():
     frame = pd.DataFrame({0: [1, 1], ("a", 1): [5, 6], "target": pd.Categorical([3, 4])})
     table = table_from_frame(frame, [2.0, 1.0], as_given=True)
     assert table.features.to_dict("list") == {"0": [1, 1], "('a', 1)": [5, 6], "target": ["3", "4"]}
-    assert [table.classes[index] for index in table.target] == labels_of([2.0, 1.0]) == ["2", "1"]
+    assert [table.classes[index] for index in table.target] == ["2", "1"]
     with pytest.raises(InputError, match="NaN"):
         table_from_frame(pd.DataFrame({"x": [1, 2, 3]}), [0, 1, NAN], as_given=True)
 

@@ -106,6 +106,12 @@ def test_thin_results_get_a_modest_verdict(scores_file, table, verdict):
     assert verdict in tabbench("report", "scores.csv").out
 
 
+def test_a_shared_first_place_is_said_once(scores_file):
+    table = {"a": [1, 2] * 5, "b": [2, 1] * 5, "c": [3] * 10}
+    verdict = "a shares first place with b on 10 datasets (mean rank 1.50).\n"
+    assert verdict in tabbench("leaderboard", scores_file(table)).out
+
+
 def test_a_sweep_without_scores_ends_quietly(store_run, capsys):
     show_leaderboard_of([Path("absent")])
     show_leaderboard_of([store_run("a", status="failed")])

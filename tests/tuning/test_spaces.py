@@ -11,7 +11,7 @@ from helpers import settings_for
 from tabbench.config.overrides import parse_override
 from tabbench.config.spaces import edited_space
 from tabbench.errors import InputError
-from tabbench.experiment.plan import label_of
+from tabbench.experiment.labels import label_of
 from tabbench.experiment.sampling import Sampler
 from tabbench.specs import TuneSpec
 from tabbench.specs.space import check_space, entries_of, search_space

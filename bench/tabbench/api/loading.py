@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from tabbench.api.arguments import Folders, as_list, catalog_with
+from tabbench.data.cells import cell_text
 from tabbench.data.layout import source_columns
 from tabbench.data.loading import read_like
-from tabbench.data.wording import listing
 from tabbench.errors import InputError
 from tabbench.experiment.blend import Blend
 from tabbench.experiment.explanation import Explanation, explain_run
@@ -20,6 +20,7 @@ from tabbench.experiment.pipeline import Pipeline
 from tabbench.experiment.saved import load_fitted
 from tabbench.specs.settings import check_device
 from tabbench.store.predictions import prediction_columns
+from tabbench.wording import quoted
 
 NewRows: TypeAlias = pd.DataFrame | str | PathLike[str]
 
@@ -39,13 +40,15 @@ class SavedModel:
 
     @property
     def classes(self) -> np.ndarray:
-        """The labels, in the order of `predict_proba`: integers or booleans if all are spelt so."""
+        """The labels, in the order of `predict_proba`: numbers or booleans if all are spelt so."""
         spelt = self.fitted.classes
         if set(spelt) == {"False", "True"}:
             return np.array([label == "True" for label in spelt])
         if all(s.removeprefix("-").isdecimal() and str(int(s)) == s for s in spelt):
             return np.array([int(label) for label in spelt])
-        return np.array(spelt, dtype=object)
+        numbers = pd.to_numeric(pd.Series(spelt), errors="coerce").to_numpy(float)
+        is_plain = np.isfinite(numbers).all() and tuple(map(cell_text, numbers)) == spelt
+        return numbers if is_plain else np.array(spelt, dtype=object)
 
     def predict(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         """A label or a value for each row."""
@@ -70,7 +73,7 @@ class SavedModel:
         if not isinstance(rows, pd.DataFrame | str | PathLike):
             raise InputError(
                 f"New rows cannot be a {type(rows).__name__}. Give a file, or a DataFrame with "
-                f"the columns {listing(source_columns(self.fitted.layout))}."
+                f"the columns {quoted(source_columns(self.fitted.layout))}."
             )
         source = rows if isinstance(rows, pd.DataFrame) else Path(rows)
         features = read_like(source, self.fitted.layout, **reading)

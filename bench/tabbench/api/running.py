@@ -11,15 +11,14 @@ from numpy.typing import ArrayLike
 
 from tabbench.api.arguments import Folders, catalog_with, compose, compose_for_frame
 from tabbench.data.loading import load_table, table_from_frame
-from tabbench.data.splits import make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, TabbenchError, UnsupportedError
-from tabbench.experiment.plan import check_names, plan_runs
+from tabbench.experiment.plan import plan_on_table
 from tabbench.experiment.progress import Listener
 from tabbench.experiment.runner import execute, stored_result
 from tabbench.specs import Settings
 from tabbench.store.result import Result
-from tabbench.store.runs import LOG_FILE, RunStore
+from tabbench.store.runs import LOG_FILE
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,15 +101,12 @@ class _Printer(Listener):
 
 
 def _finish(settings: Settings, table: Table, verbose: bool) -> Iterator[tuple[Path, Result]]:
-    splits = {split.fold: split for split in make_splits(table, settings.split)}
-    store = RunStore(settings.results_dir)
-    planned = plan_runs(settings, table, list(splits.values()), store)
-    check_names(planned, store)
+    planned = plan_on_table(settings, table)
     if verbose:
         print(*table.warnings, sep="\n", end="\n" * bool(table.warnings))
-    for one in planned:
+    for one, split in planned:
         listener = _Printer() if verbose else Listener()
-        result = stored_result(one) or execute(one, table, splits[one.fold], listener)
+        result = stored_result(one) or execute(one, table, split, listener)
         if result.status == "unsupported":
             raise UnsupportedError(result.error)
         if result.status == "failed":

@@ -11,14 +11,15 @@ import math
 import pandas as pd
 
 from tabbench.cli import selecting
-from tabbench.cli.console import console, say
-from tabbench.cli.leaderboard_view import paragraph, table_of
+from tabbench.cli.console import console, paragraph, say
+from tabbench.cli.leaderboard_view import table_of
 from tabbench.reporting.changes import Change, Comparison, compare_scores
 from tabbench.reporting.display import Column, number_column
+from tabbench.reporting.output import check_output, write_csv
 from tabbench.reporting.selection import Selection
-from tabbench.reporting.sheets import check_output, write_csv
 from tabbench.reporting.sources import read_sources
-from tabbench.reporting.text import counted, listing, p_value_text, score_text
+from tabbench.reporting.text import p_value_text, score_text
+from tabbench.wording import counted, listing
 
 _MOST_ROWS = 40
 

@@ -1,18 +1,37 @@
 """The terminal. Markup is off, so names from users' files stay text; style with `rich.Text`."""
 
 import logging
+import re
 import sys
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
+from rich.text import Text
 
-console = Console(markup=False, highlight=False, emoji=False)
+
+class _Terminal(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+
+def printable(text: str) -> str:
+    """Names must not carry commands to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+console = _Terminal(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str, style: str | None = None) -> None:
     """Print a line without breaking it, so that paths and commands in it can be copied."""
     console.print(text, style=style, soft_wrap=True)
+
+
+def paragraph(text: str, style: str | None = None) -> None:
+    # A terminal wraps long lines by itself, and a log is easier to search without breaks.
+    console.print(text, style=style, soft_wrap=not console.is_terminal)
 
 
 def plain_table(*columns: Column | str) -> Table:
@@ -21,7 +40,7 @@ def plain_table(*columns: Column | str) -> Table:
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"note: {record.getMessage()}", file=sys.stderr)
+        print(f"note: {printable(record.getMessage())}", file=sys.stderr)
 
 
 _NOTICES = _Notices(logging.WARNING)

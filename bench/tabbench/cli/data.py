@@ -74,9 +74,8 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _headline(table: Table) -> str:
-    task = table.task + (f" ({len(table.classes)} classes)" if table.task == "multiclass" else "")
     return (
-        f"{table.name}: {task}, target {table.layout['target']!r}, {len(table):,} rows, "
+        f"{table.name}: {table.task_text}, target {table.layout['target']!r}, {len(table):,} rows, "
         f"{len(table.layout['columns']):,} columns"
     )
 

@@ -17,7 +17,7 @@ from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.experiment.explanation import Explanation
 from tabbench.experiment.saved import stored_tables
-from tabbench.reporting.sheets import check_output, write_csv
+from tabbench.reporting.output import check_output, write_csv
 from tabbench.reporting.text import score_text
 
 _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4

@@ -17,8 +17,8 @@ from tabbench.cli.leaderboard_view import show_leaderboard
 from tabbench.errors import InputError
 from tabbench.reporting import markup
 from tabbench.reporting.leaderboard import Leaderboard, build_leaderboard
+from tabbench.reporting.output import check_output, csv_text
 from tabbench.reporting.selection import Selection
-from tabbench.reporting.sheets import check_output, csv_text
 from tabbench.reporting.sources import read_runs
 from tabbench.store.files import write_text
 

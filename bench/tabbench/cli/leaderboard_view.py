@@ -1,6 +1,5 @@
 """A leaderboard in the terminal."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 from rich.cells import cell_len
 from rich.table import Table
 
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, paragraph, plain_table, say
 from tabbench.reporting.display import Column, dataset_columns, marked_names, summary_columns
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.store.runs import MODEL_FOLDER
@@ -51,24 +50,14 @@ def table_of(columns: Sequence[Column]) -> Table:
     )
     for column in columns:
         table.add_column(
-            _printable(_SHORT_TITLES.get(column.title, column.title)),
+            _SHORT_TITLES.get(column.title, column.title),
             justify="right" if column.values else "left",
             overflow="fold",
             min_width=max(map(cell_len, column.cells)) if column.values else None,
         )
     for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*map(_printable, row))
+        table.add_row(*row)
     return table
-
-
-def paragraph(text: str, style: str | None = None) -> None:
-    # A terminal wraps long lines by itself, and a log is easier to search without breaks.
-    console.print(_printable(text), style=style, soft_wrap=not console.is_terminal)
-
-
-def _printable(text: str) -> str:
-    """Names must not carry commands to the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def _width(columns: Sequence[Column]) -> int:
@@ -88,6 +77,6 @@ def _show_winning_runs(board: Leaderboard) -> None:
     console.print()
     for run in runs[:_MOST_DATASETS]:
         kind = "Saved model" if (run.folder / MODEL_FOLDER).is_dir() else "Run (no saved model)"
-        say(_printable(f"{kind} of {run.model} on {run.dataset}: {shlex.quote(str(run.folder))}"))
+        say(f"{kind} of {run.model} on {run.dataset}: {shlex.quote(str(run.folder))}")
     if len(runs) > _MOST_DATASETS:
         say("For another dataset's run, add --model and --dataset to `tabbench leaderboard`.")

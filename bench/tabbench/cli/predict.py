@@ -21,8 +21,9 @@ from tabbench.data.cells import find_column
 from tabbench.data.loading import read_cells
 from tabbench.errors import InputError
 from tabbench.experiment.saved import stored_tables
-from tabbench.reporting.sheets import check_output, csv_text, write_csv
+from tabbench.reporting.output import check_output, csv_text, write_csv
 from tabbench.store.files import atomic
+from tabbench.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
             predictions.to_parquet(draft, index=False)
     else:
         write_csv(predictions, out)
-    say(f"Wrote {len(predictions):,} prediction{'s' * (len(predictions) != 1)} to {out}")
+    say(f"Wrote {counted(len(predictions), 'prediction')} to {out}")
     return 0
 
 

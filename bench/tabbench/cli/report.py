@@ -9,10 +9,9 @@ import argparse
 from pathlib import Path
 
 from tabbench.cli import selecting
-from tabbench.cli.console import say
-from tabbench.cli.leaderboard_view import paragraph
+from tabbench.cli.console import paragraph, say
 from tabbench.errors import InputError
-from tabbench.reporting.sheets import check_output
+from tabbench.reporting.output import check_output
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

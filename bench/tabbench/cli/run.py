@@ -8,22 +8,19 @@ examples:
 """
 
 import argparse
-import sys
 
 from tabbench.cli import options
 from tabbench.cli.console import show_notices
 from tabbench.cli.run_view import TrainingLine, show_data, show_result
 from tabbench.config.compose import compose_settings
 from tabbench.config.multirun import multirun
-from tabbench.config.stored import read_settings
+from tabbench.config.stored import settings_from
 from tabbench.data.loading import load_table
-from tabbench.data.splits import make_splits
-from tabbench.errors import InputError, TabbenchError
-from tabbench.experiment.plan import check_names, plan_runs
+from tabbench.errors import InputError
+from tabbench.experiment.plan import plan_on_table
 from tabbench.experiment.runner import execute, stored_result
 from tabbench.experiment.sweep import refuse_cluster
 from tabbench.specs import Settings
-from tabbench.store.runs import RunStore
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +38,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.multirun and not (arguments.cfg or arguments.stored):
         return multirun(overrides, catalog, _multirun_job)
     if arguments.stored:
-        everything = [read_settings(arguments.stored, overrides, catalog)]
+        everything = [settings_from(arguments.stored, overrides, catalog)]
     else:
         everything = compose_settings([o for o in overrides if o.block != "hydra"], catalog)
     if arguments.cfg:
@@ -62,26 +59,19 @@ def main(arguments: argparse.Namespace) -> int:
 
 def run_and_show(settings: Settings) -> int:
     table = load_table(settings.dataset, settings.split)
-    splits = {split.fold: split for split in make_splits(table, settings.split)}
-    store = RunStore(settings.results_dir)
-    runs = plan_runs(settings, table, list(splits.values()), store)
-    check_names(runs, store)
-    show_data(table, list(splits.values()))
+    planned = plan_on_table(settings, table)
+    show_data(table, list(dict.fromkeys(split for _, split in planned)))
     failed = False
-    for run in runs:
+    for run, split in planned:
         result = stored = stored_result(run)
         if result is None:
             with TrainingLine(run) as line:
-                result = execute(run, table, splits[run.fold], line)
+                result = execute(run, table, split, line)
         show_result(result, run.folder, was_stored=stored is not None)
         failed |= result.status == "failed"
     return int(failed)
 
 
-def _multirun_job(everything: list[Settings]) -> int:
+def _multirun_job(settings: Settings) -> int:
     show_notices()  # a launcher's worker has not been through `tabbench.cli.main`
-    try:
-        return max(map(run_and_show, everything))
-    except TabbenchError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return error.exit_status
+    return run_and_show(settings)

@@ -15,22 +15,21 @@ from rich.text import Text
 from tabbench.cli.console import console, plain_table, say
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.experiment.plan import Run, show_value
+from tabbench.experiment.labels import show_value
+from tabbench.experiment.plan import Run
 from tabbench.experiment.progress import Listener
 from tabbench.metrics import METRICS, metrics_for
 from tabbench.reporting.text import score_text
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
+from tabbench.wording import counted, run_title
 
 _SECONDS_BETWEEN_LINES = 2
 
 
 def show_data(table: Table, splits: Sequence[Split]) -> None:
-    task = (
-        f"{table.task} ({len(table.classes)} classes)" if table.task == "multiclass" else table.task
-    )
     say(
-        f"{table.name}: {task}, {len(table):,} rows, {len(table.numeric)} numeric and "
+        f"{table.name}: {table.task_text}, {len(table):,} rows, {len(table.numeric)} numeric and "
         f"{len(table.categorical)} categorical columns",
         "bold",
     )
@@ -87,7 +86,7 @@ class TrainingLine(Listener):
 
 
 def show_result(result: Result, folder: Path, was_stored: bool) -> None:
-    title = f"\n{result.label} on {result.dataset}, fold {result.fold}, seed {result.seed}"
+    title = "\n" + run_title(result.label, result.dataset, result.fold, result.seed)
     if result.status == "failed":
         say(f"{title}: failed. {result.error}", "bold red")
         say(f"Log: {folder / LOG_FILE}")
@@ -112,7 +111,7 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
 
 def _show_tuning(result: Result, folder: Path) -> None:
     details = result.details
-    count = f"{result.trials} trial" + "s" * (result.trials > 1)
+    count = counted(result.trials, "trial")
     winner = f"trial {details['best_trial']}" if details["best_trial"] else "the defaults"
     say(f"Tuned in {result.seconds.tune:.1f} s. Best of {count}: {winner}")
     # As overrides, so that they can be pasted into a command.

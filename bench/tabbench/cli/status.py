@@ -12,6 +12,7 @@ from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.store.runs import RunStore
 from tabbench.store.survey import RunState, survey
+from tabbench.wording import run_title
 
 _STYLES = {"done": "green", "failed": "bold red", "unsupported": "dim", "unfinished": "yellow"}
 _MOST_LISTED = 20
@@ -65,8 +66,8 @@ def _show_grid(states: Sequence[RunState]) -> None:
         pages[-1][dataset] = cells
         left -= width
     for page in pages:
-        table = plain_table(*(Column(Text(name), overflow="fold") for name in ("model", *page)))
-        for row in zip(map(Text, labels), *page.values(), strict=True):
+        table = plain_table(*(Column(name, overflow="fold") for name in ("model", *page)))
+        for row in zip(labels, *page.values(), strict=True):
             table.add_row(*row)
         console.print(table, "")
 
@@ -83,7 +84,7 @@ def _show_runs(states: Sequence[RunState], limit: int) -> None:
     # Those with a log have got somewhere, and so say more than those that wait.
     for state in sorted(states, key=lambda state: state.log is None)[:limit]:
         run = state.run
-        say(f"{run.label} on {run.dataset}, fold {run.fold}, seed {run.seed}: {state.remark}")
+        say(f"{run_title(run.label, run.dataset, run.fold, run.seed)}: {state.remark}")
         if state.log:
             say(f"  Log: {state.log}")
     if len(states) > limit:

@@ -13,6 +13,7 @@ from tabbench.experiment.slurm import Job
 from tabbench.experiment.sweep import Sweep
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
+from tabbench.wording import counted
 
 
 def show_plan(sweep: Sweep) -> None:
@@ -22,8 +23,8 @@ def show_plan(sweep: Sweep) -> None:
     for warning in dict.fromkeys(sweep.warnings):
         say(f"warning: {warning}", "yellow")
     say(
-        f"{_counted(len(runs), 'run')} of {_counted(len(labels), 'model')} on "
-        f"{_counted(len(datasets), 'dataset')}: "
+        f"{counted(len(runs), 'run')} of {counted(len(labels), 'model')} on "
+        f"{counted(len(datasets), 'dataset')}: "
         f"{len(sweep.pending):,} to run, {len(sweep.finished):,} already done",
         "bold",
     )
@@ -35,16 +36,16 @@ def show_plan(sweep: Sweep) -> None:
             table.add_row(label, *(f"{count[label]:,}" for count in counts))
         console.print(table)
     for run, message in sweep.unreadable:
-        say(f"Skipping {_title(run)}: {message}", "red")
+        say(f"Skipping {run.title}: {message}", "red")
     say("")
 
 
 def show_jobs(submitted: Sequence[Job], queued: Sequence[Job], sweep: Sweep) -> None:
     if queued:
-        say(f"Already in the queue, from an earlier sweep: {_counted(len(queued), 'task')}.")
+        say(f"Already in the queue, from an earlier sweep: {counted(len(queued), 'task')}.")
     if submitted:
         logs = submitted[0].folder.slurm_folder
-        say(f"Submitted {_counted(len(submitted), 'task')}. Their logs go to {logs}")
+        say(f"Submitted {counted(len(submitted), 'task')}. Their logs go to {logs}")
     arrays = dict.fromkeys(job.id.partition("_")[0] for job in (*queued, *submitted))
     say(f"They go on if you log out or press Ctrl-C. To stop them: scancel {' '.join(arrays)}")
     say(f"`{_status_command(sweep)}` shows how far they are.\n")
@@ -59,7 +60,7 @@ def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
         for number, (run, ending) in enumerate(endings, start=1):
             counts[ending.status] += 1
             bar.update(task, advance=1, description=_tally(counts))
-            line = f"[{number}/{total}] {_title(run)}: {ending.status}"
+            line = f"[{number}/{total}] {run.title}: {ending.status}"
             if ending.status == "failed":
                 failures.append(ending)
                 say(f"{line}. {ending.error}", "red")
@@ -78,10 +79,6 @@ def _status_command(sweep: Sweep) -> str:
     return shlex.join(["tabbench", "status", str(sweep.store.root)])
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _bar() -> progress.Progress:
     return progress.Progress(
         progress.SpinnerColumn(),
@@ -94,10 +91,6 @@ def _bar() -> progress.Progress:
         refresh_per_second=4,
         disable=not console.is_terminal,
     )
-
-
-def _title(run: Run) -> str:
-    return f"{run.label} on {run.dataset}, fold {run.fold}, seed {run.settings.seed}"
 
 
 def _tally(counts: Counter[str]) -> str:

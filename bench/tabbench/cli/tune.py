@@ -12,7 +12,7 @@ examples:
 import argparse
 
 from tabbench.cli import options, run
-from tabbench.config.stored import read_settings
+from tabbench.config.stored import settings_from
 
 DEFAULT_TRIALS = 50
 
@@ -23,7 +23,7 @@ def main(arguments: argparse.Namespace) -> int:
     overrides, catalog = options.read_overrides(arguments)
     given = {override.key: override.values for override in overrides}
     has_stored_budget = (
-        arguments.stored and read_settings(arguments.stored, [], catalog).tune.enabled
+        arguments.stored and settings_from(arguments.stored, [], catalog).tune.enabled
     )
     if "tune.trials" not in given and not has_stored_budget:
         is_timed = given.get("tune.time_limit", ("null",)) != ("null",)

@@ -15,14 +15,14 @@ from omegaconf import DictConfig
 from tabbench.config.catalog import CONFIG_MODULE, Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, quote
-from tabbench.errors import InputError
+from tabbench.errors import InputError, TabbenchError
 from tabbench.experiment.frozen import restore_code
-from tabbench.experiment.plan import label_of
+from tabbench.experiment.labels import label_of
 from tabbench.experiment.sweep import plan_sweep, refuse_cluster
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
 
-Job = Callable[[list[Settings]], int]
+Job = Callable[[Settings], int]
 
 
 def multirun(overrides: Sequence[Override], catalog: Catalog, job: Job) -> int:
@@ -69,8 +69,8 @@ def _run_job(job: Job, path: Path) -> None:
     settings = Settings.model_validate_json(path.read_bytes())
     try:
         restore_code(settings)
-        status = job([settings])
-    except InputError as error:
+        status = job(settings)
+    except TabbenchError as error:
         print(f"error: {error}", file=sys.stderr)
         status = error.exit_status
     write_text(path.with_suffix(".status"), str(status))

@@ -4,27 +4,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from tabbench.config.catalog import GROUPS, Catalog, check_key
 from tabbench.config.overrides import Override
 from tabbench.config.spaces import edited_space, edits_space, value_of
 from tabbench.errors import InputError
 from tabbench.specs import Settings
 from tabbench.store.code import code_fingerprint
-from tabbench.store.runs import CONFIG_FILE
+from tabbench.store.settings import CONFIG_FILE, read_settings
 
 
-def read_settings(
+def settings_from(
     location: str | Path, overrides: Sequence[Override], catalog: Catalog
 ) -> Settings:
     """The settings in a YAML file or a run's folder, with single keys overridden."""
     path = Path(location).expanduser()
     path = path / CONFIG_FILE if path.is_dir() else path
-    try:
-        settings = Settings.parse(yaml.safe_load(path.read_bytes()))
-    except (OSError, yaml.YAMLError) as error:
-        raise InputError(f"Cannot read the settings in {path}: {error}") from None
+    settings = read_settings(path)
     changes: dict[str, Any] = {}
     folder, stored = path.resolve().parent, settings.model_dump()
     if folder.parent.name in ("runs", "studies"):  # the results may have moved since

@@ -11,8 +11,8 @@ import pandas as pd
 from tabbench.data.layout import origins
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.data.wording import as_override, listing
 from tabbench.specs import SplitSpec
+from tabbench.wording import as_override, quoted
 
 _SAMPLE_ROWS = 5000
 _FEWEST_VALUES = 20  # below this, anything can look like an ID by chance
@@ -119,7 +119,7 @@ def _thin_classes(table: Table, split: Split) -> Iterator[str]:
 
 
 def _list_classes(table: Table, indices: np.ndarray) -> str:
-    return listing([table.classes[index] for index in indices])
+    return quoted([table.classes[index] for index in indices])
 
 
 def _duplicates(table: Table, split: Split, ids: list[str]) -> Iterator[str]:

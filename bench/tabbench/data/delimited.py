@@ -1,7 +1,6 @@
-"""Text files: their bytes, their separator and their records."""
+"""Delimited text: its separator and its records."""
 
 import csv
-import gzip
 import io
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -13,43 +12,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-from charset_normalizer import from_bytes
 
 from tabbench.data.grid import HEAD_ROWS, TITLE_ROWS, Grid, Row, Wanted, find_table, trimmed
-from tabbench.data.limits import check_size
 from tabbench.data.table import Source
+from tabbench.data.text import open_bytes, open_text
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
 
-_ENCODINGS = "utf-8,utf-16,windows-1252"
 _SEPARATORS = "\t;|,"  # a tie goes to the first, since commas also occur in numbers
 _CELLS_AT_A_TIME = 50_000
-
-
-def open_text(path: Path, spec: DatasetSpec) -> io.TextIOWrapper:
-    """A text file, gzipped or not, with its line ends as they are."""
-    with _open_bytes(path) as file:
-        if isinstance(file, gzip.GzipFile):  # seeking unpacks without keeping anything
-            check_size(path, file.seek(int(spec.max_file_mb * 1e6) + 1), spec)
-            file.rewind()
-        encodings = spec.encoding or _ENCODINGS
-        # The first that can decode the whole file wins. Given more than a byte to judge by, the
-        # library would rank them by how like prose they look, and a table of prices does not.
-        match = from_bytes(
-            file.read(),
-            cp_isolation=encodings.split(","),
-            steps=1,
-            chunk_size=1,
-            threshold=np.inf,
-            preemptive_behaviour=False,
-        ).best()
-    if match is None:
-        raise InputError(
-            f"{path} is not text in {encodings.replace(',', ' or ')}. Set dataset.encoding, "
-            "or dataset=excel or dataset=parquet if it is such a file."
-        )
-    encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
-    return io.TextIOWrapper(_open_bytes(path), encoding, newline="")
 
 
 def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
@@ -63,10 +34,6 @@ def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
     frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
     frame = trimmed(frame, grid, wanted)
     return Source(path.name, frame, separator=separator, notices=tuple(grid.notices))
-
-
-def _open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, int, int]:
@@ -104,7 +71,7 @@ def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
 def _read_regular(path: Path, encoding: str, separator: str, grid: Grid) -> pa.Table | None:
     """The cells, if each line is one full row. Arrow reads those four times faster than `csv`."""
     n_rows, blanks = 0, f'{separator}" \t\n\N{NO-BREAK SPACE}'
-    with io.TextIOWrapper(_open_bytes(path), encoding) as file:
+    with io.TextIOWrapper(open_bytes(path), encoding) as file:
         for line in islice(file, grid.first_line - 1, None):
             is_padded = line[0] == " " or separator + " " in line
             if is_padded and (' "' in line or separator == " "):  # Arrow would miss that quote

@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tabbench.data.cells import match_column, unique_names
-from tabbench.data.delimited import open_text, read_delimited
+from tabbench.data.delimited import read_delimited
 from tabbench.data.grid import Wanted, find_table, trimmed
 from tabbench.data.limits import check_columns, check_size
 from tabbench.data.table import Source
+from tabbench.data.text import open_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
 

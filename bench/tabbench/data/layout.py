@@ -22,9 +22,9 @@ from tabbench.data.columns import Kind, Reading, describe_strays, read_columns
 from tabbench.data.dates import date_parts
 from tabbench.data.spellings import respelt, spellings_of
 from tabbench.data.table import Source
-from tabbench.data.wording import listing
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
+from tabbench.wording import quoted
 
 Layout = Mapping[str, Any]
 
@@ -81,9 +81,9 @@ def with_columns(source: Source, names: Collection[str]) -> Source:
     lacking = [name for name, at in found.items() if at is None or (at != name and at in found)]
     if lacking:
         hint = suggest(lacking[0], columns.difference(list(found), sort=False))
-        hint = hint if hint.startswith("Did") else f"It has: {listing(columns)}."
+        hint = hint if hint.startswith("Did") else f"It has: {quoted(columns)}."
         noun = "columns" if lacking[1:] else "column"
-        raise InputError(f"{source.name} lacks the {noun} {listing(lacking, 30)}. {hint}")
+        raise InputError(f"{source.name} lacks the {noun} {quoted(lacking, 30)}. {hint}")
     return replace(source, frame=source.frame[list(found.values())].set_axis(list(found), axis=1))
 
 

@@ -9,8 +9,8 @@ from tabbench.data.cells import is_unnamed
 from tabbench.data.columns import Reading, describe_strays
 from tabbench.data.table import Source
 from tabbench.data.target import Target
-from tabbench.data.wording import as_override, listing
 from tabbench.errors import InputError
+from tabbench.wording import as_override, counted, quoted
 
 _FEWEST_ROWS = 10
 
@@ -47,7 +47,7 @@ def _are_whole(values: np.ndarray) -> bool:
 
 def drop_notices(useless: dict[str, str]) -> list[str]:
     return [
-        f"Dropped as {reason}: {listing([name for name in useless if useless[name] == reason])}."
+        f"Dropped as {reason}: {quoted([name for name in useless if useless[name] == reason])}."
         for reason in dict.fromkeys(useless.values())
     ]
 
@@ -73,7 +73,7 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
 
 
 def check_target(name: str, column: str, target: Target, as_given: bool) -> list[str]:
-    lacking = np.count_nonzero(~target.known)
+    lacking = int(np.count_nonzero(~target.known))
     if as_given:
         if lacking:
             raise InputError(f"The target is NaN or infinite in {lacking:,} rows. Drop them.")
@@ -81,8 +81,7 @@ def check_target(name: str, column: str, target: Target, as_given: bool) -> list
     check_rows(name, len(target.values), f"rows with a value in {column!r}")
     if np.ptp(target.values) == 0:
         raise InputError(f"The target {column!r} is {target.values[0]:g} in every row.")
-    rows = "row" if lacking == 1 else "rows"
-    return [f"Dropped {lacking:,} {rows} without a target."] if lacking else []
+    return [f"Dropped {counted(lacking, 'row')} without a target."] if lacking else []
 
 
 def check_rows(name: str, count: int, what: str) -> None:

@@ -66,6 +66,10 @@ class Table:
         return len(self.target)
 
     @property
+    def task_text(self) -> str:
+        return self.task + f" ({len(self.classes)} classes)" * (self.task == "multiclass")
+
+    @property
     def categorical(self) -> list[str]:
         return list(self.features.select_dtypes("category"))
 

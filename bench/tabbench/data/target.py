@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import ArrayLike
 
 from tabbench.data.cells import GAP_WORDS, as_categories, as_text
 from tabbench.data.numbers import parse_numbers
-from tabbench.data.wording import as_override
 from tabbench.errors import InputError
 from tabbench.metrics import Task
 from tabbench.specs import DatasetSpec
+from tabbench.wording import as_override
 
 _MOST_NUMERIC_CLASSES = 10
 _MOST_DOUBTFUL_VALUES = 30
@@ -27,11 +26,6 @@ class Target:
     values: np.ndarray
     known: np.ndarray
     notices: tuple[str, ...] = ()
-
-
-def labels_of(values: ArrayLike) -> list[str]:
-    """How these values are spelled among a table's classes."""
-    return list(as_categories(as_text(pd.Series(values))))
 
 
 def read_target(
@@ -62,7 +56,7 @@ def read_target(
         return Target("regression", (), keys[known], known, tuple(notices))
 
     _check_class_count(subject, len(distinct), task, spec)
-    classes = tuple(labels_of(cells[known].iloc[first_rows]))
+    classes = tuple(as_categories(as_text(cells[known].iloc[first_rows])))
     if len(classes) == 1:
         raise InputError(
             f"{subject} has one class only, {classes[0]!r}: there is nothing to learn. "

@@ -21,6 +21,7 @@ from tabbench.store.files import atomic, write_text
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
 from tabbench.store.result import Seconds
 from tabbench.store.runs import HISTORY_FILE, MODEL_FOLDER
+from tabbench.store.settings import BEST_FILE, write_settings
 
 if TYPE_CHECKING:
     from tabbench.experiment.tuning import Tuned
@@ -72,11 +73,10 @@ def attempt(run: Run, table: Table, split: Split, listener: Listener) -> dict[st
 def _tune(run: Run, table: Table, split: Split, listener: Listener) -> "Tuned":
     # Imported here so that an untuned run does not load Optuna.
     from tabbench.experiment.tuning import tune
-    from tabbench.store.study import write_best
 
     tuned = tune(run.settings, table, split, listener, run.study_folder())
     logger.info("Trial %d wins, with %s", tuned.best.number, tuned.best.settings)
-    write_best(run.folder, tuned.settings)
+    write_settings(run.folder / BEST_FILE, tuned.settings)
     return tuned
 
 

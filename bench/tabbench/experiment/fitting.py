@@ -10,7 +10,6 @@ from tabbench.data.table import Table
 from tabbench.errors import UnsupportedError
 from tabbench.experiment.machine import allocated_threads
 from tabbench.experiment.pipeline import Pipeline, Prepared, prepare
-from tabbench.metrics import DEFAULT_METRIC, METRICS
 from tabbench.models.registry import model_factory
 from tabbench.specs import Settings
 from tabbench.training.context import Context
@@ -39,7 +38,7 @@ def fit_pipeline(
     started = time.monotonic()
     prepared = prepared or prepare(table, split, settings.preprocess)
     context = Context(
-        metric=METRICS[settings.metric or DEFAULT_METRIC[table.task]],
+        metric=settings.metric_on(table.task),
         seed=settings.seed,
         device=settings.device,
         threads=settings.threads or allocated_threads(),

@@ -1,19 +1,20 @@
 """From settings to the runs that they ask for, each with its identity and folder."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tabbench.data.splits import Split
+from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.metrics import DEFAULT_METRIC, Task, metrics_for
-from tabbench.specs import Settings, Spec, TuneSpec
-from tabbench.specs.space import check_space, current_values, search_space
+from tabbench.experiment.labels import label_of
+from tabbench.metrics import DEFAULT_METRIC, Task, metric_for
+from tabbench.specs import Settings, Spec
+from tabbench.specs.space import check_space
 from tabbench.store import identity
 from tabbench.store.result import Fingerprints, Result, Status
 from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
+from tabbench.wording import run_title
 
 
 class Run(Spec):
@@ -32,7 +33,11 @@ class Run(Spec):
 
     @property
     def metric(self) -> str:
-        return self.settings.metric or DEFAULT_METRIC[self.task]
+        return self.settings.metric_on(self.task).name
+
+    @property
+    def title(self) -> str:
+        return run_title(self.label, self.dataset, self.fold, self.settings.seed)
 
     def study_folder(self) -> Path:
         """Of a tuned run. As with runs, only the id at the end of the name counts."""
@@ -53,6 +58,15 @@ class Run(Spec):
             return False
         needs_model = self.settings.save_model is not False and stored.status == "done"
         return not needs_model or (self.folder / MODEL_FOLDER).is_dir()
+
+
+def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:
+    """The runs of one model, each with its rows, for a caller that carries them out itself."""
+    splits = {split.fold: split for split in make_splits(table, settings.split)}
+    store = RunStore(settings.results_dir)
+    runs = plan_runs(settings, table, list(splits.values()), store)
+    check_names(runs, store)
+    return [(run, splits[run.fold]) for run in runs]
 
 
 def plan_runs(
@@ -89,26 +103,6 @@ def plan_runs(
     return runs
 
 
-def label_of(settings: Settings) -> str:
-    """The leaderboard's name for these settings, which shows how they differ from the defaults."""
-    if settings.name:
-        return settings.name
-    is_tuned = bool(search_space(settings))
-    ranges = settings.tune.changed if is_tuned else {}
-    # A key that is taken out of the search stays at its value, be that the default.
-    values = current_values(settings)
-    fixed = {key: values[key] for key in ranges if ranges[key] is None and key in values}
-    full = dict(sorted((settings.changed | fixed).items()))
-    short = {key.partition(".")[2]: value for key, value in full.items()}
-    changes = short if len(short) == len(full) else full  # two blocks may share a key's name
-    if settings.metric:
-        changes["metric"] = settings.metric
-    shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
-    shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
-    label = settings.about.name + (f"[{','.join(shown)}]" if shown else "")
-    return f"{label} ({_show_budget(settings.tune)})" if is_tuned else label
-
-
 def check_names(runs: Iterable[Run], store: RunStore) -> None:
     """Refuse a `name` that would put two different settings in one leaderboard row."""
     named = {(run.label, run.config_id) for run in runs if run.settings.name}
@@ -125,34 +119,7 @@ def check_names(runs: Iterable[Run], store: RunStore) -> None:
 
 def _with_metric_for(table: Table, settings: Settings) -> Settings:
     """Check the metric, and make naming the task's default the same as naming none."""
-    usable = [metric.name for metric in metrics_for(table.task)]
-    if settings.metric and settings.metric not in usable:
-        raise InputError(
-            f"metric={settings.metric} does not suit {table.name}, a {table.task} task. "
-            f"Choose from: {', '.join(usable)}."
-        )
+    if settings.metric:
+        metric_for(settings.metric, table.task, table.name)
     is_default = settings.metric == DEFAULT_METRIC[table.task]
     return settings.model_copy(update={"metric": None}) if is_default else settings
-
-
-def _show_range(key: str, entry: Any) -> str:
-    if key == "space":
-        return f"space={entry}"
-    fields = (f"{name}={show_value(value)}" for name, value in entry.items() if name != "type")
-    return f"{key.partition('.')[2]}~{entry['type']}({','.join(fields)})"
-
-
-def _show_budget(tune: TuneSpec) -> str:
-    parts = [
-        "tuned",
-        tune.trials,
-        tune.time_limit and f"{tune.time_limit:.10g} s",
-        tune.sampler != "tpe" and tune.sampler,
-        not tune.prune and "unpruned",
-        tune.seed and f"seed {tune.seed}",
-    ]
-    return ", ".join(str(part) for part in parts if part)
-
-
-def show_value(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

@@ -4,8 +4,6 @@ import logging
 from datetime import UTC, datetime
 from typing import Any
 
-import yaml
-
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, UnsupportedError
@@ -17,7 +15,8 @@ from tabbench.experiment.runlog import logging_to
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
 from tabbench.store.result import RESULT_FILE, Result, Status, read_result, write_result
-from tabbench.store.runs import CONFIG_FILE, LOG_FILE, STARTED_FILE
+from tabbench.store.runs import LOG_FILE, STARTED_FILE
+from tabbench.store.settings import CONFIG_FILE, write_settings
 from tabbench.store.sweeps import Entry
 
 logger = logging.getLogger(__name__)
@@ -50,8 +49,7 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
     # Whoever held the lock before us may have finished this very run.
     if stored := stored_result(run):
         return stored
-    settings = run.settings.model_dump(mode="json") | {"force": False}
-    write_text(run.folder / CONFIG_FILE, yaml.safe_dump(settings, sort_keys=False))
+    write_settings(run.folder / CONFIG_FILE, run.settings)
     write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
     try:
         with logging_to(run.folder / LOG_FILE):
@@ -96,7 +94,7 @@ def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Stat
     # Imported here so that a finished run is shown without loading scikit-learn.
     from tabbench.experiment.attempt import attempt
 
-    logger.info("%s on %s, fold %d, seed %d", run.label, run.dataset, run.fold, run.settings.seed)
+    logger.info("%s", run.title)
     try:
         return "done", attempt(run, table, split, listener)
     except UnsupportedError as error:

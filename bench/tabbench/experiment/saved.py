@@ -6,19 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.experiment.blend import BLEND_FILE, Blend
 from tabbench.experiment.pipeline import PIPELINE_FILE, Pipeline
-from tabbench.specs import Settings
 from tabbench.store.files import atomic
 from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, write_rows
-from tabbench.store.runs import CONFIG_FILE, HISTORY_FILE, MODEL_FOLDER
+from tabbench.store.runs import HISTORY_FILE, MODEL_FOLDER
+from tabbench.store.settings import CONFIG_FILE, read_settings
 
 
 def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) -> None:
@@ -51,8 +50,8 @@ def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Pipeline | B
 
 def saving_command(folder: Path) -> str:
     try:
-        settings = Settings.parse(yaml.safe_load((folder / CONFIG_FILE).read_bytes()))
-    except (OSError, yaml.YAMLError):
+        settings = read_settings(folder / CONFIG_FILE)
+    except InputError:
         return f"(repeat the command that made {folder.name}, with save_model=true)"
     if settings.dataset.source == "frame":
         return f"(repeat the call of tabbench.run that made {folder.name}, with save_model=True)"

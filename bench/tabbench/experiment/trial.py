@@ -17,7 +17,6 @@ from tabbench.experiment.fitting import fit_pipeline
 from tabbench.experiment.pipeline import prepare
 from tabbench.experiment.progress import Listener
 from tabbench.experiment.pruning import Pruner
-from tabbench.metrics import DEFAULT_METRIC, METRICS
 from tabbench.models.registry import model_factory
 from tabbench.specs import Settings
 from tabbench.store.study import Trial, best_of
@@ -39,7 +38,7 @@ class TrialRunner:
     def __init__(self, settings: Settings, table: Table, split: Split, listener: Listener) -> None:
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
-        self.metric = METRICS[settings.metric or DEFAULT_METRIC[table.task]]
+        self.metric = settings.metric_on(table.task)
         self._prepare = lru_cache(_KEPT_PREPARATIONS)(partial(prepare, table, split))
         model_factory(settings)  # so that imports are not on the first trial's clock
 

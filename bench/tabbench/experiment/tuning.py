@@ -19,7 +19,8 @@ from tabbench.specs import Settings, TuneSpec
 from tabbench.specs.space import check_space, current_values, search_space
 from tabbench.store.files import remove
 from tabbench.store.locks import locked
-from tabbench.store.study import TRIALS_FILE, Study, Trial, best_of, write_best, write_trials
+from tabbench.store.settings import BEST_FILE, write_settings
+from tabbench.store.study import TRIALS_FILE, Study, Trial, best_of, write_trials
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +128,7 @@ class _Search:
         if self.folder:
             write_trials(self.folder, self.study.trials)
             if best := best_of(self.study.trials):
-                write_best(self.folder, _settings_of(best, self.settings))
+                write_settings(self.folder / BEST_FILE, _settings_of(best, self.settings))
 
 
 def _seconds_of(trials: Sequence[Trial]) -> float:

@@ -98,4 +98,4 @@ def inline_svg(figure: Figure) -> str:
 
 def save_figure(figure: Figure, path: Path) -> None:
     with atomic(path) as draft:
-        figure.savefig(draft, format=path.suffix.removeprefix("."))
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)

@@ -16,7 +16,7 @@ from tabbench.reporting.names import named_as_in
 from tabbench.reporting.ranking import mean_ranks, places
 from tabbench.reporting.scores import Scores
 from tabbench.reporting.selection import Selection, passes_filters, select, with_one_metric
-from tabbench.reporting.text import listing
+from tabbench.wording import listing
 
 SIDES = ("before", "after")
 _CELL = ["dataset", "model"]

@@ -1,27 +1,23 @@
-"""Numbers as a spreadsheet spells them: 1,234.5 or 1.234,5 or 85%."""
+"""The one decimal mark that makes sense of a sheet of scores."""
 
-import re
+import math
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
+from tabbench.data.cells import GAP_WORDS
+from tabbench.data.numbers import parse_numbers
 from tabbench.errors import InputError
 
-_BLANKS = {"", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "none", "null"}
-_SPELLINGS = {
-    point: re.compile(
-        rf"([+-]?(?:[1-9]\d{{0,2}}(?:[{group}\s'\u2019]\d{{3}})+|\d+|(?=[{point}]\d)))"
-        rf"(?:[{point}](\d*))?(e[+-]?\d+)?\s*(%?)"
-    )
-    for point, group in (".,", ",.")
-}
+_BLANKS = {"", *GAP_WORDS}
 
 
-def parse_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Read all `cells` with one decimal mark: the one that makes sense of them. Blanks are NaN."""
+def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Cells such as 1,234.5 or 1.234,5 or 85% as numbers. Blanks are NaN."""
     texts = [text for text in pd.unique(cells.to_numpy().ravel()) if text.casefold() not in _BLANKS]
-    dot = {text: _parse(text, ".") for text in texts}
-    comma = {text: _parse(text, ",") for text in texts} if "," in "".join(texts) else dot
+    dot = _parse(texts, ".")
+    comma = _parse(texts, ",") if "," in "".join(texts) else dot
     values = min(dot, comma, key=lambda reading: list(reading.values()).count(None))
     if unreadable := [text for text in texts if values[text] is None]:
         mark = "point" if values is dot else "comma"
@@ -40,13 +36,9 @@ def parse_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     return cells.map(values.get).astype(float)
 
 
-def _parse(text: str, point: str) -> float | None:
-    match = _SPELLINGS[point].fullmatch(text.casefold().replace("\N{MINUS SIGN}", "-"))
-    if not match:
-        return None
-    whole, fraction, exponent, percent = match.groups("")
-    digits = re.sub(r"[^\d+-]", "", whole)
-    return float(f"{digits}.{fraction}0{exponent}") / (100 if percent else 1)
+def _parse(texts: list[str], decimal: str) -> dict[str, float | None]:
+    values = parse_numbers(pa.array(texts, pa.string()), decimal).tolist()
+    return {text: v if math.isfinite(v) else None for text, v in zip(texts, values, strict=True)}
 
 
 def _locate(text: str, cells: pd.DataFrame, path: Path) -> str:

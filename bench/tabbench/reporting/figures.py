@@ -16,7 +16,8 @@ from tabbench.reporting.display import marked_names
 from tabbench.reporting.evidence import Standing, pairs_told_apart
 from tabbench.reporting.leaderboard import Leaderboard
 from tabbench.reporting.ranking import mean_seconds, win_rates
-from tabbench.reporting.text import duration, listing, score_text
+from tabbench.reporting.text import duration, score_text
+from tabbench.wording import listing
 
 _ROW_HEIGHT = 0.22
 

@@ -2,23 +2,21 @@
 
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from tabbench.store.files import atomic
+from tabbench.reporting.canvas import house_style, new_figure, save_figure
 
 _MASK_ROWS = 60
 
 
-@matplotlib.rc_context({"text.parse_math": False})  # a column may be called `$ in, $ out`
+@house_style()
 def draw_importance(
     path: Path, columns: pd.DataFrame, metric: str, masks: np.ndarray | None
 ) -> None:
     """Bars for the ranked `columns`, and beside them a heat map of each step's mask."""
     steps = [] if masks is None else list(masks[:_MASK_ROWS, :, : len(columns)].transpose(1, 2, 0))
-    figure = Figure((7 + 2 * len(steps), 1.5 + 0.28 * len(columns)), layout="constrained")
+    figure = new_figure(1.5 + 0.28 * len(columns), 7 + 2 * len(steps))
     bars, *maps = figure.subplots(
         1, 1 + len(steps), sharey=True, squeeze=False, width_ratios=[2] + [1] * len(steps)
     )[0]
@@ -31,5 +29,4 @@ def draw_importance(
         axes.set(title=f"step {step}", xlabel="validation rows", xticks=[])
     if steps:
         figure.colorbar(image, ax=maps, label="mask")
-    with atomic(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+    save_figure(figure, path)

@@ -10,15 +10,15 @@ import pandas as pd
 
 from tabbench.errors import InputError
 from tabbench.metrics import METRICS
-from tabbench.reporting import wording
 from tabbench.reporting.evidence import Evidence, weigh_evidence
 from tabbench.reporting.grid import Grid
 from tabbench.reporting.ranking import leaderboard_columns
 from tabbench.reporting.scores import Scores, StoredRun
 from tabbench.reporting.selection import Selection, select, with_one_metric
 from tabbench.reporting.sources import read_sources
-from tabbench.reporting.text import counted, listing
+from tabbench.reporting.verdict import caveats, ranked_by, verdict
 from tabbench.store.runs import MODEL_FOLDER
+from tabbench.wording import counted, listing
 
 Words = str | Sequence[str] | None
 
@@ -45,12 +45,12 @@ class Leaderboard:
 
     @cached_property
     def verdict(self) -> str:
-        return wording.verdict(self.grid, self.table, self.evidence)
+        return verdict(self.grid, self.table, self.evidence)
 
     @property
     def method(self) -> str:
-        ranked_by = wording.ranked_by(self.grid)
-        return f"{ranked_by} {self.evidence.method}" if self.grid.met.any() else ranked_by
+        metrics = ranked_by(self.grid)
+        return f"{metrics} {self.evidence.method}" if self.grid.met.any() else metrics
 
     @cached_property
     def runs(self) -> list[StoredRun]:
@@ -58,7 +58,7 @@ class Leaderboard:
 
     @cached_property
     def notes(self) -> list[str]:
-        return [*self.scores.notes, *wording.caveats(self.grid, self.runs)]
+        return [*self.scores.notes, *caveats(self.grid, self.runs)]
 
     def winning_runs(self) -> list[StoredRun]:
         """The winner's run to use on each dataset. Test scores have no say in which it is."""

@@ -9,8 +9,8 @@ import yaml
 
 from tabbench.errors import InputError
 from tabbench.reporting.scores import RUN_KEY, Scores
-from tabbench.reporting.text import counted, listing
-from tabbench.store.runs import CONFIG_FILE
+from tabbench.store.settings import CONFIG_FILE
+from tabbench.wording import counted, listing
 
 _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
 

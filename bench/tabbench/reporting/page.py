@@ -16,8 +16,8 @@ from tabbench.reporting import curves, figures
 from tabbench.reporting.canvas import house_style, inline_svg, save_figure
 from tabbench.reporting.display import dataset_columns, summary_columns
 from tabbench.reporting.leaderboard import Leaderboard
-from tabbench.reporting.text import counted, listing
 from tabbench.store.files import write_text
+from tabbench.wording import counted, listing
 
 
 @dataclass(frozen=True)

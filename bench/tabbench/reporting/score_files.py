@@ -7,10 +7,10 @@ import pandas as pd
 
 from tabbench.errors import InputError, suggest
 from tabbench.metrics import DEFAULT_METRIC, METRICS
-from tabbench.reporting.decimals import parse_numbers
+from tabbench.reporting.decimals import read_numbers
 from tabbench.reporting.scores import COLUMNS, NUMERIC_COLUMNS, RUN_KEY, Scores, with_all_columns
 from tabbench.reporting.sheets import column_key, read_sheet
-from tabbench.reporting.text import listing
+from tabbench.wording import listing
 
 _REQUIRED = ["dataset", "model", "metric", "value"]
 _CHOICES: dict[str, list[str]] = {
@@ -61,8 +61,8 @@ def _from_leaderboard(sheet: pd.DataFrame, titles: list[str], path: Path) -> pd.
         twice = max(titles, key=titles.count)
         raise InputError(f"{path} has two columns called {twice}. Remove or rename one.")
     named = sheet.rename(columns=column_key)
-    timings = parse_numbers(named.filter(["fit_seconds", "predict_seconds"]), path)
-    cells = parse_numbers(sheet[titles], path).melt(var_name="title", ignore_index=False)
+    timings = read_numbers(named.filter(["fit_seconds", "predict_seconds"]), path)
+    cells = read_numbers(sheet[titles], path).melt(var_name="title", ignore_index=False)
     return cells.join(timings.assign(model=named["model"])).assign(
         dataset=lambda rows: rows["title"].map(lambda title: title.rpartition("/")[0].strip()),
         metric=lambda rows: rows["title"].map(_metric_in),
@@ -72,7 +72,7 @@ def _from_leaderboard(sheet: pd.DataFrame, titles: list[str], path: Path) -> pd.
 
 def _from_scores(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
     rows = sheet[[name for name in COLUMNS if name in sheet]]
-    numbers = parse_numbers(rows.filter(NUMERIC_COLUMNS), path)
+    numbers = read_numbers(rows.filter(NUMERIC_COLUMNS), path)
     rows = with_all_columns(rows.assign(**numbers))
     for column, synonyms in _SYNONYMS.items():
         keys = {text: column_key(text) for text in rows[column].unique()}

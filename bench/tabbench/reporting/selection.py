@@ -11,7 +11,7 @@ from tabbench.errors import InputError, suggest
 from tabbench.metrics import DEFAULT_METRIC, METRICS, get_metric
 from tabbench.reporting.names import join_sources, tell_apart
 from tabbench.reporting.scores import Scores
-from tabbench.reporting.text import listing
+from tabbench.wording import listing
 
 _METRIC_ORDER = list(dict.fromkeys([*DEFAULT_METRIC.values(), *METRICS]))
 

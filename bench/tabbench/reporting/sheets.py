@@ -1,53 +1,20 @@
-"""CSV files that are safe to open in a spreadsheet, and still readable once it has saved them."""
+"""Reading a CSV file of scores, however a spreadsheet has saved it."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import pandas as pd
 
-from tabbench.data.delimited import open_text
+from tabbench.data.text import encoding_of
 from tabbench.errors import InputError
-from tabbench.specs import DatasetSpec
-from tabbench.store.files import write_text
+from tabbench.reporting.output import unguard
 
-# What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
-# undone. A plain negative number is left alone: -1 is a common class label.
-_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 20
-
-
-def guard(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-
-def unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
-
-
-def csv_text(frame: pd.DataFrame) -> str:
-    guarded = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(guard))
-    return guarded.rename(columns=guard).to_csv(index=False, lineterminator="\n")
-
-
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    write_text(path, csv_text(frame))
-
-
-def check_output(path: str | Path, inputs: Iterable[str | Path]) -> Path:
-    """Refuse a place to write where that would destroy something."""
-    target = Path(path).expanduser()
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    if target.resolve() in {Path(source).expanduser().resolve() for source in inputs}:
-        raise InputError(f"{path} is already read or written by this command. Choose another name.")
-    return target
 
 
 def tidy(name: str) -> str:
@@ -89,20 +56,14 @@ def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
 
 
 def _read_text(path: Path) -> str:
-    """Decoded as a dataset is. That reads twice, which a pipe allows only through a copy."""
     try:
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, "sheet")
-            copy.write_bytes(path.read_bytes())
-            with open_text(copy, DatasetSpec()) as file:
-                file.reconfigure(newline=None)
-                if "\0" not in (text := file.read()):
-                    return text
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Could not read {path}: {error.strerror}.") from error
-    except InputError:  # its advice is on dataset settings
-        pass
-    raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".')
+    encoding = encoding_of(content)
+    if not encoding or "\0" in (text := io.TextIOWrapper(io.BytesIO(content), encoding).read()):
+        raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".')
+    return text
 
 
 def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:

@@ -12,8 +12,8 @@ from tabbench.errors import InputError, StoreError
 from tabbench.reporting.score_files import read_score_file
 from tabbench.reporting.scores import COLUMNS, Scores, with_all_columns
 from tabbench.reporting.sheets import tidy
-from tabbench.reporting.text import counted
 from tabbench.store.result import RESULT_FILE, Result, read_result
+from tabbench.wording import counted
 
 DEFAULT_SOURCE = "results"
 

@@ -1,6 +1,4 @@
-"""Numbers and lists as people read them."""
-
-from collections.abc import Iterable
+"""Scores, p-values and times as people read them."""
 
 
 def score_text(value: float) -> str:
@@ -18,15 +16,3 @@ def duration(seconds: float) -> str:
             amount = seconds / length
             return f"{amount:.{int(amount < 9.95 and unit != 'ms')}f}{unit}"
     return "<1ms"
-
-
-def listing(names: Iterable[str], most: int = 6) -> str:
-    """`a, b and c`, or the first few names and a count of the others."""
-    shown = list(dict.fromkeys(names))
-    if len(shown) > most + 1:
-        shown = [*shown[:most], f"{len(shown) - most} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

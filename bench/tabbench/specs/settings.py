@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import Field, PositiveInt, field_validator
 
 from tabbench.errors import InputError
-from tabbench.metrics import get_metric
+from tabbench.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import DatasetSpec, SplitSpec
@@ -52,6 +52,9 @@ class Settings(Spec):
     @property
     def model_arguments(self) -> dict[str, Any]:
         return {key: value for key, value in self.model.items() if key != "_target_"}
+
+    def metric_on(self, task: Task) -> Metric:
+        return METRICS[self.metric or DEFAULT_METRIC[task]]
 
     @field_validator("model")
     @classmethod

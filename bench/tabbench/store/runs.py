@@ -11,7 +11,6 @@ from tabbench.store.result import Result, read_result
 
 logger = logging.getLogger(__name__)
 
-CONFIG_FILE = "config.yaml"
 HISTORY_FILE = "history.csv"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"

@@ -16,19 +16,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 import optuna
-import yaml
 from optuna.distributions import BaseDistribution
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
 
 from tabbench.errors import StoreError
-from tabbench.specs import Settings
 from tabbench.store.files import write_text, writing
 
 JOURNAL_FILE = "journal.log"
 TRIALS_FILE = "trials.csv"
-BEST_FILE = "best.yaml"
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
@@ -108,12 +105,6 @@ def write_trials(folder: Path, trials: Sequence[Trial]) -> None:
         outcome = trial.number, trial.state, trial.val_score, trial.seconds, trial.error
         writer.writerow([*outcome, *values])
     write_text(folder / TRIALS_FILE, text.getvalue())
-
-
-def write_best(folder: Path, settings: Settings) -> None:
-    """In the form of a run's config.yaml, which `tabbench run --from` reads."""
-    values = settings.model_dump(mode="json")
-    write_text(folder / BEST_FILE, yaml.safe_dump(values, sort_keys=False))
 
 
 @contextmanager

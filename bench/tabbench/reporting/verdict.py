@@ -10,7 +10,8 @@ import scipy
 from tabbench.reporting.evidence import Evidence, Standing
 from tabbench.reporting.grid import Grid
 from tabbench.reporting.scores import StoredRun
-from tabbench.reporting.text import counted, listing, score_text
+from tabbench.reporting.text import score_text
+from tabbench.wording import counted, listing
 
 _CLAUSES = {
     Standing.CLOSE: "{} cannot be told apart from it",
@@ -35,18 +36,23 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
         where = f"on {covered}{len(grid.datasets)} datasets (mean rank {winner['mean_rank']:.2f})"
     if table["rank"].count() == 1:
         return f"{winner['model']} is the only model with a score {where}."
-    equals = listing(table["model"][table["rank"].eq(1).fillna(False)].iloc[1:], 4)
+    is_first = table["rank"].eq(1).fillna(False)
+    equals = listing(table["model"][is_first].iloc[1:], 4)
     lead = f"shares first place with {equals}" if equals else "ranks first"
     rivals = table["model"].iloc[1:]
     clauses = []
     for standing, clause in _CLAUSES.items():
         names = [name for m, name in rivals.items() if evidence.standings[m] == standing]
+        if standing == Standing.CLOSE:  # a shared place has said so already
+            names = [name for name in names if name not in set(table["model"][is_first])]
         if len(names) == len(rivals) > 3:
             clauses.append(clause.format("the other models"))
         elif names:
             clauses.append(clause.format(listing(names, 12)))
     if clauses:
         return f"{winner['model']} {lead} {where}, but {', and '.join(clauses)}."
+    if equals:
+        return f"{winner['model']} {lead} {where}."
     if Standing.WORSE not in evidence.standings:
         return f"{winner['model']} {lead} {where}; every other model failed."
     return f"{winner['model']} {lead} {where}, and its lead over every other model is significant."

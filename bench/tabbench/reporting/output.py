@@ -1,0 +1,42 @@
+"""Writing CSV files that are safe to open in a spreadsheet, and over nothing that is needed."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tabbench.errors import InputError
+from tabbench.store.files import write_text
+
+# What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
+# undone. A plain negative number is left alone: -1 is a common class label.
+_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+
+
+def guard(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    guarded = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(guard))
+    return guarded.rename(columns=guard).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    write_text(path, csv_text(frame))
+
+
+def check_output(path: str | Path, inputs: Iterable[str | Path]) -> Path:
+    """Refuse a place to write where that would destroy something."""
+    target = Path(path).expanduser()
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Name a file to write.")
+    if target.resolve() in {Path(source).expanduser().resolve() for source in inputs}:
+        raise InputError(f"{path} is already read or written by this command. Choose another name.")
+    return target

@@ -1,0 +1,32 @@
+"""Counts, lists and users' own names inside our messages."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+
+
+def listing(names: Iterable[str], most: int = 6) -> str:
+    """`a, b and c`, or the first few names and a count of the others."""
+    shown = list(dict.fromkeys(names))
+    if len(shown) > most + 1:
+        shown = [*shown[:most], f"{len(shown) - most} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def run_title(label: str, dataset: str, fold: int, seed: int) -> str:
+    return f"{label} on {dataset}, fold {fold}, seed {seed}"
+
+
+def quoted(names: Sequence[str], most: int = 10) -> str:
+    """For the names of columns and classes, which may hold any character."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def as_override(key: str, name: str) -> str:
+    """The setting of a list-valued key, in a form that is safe to paste into a shell."""
+    needs_quotes = not name.isprintable() or any(mark in name for mark in ",[]'\"")
+    return f"dataset.{key}={shlex.quote(repr(name) if needs_quotes else name)}"
