@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import tabbench as package
-from helpers import CATALOG, settings_for, tabbench
+from helpers import CATALOG, make_frame, settings_for, tabbench
 from tabbench.cli.main import COMMANDS
 
 
@@ -85,7 +85,7 @@ def test_lists_know_a_model_as_hydra_composes_it(model):
 @pytest.mark.parametrize("command", ["data", "run model=dummy", "sweep model=dummy"])
 def test_names_send_no_commands_to_the_terminal(command):
     name = "a\x1b[2Jb"
-    make_frame().assign(**{name: range(0, 600, 3)[: len(make_frame())]}).to_csv("t.csv", index=False)
+    make_frame().rename(columns={"a": name}).to_csv("t.csv", index=False)
     data = "dataset.path=t.csv", "dataset.target=y", f"dataset.name={name}"
     shown = tabbench(*command.split(), *data).out + tabbench("status").out
     assert "a?[2Jb" in shown

@@ -38,7 +38,7 @@ def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 def _parse(texts: list[str], decimal: str) -> dict[str, float | None]:
     values = parse_numbers(pa.array(texts, pa.string()), decimal).tolist()
-    return {text: v if math.isfinite(v) else None for text, v in zip(texts, values, strict=True)}
+    return {text: None if math.isnan(v) else v for text, v in zip(texts, values, strict=True)}
 
 
 def _locate(text: str, cells: pd.DataFrame, path: Path) -> str:
