@@ -90,6 +90,15 @@ def test_attention_equals_pytorchs(n_queries, n_tokens):
     torch.testing.assert_close(ours(queries, tokens, identity, identity), expected)
 
 
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_in_blocks_has_the_fused_kernels_values_and_gradients(causal):
+    attention = MultiheadAttention(16, 4, 1e-12, causal=causal).double()
+    inputs = [torch.randn(7, 150, 16, dtype=torch.float64, requires_grad=True) for _ in range(3)]
+    outputs = [attention.train(mode).attend(*inputs) for mode in (True, False)]
+    torch.testing.assert_close(*outputs)
+    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), inputs) for x in outputs))
+
+
 @pytest.mark.parametrize("columns", [(8, (5, 10, 3)), (4, None), (0, (5, 10, 3)), (2, (900, 3))])
 @pytest.mark.parametrize(
     "changes",

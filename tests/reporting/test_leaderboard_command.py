@@ -145,3 +145,9 @@ assert main(["leaderboard", "scores.csv"]) == main(["compare", "scores.csv", "sc
 assert not {"torch", "sklearn", "matplotlib", "hydra"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_errors_in_prices_are_shown_whole(scores_file):
+    shown = tabbench("leaderboard", scores_file({"a": [31468.4], "b": [1912345.6]})).out
+    assert " 31468" in shown
+    assert " 1912346" in shown

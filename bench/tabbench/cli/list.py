@@ -13,7 +13,11 @@ from tabbench.models.registry import is_installed
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "what", nargs="?", choices=["models", "datasets", "suites"], default="models"
+        "what",
+        nargs="?",
+        type=lambda word: word.removesuffix("s") + "s",
+        choices=["models", "datasets", "suites"],
+        default="models",
     )
     options.add_config_dir(parser)
 

@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib import import_module
 
 import tabbench
@@ -67,7 +69,23 @@ def _dispatch(words: list[str]) -> int:
     command = import_module(f"tabbench.cli.{name}")
     parser = _parser(f"tabbench {name}", command.__doc__)
     command.configure(parser)
-    return command.main(parser.parse_intermixed_args(rest))
+    arguments, unknown = parser.parse_known_intermixed_args(rest)
+    if unknown:
+        raise InputError(f"{parser.prog} does not take {unknown[0]}. {_hint(unknown[0], parser)}")
+    return command.main(arguments)
+
+
+def _hint(word: str, parser: argparse.ArgumentParser) -> str:
+    usage, name = parser.format_help(), word.partition("=")[0]
+    if not name.startswith("--"):
+        return f"See `{parser.prog} --help`."
+    # Without the dashes, which would make all names look alike.
+    options = re.findall(r"^  --([\w-]+)", usage, re.MULTILINE)
+    if near := get_close_matches(name[2:], options, n=1):
+        return f"Did you mean --{near[0]}?"
+    if "[KEY=VALUE" in usage:
+        return f"Settings have no dashes: write {name[2:]}=VALUE."
+    return f"See `{parser.prog} --help`."
 
 
 def _top_parser() -> argparse.ArgumentParser:

@@ -2,7 +2,9 @@
 
 
 def score_text(value: float) -> str:
-    """A score with four decimals, or with five digits where that says more."""
+    """A score with four decimals, or with five digits where that says more. Prices stay whole."""
+    if 1e4 <= abs(value) < 1e10:
+        return f"{value:.0f}"
     return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
 
 

@@ -8,8 +8,10 @@ from torch.nn import functional as F
 
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
+from tabbench.models.layers.narrow import narrow_bmm
 
-_FEWEST_TOKENS_FOR_FUSED = 32
+_MANY_TOKENS = 32
+_SCORES_AT_ONCE = 2**19  # stay in a CPU's cache, however many columns there are
 
 
 class MultiheadAttention(nn.Module):
@@ -65,17 +67,31 @@ class MultiheadAttention(nn.Module):
             x.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for x in (queries, keys, values)
         )
         p = self.dropout.p if self.training else 0.0
-        # The fused CPU kernel has no dropout, and is slow on a few tokens.
-        if q.is_cpu and (p or k.shape[2] < _FEWEST_TOKENS_FOR_FUSED):
-            barred = q.new_full((q.shape[2], k.shape[2]), -math.inf if self.causal else 0).triu(1)
-            scores = torch.baddbmm(
-                barred, q.flatten(0, 1), k.flatten(0, 1).mT, alpha=q.shape[-1] ** -0.5
-            )
-            weights = self.dropout(scores.softmax(dim=-1))
-            heads = torch.bmm(weights, v.flatten(0, 1)).view(q.shape)
+        # The fused CPU kernel is slow on a few tokens, and has no dropout.
+        if q.is_cpu and k.shape[2] < _MANY_TOKENS:
+            heads = self._attend_at_once(*(x.flatten(0, 1) for x in (q, k, v)))
+        elif q.is_cpu and p:
+            heads = self._attend_in_blocks(*(x.flatten(0, 1) for x in (q, k, v)))
         else:
             heads = F.scaled_dot_product_attention(q, k, v, dropout_p=p, is_causal=self.causal)
-        return self._mix(heads.transpose(1, 2).flatten(2))
+        return self._mix(heads.view(q.shape).transpose(1, 2).flatten(2))
+
+    def _attend_at_once(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        scores = torch.baddbmm(self._barred(q, k), q, k.mT, alpha=q.shape[-1] ** -0.5)
+        return torch.bmm(self.dropout(scores.softmax(dim=-1)), v)
+
+    def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        barred, parts = self._barred(q, k), []
+        size = max(1, _SCORES_AT_ONCE // barred.numel())
+        blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.mT, v))
+        for queries, keys, values in zip(*blocks, strict=True):
+            scores = narrow_bmm(queries, keys)
+            scores = scores + barred if self.causal else scores
+            parts.append(narrow_bmm(self.dropout(scores.softmax(dim=-1)), values))
+        return torch.cat(parts)
+
+    def _barred(self, q: Tensor, k: Tensor) -> Tensor:
+        return q.new_full((q.shape[1], k.shape[1]), -math.inf if self.causal else 0).triu(1)
 
     def _mix(self, heads: Tensor) -> Tensor:
         return heads if self.W_out is None else self.W_out(heads)
