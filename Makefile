@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint perf perf-gpu
+.PHONY: install demo test lint perf perf-gpu reference
 
 install: $(INSTALLED)
 
@@ -42,3 +42,26 @@ perf-gpu: $(VENV)/.peers
 	$(GPU_PAIRS)
 	$(GPU_PAIRS) --set trainer.precision=tf32 --set trainer.eval_batch_size=auto \
 		--set trainer.cuda_graph=true
+
+# TALENT names the folder that holds TALENT's cpu_act and mfeat-factors. TabPFN and TabICL need
+# their weights from a model hub: MODELS=all includes them.
+TALENT ?=
+MODELS ?= dummy,linear,knn,random_forest,lightgbm,xgboost,catboost,mlp,resnet,snn,ftt,excelformer,\
+	tabnet,node,grande,grownet,tangos,mlp_plr,tabm,realmlp,modernnca,tabr,protogate
+JOBS ?= 2
+RUNS := results/reference-runs
+SWEEP := $(BIN)/tabbench sweep model=$(subst $() ,,$(MODELS)) jobs=$(JOBS) threads=1 \
+	save_model=false results_dir=$(RUNS)
+
+reference: $(INSTALLED)
+	$(SWEEP) suite=quick seeds=3
+	$(SWEEP) dataset=adult
+ifneq ($(TALENT),)
+	$(SWEEP) dataset=talent "dataset.path=$(TALENT)/cpu_act,$(TALENT)/mfeat-factors"
+endif
+	mkdir -p results/reference
+	$(BIN)/tabbench leaderboard $(RUNS) --scores results/reference/scores.csv \
+		--csv results/reference/leaderboard.csv
+	$(BIN)/tabbench report $(RUNS) --out $(RUNS)/report.html --figures $(RUNS)/figures \
+		--figure-format svg
+	cp $(RUNS)/figures/elo.svg results/reference/
