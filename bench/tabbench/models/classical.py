@@ -27,6 +27,8 @@ class Linear(EstimatorModel):
     def make_estimator(self, n_rows: int) -> Any:
         if self.schema.task == "regression":
             return Ridge(**self.arguments)
+        if hasattr(LogisticRegression(), "alpha"):  # it replaces `C` from scikit-learn 1.10 on
+            return LogisticRegression(**self.arguments)
         arguments = dict(self.arguments)
         alpha = arguments.pop("alpha")
         return LogisticRegression(C=1 / alpha if alpha else float("inf"), **arguments)
