@@ -77,14 +77,13 @@ def _dispatch(words: list[str]) -> int:
 
 def _hint(word: str, parser: argparse.ArgumentParser) -> str:
     usage, name = parser.format_help(), word.partition("=")[0]
-    if not name.startswith("--"):
-        return f"See `{parser.prog} --help`."
-    # Without the dashes, which would make all names look alike.
-    options = re.findall(r"^  --([\w-]+)", usage, re.MULTILINE)
-    if near := get_close_matches(name[2:], options, n=1):
-        return f"Did you mean --{near[0]}?"
-    if "[KEY=VALUE" in usage:
-        return f"Settings have no dashes: write {name[2:]}=VALUE."
+    if name.startswith("--"):
+        # Without the dashes, which would make all names look alike.
+        options = re.findall(r"^  --([\w-]+)", usage, re.MULTILINE)
+        if near := get_close_matches(name[2:], options, n=1):
+            return f"Did you mean --{near[0]}?"
+        if "[KEY=VALUE" in usage:
+            return f"Settings have no dashes: write {name[2:]}=VALUE."
     return f"See `{parser.prog} --help`."
 
 

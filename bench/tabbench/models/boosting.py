@@ -20,6 +20,7 @@ class Booster(Model):
     arguments are the library's own parameters."""
 
     booster: Any
+    threads = -1  # all of them, to each library, until a fit says otherwise
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -66,6 +67,7 @@ class SteppedBooster(Booster):
     def truncate(self, rounds: int) -> None: ...
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
+        self.threads = context.threads
         stopping = self.early_stopping(context)
         for _, output in zip(range(self.max_rounds), self.boost(train, val, context), strict=False):
             stopping.observe(val.y, self.as_predictions(output))

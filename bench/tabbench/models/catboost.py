@@ -23,8 +23,6 @@ _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"
 
 
 class CatBoost(Booster):
-    threads = -1  # CatBoost's word for all of them
-
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
         self.trained_classes = np.unique(train.y).tolist() if self.schema.n_classes else []

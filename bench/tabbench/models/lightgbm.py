@@ -13,10 +13,7 @@ from tabbench.training.context import Context
 
 
 class LightGBM(SteppedBooster):
-    threads = 0  # LightGBM's word for all of them
-
     def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
-        self.threads = context.threads
         parameters = {
             "objective": self.schema.task,  # LightGBM has our names for them
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 1,

@@ -21,10 +21,7 @@ _OBJECTIVES = {
 
 
 class XGBoost(SteppedBooster):
-    threads = -1  # XGBoost's word for all of them
-
     def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
-        self.threads = context.threads
         parameters = {
             "objective": _OBJECTIVES[self.schema.task],
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 0,

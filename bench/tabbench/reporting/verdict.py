@@ -36,15 +36,14 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
         where = f"on {covered}{len(grid.datasets)} datasets (mean rank {winner['mean_rank']:.2f})"
     if table["rank"].count() == 1:
         return f"{winner['model']} is the only model with a score {where}."
-    is_first = table["rank"].eq(1).fillna(False)
-    equals = listing(table["model"][is_first].iloc[1:], 4)
-    lead = f"shares first place with {equals}" if equals else "ranks first"
+    equals = table["model"][table["rank"].eq(1).fillna(False)].iloc[1:].tolist()
+    lead = f"shares first place with {listing(equals, 4)}" if equals else "ranks first"
     rivals = table["model"].iloc[1:]
     clauses = []
     for standing, clause in _CLAUSES.items():
         names = [name for m, name in rivals.items() if evidence.standings[m] == standing]
         if standing == Standing.CLOSE:  # a shared place has said so already
-            names = [name for name in names if name not in set(table["model"][is_first])]
+            names = [name for name in names if name not in equals]
         if len(names) == len(rivals) > 3:
             clauses.append(clause.format("the other models"))
         elif names:

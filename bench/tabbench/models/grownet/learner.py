@@ -75,12 +75,13 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
 def untracked_norms(module: nn.Module) -> Iterator[None]:
     """Within this, the module trains without the cost of keeping running statistics."""
     module.train()
-    for norm in _norms_of(module):
+    norms = _norms_of(module)
+    for norm in norms:
         norm.track_running_stats = False
     try:
         yield
     finally:
-        for norm in _norms_of(module):
+        for norm in norms:
             norm.track_running_stats = True
 
 
