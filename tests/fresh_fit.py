@@ -4,8 +4,8 @@ import psutil
 
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.models.registry import model_factory
+from tabbench.fitting.method import fit_pipeline
+from tabbench.models.factory import model_factory
 from tabbench.specs import SplitSpec
 
 

@@ -13,7 +13,7 @@ from tabbench.cli.main import main
 from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
-from tabbench.data.building import build_table
+from tabbench.data.columns.building import build_table
 from tabbench.data.table import Source
 from tabbench.specs import DatasetSpec, SplitSpec
 

@@ -13,7 +13,7 @@ SCRIPTED = ("--config-dir", "mine", "model=scripted")
 
 def add_scripted_model(name="scripted", about="{gpu: false}"):
     Path("mine/model").mkdir(parents=True, exist_ok=True)
-    shutil.copy(Path(__file__).parent / "sweep" / "scripted.py", "mine")
+    shutil.copy(Path(__file__).parent / "sweeps" / "scripted.py", "mine")
     Path(f"mine/model/{name}.yaml").write_text(
         f"# @package _global_\nabout: {about}\nmodel: {{_target_: scripted.Scripted, size: 1}}\n"
         "space: {model: {size: {type: int, low: 1, high: 1000}}}\n"

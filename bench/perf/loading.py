@@ -18,9 +18,9 @@ import pyarrow.csv
 
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
-from tabbench.experiment.machine import peak_memory_mb
-from tabbench.experiment.pipeline import prepare
+from tabbench.fitting.pipeline import prepare
 from tabbench.specs import DatasetSpec, PreprocessSpec, SplitSpec
+from tabbench.training.machine import peak_memory_mb
 
 
 def write_file(path: Path, n_rows: int) -> None:

@@ -17,7 +17,7 @@ from scipy.sparse import csc_array
 from torch.utils._python_dispatch import TorchDispatchMode
 from workload import Workload
 
-from tabbench.experiment.machine import peak_memory_mb, reset_peak_memory
+from tabbench.training.machine import peak_memory_mb, reset_peak_memory
 
 NETWORKS = (
     "mlp resnet snn ftt tabnet node grande grownet excelformer tangos "

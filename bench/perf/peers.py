@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from workload import Workload
 
-from tabbench.metrics import METRICS
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 
 roc_auc = METRICS["roc_auc"]

@@ -17,11 +17,11 @@ from tabbench.config.overrides import parse_override
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.experiment.tuning import tune
-from tabbench.metrics import DEFAULT_METRIC, METRICS
-from tabbench.models.registry import model_factory
+from tabbench.fitting.method import fit_pipeline
+from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
+from tabbench.tuning.search import tune
 
 DEFAULTS = ["model=lightgbm,mlp", "tune.trials=40", "seeds=3", "threads=1", "device=cpu"]
 

@@ -19,9 +19,9 @@ from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
 from tabbench.data.encoded import Rows, Schema
-from tabbench.experiment.machine import peak_memory_mb
 from tabbench.training.batch import Batch
 from tabbench.training.loop import predict
+from tabbench.training.machine import peak_memory_mb
 
 LIMIT_GB = 4
 

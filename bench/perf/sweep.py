@@ -9,9 +9,9 @@ import psutil
 from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
-from tabbench.experiment.pool import run_in_workers
-from tabbench.experiment.sweep import plan_sweep
 from tabbench.specs import Settings
+from tabbench.sweeps.local import run_in_workers
+from tabbench.sweeps.plan import plan_sweep
 
 LARGE = (
     "model=dummy,linear,knn,random_forest,lightgbm,mlp,resnet,snn,ftt,tabm "

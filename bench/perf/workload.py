@@ -11,10 +11,10 @@ from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.experiment.fitting import Fit, fit_pipeline
-from tabbench.experiment.machine import peak_memory_mb
-from tabbench.experiment.pipeline import Prepared, prepare
+from tabbench.fitting.method import Fit, fit_pipeline
+from tabbench.fitting.pipeline import Prepared, prepare
 from tabbench.specs import Settings
+from tabbench.training.machine import peak_memory_mb
 
 
 @dataclass

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from tabbench.api.estimators import TabbenchClassifier, TabbenchRegressor
     from tabbench.api.loading import load
     from tabbench.api.running import run
-    from tabbench.reporting.leaderboard import leaderboard_table as leaderboard
+    from tabbench.reporting.ranking.leaderboard import leaderboard_table as leaderboard
 
 __all__ = ["TabbenchClassifier", "TabbenchRegressor", "leaderboard", "load", "run"]
 __version__ = "0.1.0"
@@ -17,7 +17,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "TabbenchClassifier": ("api.estimators", "TabbenchClassifier"),
     "TabbenchRegressor": ("api.estimators", "TabbenchRegressor"),
-    "leaderboard": ("reporting.leaderboard", "leaderboard_table"),
+    "leaderboard": ("reporting.ranking.leaderboard", "leaderboard_table"),
     "load": ("api.loading", "load"),
     "run": ("api.running", "run"),
 }

@@ -8,8 +8,8 @@ import pytest
 
 import tabbench as api
 from helpers import make_frame, only_run, tabbench
-from tabbench.experiment.ensemble import greedy_weights
-from tabbench.metrics import METRICS
+from tabbench.runs.ensemble import greedy_weights
+from tabbench.stats.metrics import METRICS
 from tabbench.store.result import read_result
 
 

@@ -17,9 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import shared_data
-from tabbench.data.delimited import read_delimited
-from tabbench.data.grid import Wanted
 from tabbench.data.loading import load_table
+from tabbench.data.readers.delimited import read_delimited
+from tabbench.data.readers.outline import Wanted
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
@@ -169,7 +169,7 @@ def test_fast_reader_agrees_with_the_careful_one(rows, for_prediction):
 
     path = Path(write("".join(f"{a},{b}\n" for a, b in [("x", "y"), *rows, (1, 2)])))
     fast = cells()
-    with patch("tabbench.data.delimited._read_regular", return_value=None):
+    with patch("tabbench.data.readers.delimited._read_regular", return_value=None):
         assert fast == cells()
 
 

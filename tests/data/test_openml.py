@@ -138,7 +138,7 @@ def fingerprint_or_error(timeout):
 
 
 def in_eight_processes(timeout):
-    import tabbench.data.openml_client  # noqa: F401  once here, and not in each fork
+    import tabbench.data.readers.openml_client  # noqa: F401  once here, and not in each fork
 
     with multiprocessing.get_context("fork").Pool(8) as pool:
         return pool.map_async(fingerprint_or_error, [timeout] * 8, chunksize=1).get(120)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import make_frame
-from tabbench.data.layout import origins
+from tabbench.data.columns.layout import origins
 from tabbench.data.loading import load_table, read_cells, read_like, table_from_frame
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec

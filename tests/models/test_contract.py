@@ -17,11 +17,11 @@ from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import UnsupportedError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.experiment.pipeline import Pipeline
-from tabbench.metrics import METRICS
-from tabbench.models.registry import is_installed
+from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import Pipeline
+from tabbench.models.factory import is_installed
 from tabbench.specs import SplitSpec
+from tabbench.stats.metrics import METRICS
 
 MODELS = list(CATALOG.options("model"))
 # A `_paper` config is its parent's class at a larger size, so one epoch is its only test.

@@ -7,11 +7,11 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from tabbench.metrics import METRICS
 from tabbench.models.excelformer import ExcelFormer
 from tabbench.models.excelformer.column_information import mutual_information
 from tabbench.models.excelformer.mixup import KINDS
 from tabbench.specs import TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

@@ -6,10 +6,10 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from tabbench.metrics import METRICS
 from tabbench.models.grownet import GrowNet
 from tabbench.models.grownet.stages import loss_derivatives, newton_loss
 from tabbench.specs import TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from tabbench.metrics import METRICS
 from tabbench.models.node import NODE, Node, entmoid15, sparsemoid, trees
 from tabbench.models.node.optimizer import QHAdam
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict

@@ -16,8 +16,8 @@ from helpers import make_frame, make_table, settings_for, tabbench
 from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.experiment.pipeline import Pipeline
+from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import Pipeline
 from tabbench.specs import SplitSpec
 
 tabpfn, tabicl = pytest.importorskip("tabpfn"), pytest.importorskip("tabicl")

@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from tabbench.metrics import METRICS
 from tabbench.models.protogate import GatingNet, ProtoGate
 from tabbench.models.protogate.relaxed_sort import relaxed_top_ranks
 from tabbench.specs import TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

@@ -10,7 +10,6 @@ from torch.testing import assert_close
 
 from helpers import make_frame, settings_for
 from tabbench.data.encoded import Schema
-from tabbench.metrics import METRICS
 from tabbench.models.realmlp import RealMLP, RealMLP_TD_Classifier, RealMLP_TD_Regressor
 from tabbench.models.realmlp.layers import (
     ParametricActivation,
@@ -20,6 +19,7 @@ from tabbench.models.realmlp.layers import (
 )
 from tabbench.models.realmlp.network import rate_schedule
 from tabbench.specs import TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

@@ -11,13 +11,13 @@ from torch.nn import functional as F
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.metrics import METRICS
+from tabbench.fitting.method import fit_pipeline
 from tabbench.models.tabnet import TabNet
 from tabbench.models.tabnet.encoder import Encoder
 from tabbench.models.tabnet.ghost import GhostBatchNorm, to_blocks, to_rows
 from tabbench.models.tabnet.pretraining import Autoencoder, pretrain
 from tabbench.specs import SplitSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

@@ -8,9 +8,9 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from tabbench.data.encoded import Schema
-from tabbench.metrics import METRICS
 from tabbench.models.mlp import MLP
 from tabbench.models.tangos import Tangos
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer

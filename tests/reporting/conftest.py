@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabbench.metrics import score_all
+from tabbench.stats.metrics import score_all
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
 from tabbench.store.result import RESULT_FILE, Result
 

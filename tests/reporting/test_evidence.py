@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from tabbench.metrics import METRICS
-from tabbench.reporting import significance
-from tabbench.reporting.bootstrap import weighted_scores
-from tabbench.reporting.evidence import pairs_told_apart
-from tabbench.reporting.leaderboard import build_leaderboard
-from tabbench.reporting.selection import Selection
-from tabbench.reporting.sources import read_sources
+from tabbench.reporting.ranking.evidence import pairs_told_apart
+from tabbench.reporting.ranking.leaderboard import build_leaderboard
+from tabbench.reporting.scores.selection import Selection
+from tabbench.reporting.scores.sources import read_sources
+from tabbench.stats import significance
+from tabbench.stats.bootstrap import weighted_scores
+from tabbench.stats.metrics import METRICS
 
 
 def board_of(*sources):

@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from helpers import tabbench
-from tabbench.cli.leaderboard import show_leaderboard_of
-from tabbench.reporting.leaderboard import leaderboard_table
+from tabbench.cli.commands.leaderboard import show_leaderboard_of
+from tabbench.reporting.ranking.leaderboard import leaderboard_table
 
 AWKWARD = ["=1+1", "<b>[red]", "[/x] a|b_ *c*", r"50% $x$ \y & {z}", '\'@é,"q"', "007", "NA"]
 

@@ -5,10 +5,10 @@ from bencheval.evaluator import BenchmarkEvaluator
 
 from helpers import shared_data
 from tabbench.errors import InputError
-from tabbench.reporting.elo import fit_elo
-from tabbench.reporting.grid import Grid
-from tabbench.reporting.leaderboard import leaderboard_table
-from tabbench.reporting.sources import read_sources
+from tabbench.reporting.ranking.leaderboard import leaderboard_table
+from tabbench.reporting.ranking.matrix import Grid
+from tabbench.reporting.scores.sources import read_sources
+from tabbench.stats.elo import fit_elo
 
 
 def by_model(*sources, **options):

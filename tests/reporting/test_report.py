@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from helpers import tabbench
-from tabbench.reporting.curves import best_so_far, tuning_progress
-from tabbench.reporting.figures import far_behind, pareto_front, runs_not_apart
-from tabbench.reporting.leaderboard import build_leaderboard
-from tabbench.reporting.selection import Selection
-from tabbench.reporting.sources import read_sources
+from tabbench.reporting.ranking.leaderboard import build_leaderboard
+from tabbench.reporting.render.curves import best_so_far, tuning_progress
+from tabbench.reporting.render.figures import far_behind, pareto_front, runs_not_apart
+from tabbench.reporting.scores.selection import Selection
+from tabbench.reporting.scores.sources import read_sources
 
 HOSTILE = r"_<img src=x onerror=alert(1)>$\x$"
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tabbench.errors import InputError
-from tabbench.reporting.output import csv_text, guard, unguard
-from tabbench.reporting.score_files import read_score_file
+from tabbench.reporting.render.output import csv_text, guard, unguard
+from tabbench.reporting.scores.files import read_score_file
 
 HEADER = "dataset,model,metric,value"
 

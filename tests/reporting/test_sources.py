@@ -7,7 +7,7 @@ import pytest
 
 from helpers import tabbench
 from tabbench.errors import InputError
-from tabbench.reporting.leaderboard import leaderboard_table
+from tabbench.reporting.ranking.leaderboard import leaderboard_table
 
 
 def scores(*sources, **options):

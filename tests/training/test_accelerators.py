@@ -8,12 +8,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.experiment.pipeline import Pipeline, prepare
-from tabbench.metrics import METRICS
+from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import Pipeline, prepare
+from tabbench.models.factory import model_factory
 from tabbench.models.mlp import MLP
-from tabbench.models.registry import model_factory
 from tabbench.specs import SplitSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict

@@ -11,10 +11,10 @@ from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import DivergedError, InputError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.metrics import METRICS
+from tabbench.fitting.method import fit_pipeline
 from tabbench.models.mlp import MLP
 from tabbench.specs import SplitSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch, batch_sizes
 from tabbench.training.context import Context
 from tabbench.training.device import resolve_device

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from tabbench.experiment.pruning import Pruner
 from tabbench.store.study import Trial
+from tabbench.tuning.pruning import Pruner
 
 
 def decay(floor, half_life, epochs=200):

@@ -9,7 +9,7 @@ import pytest
 from rich.console import Console
 
 from helpers import make_frame, tabbench
-from tabbench.cli import run_view
+from tabbench.cli.views import run as run_view
 from tabbench.store.runs import RunStore
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.models.registry import is_installed
+from tabbench.fitting.method import fit_pipeline
+from tabbench.models.factory import is_installed
 from tabbench.specs import SplitSpec
 from tabbench.specs.space import check_space, search_space
 

@@ -11,10 +11,10 @@ from helpers import settings_for
 from tabbench.config.overrides import parse_override
 from tabbench.config.spaces import edited_space
 from tabbench.errors import InputError
-from tabbench.experiment.labels import label_of
-from tabbench.experiment.sampling import Sampler
+from tabbench.runs.labels import label_of
 from tabbench.specs import TuneSpec
 from tabbench.specs.space import check_space, entries_of, search_space
+from tabbench.tuning.sampling import Sampler
 
 LR = {"type": "log", "low": 0.001, "high": 0.1}
 DROPOUT = {"type": "uniform", "low": 0, "high": 0.5, "or_zero": True}

@@ -15,12 +15,12 @@ from submitit.core.utils import UncompletedJobError
 from helpers import make_frame, make_table, settings_for, tabbench
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.experiment import trial as trial_module
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.experiment.tuning import tune
+from tabbench.fitting.method import fit_pipeline
 from tabbench.specs import SplitSpec
 from tabbench.store.runs import RunStore
 from tabbench.store.study import Study
+from tabbench.tuning import trial as trial_module
+from tabbench.tuning.search import tune
 
 TOY = Path(__file__).parent / "toy"
 

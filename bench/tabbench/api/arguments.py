@@ -8,9 +8,9 @@ from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, override_of
 from tabbench.errors import InputError
-from tabbench.experiment.sweep import refuse_cluster
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
+from tabbench.sweeps.plan import refuse_cluster
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 

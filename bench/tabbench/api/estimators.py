@@ -17,8 +17,8 @@ from tabbench.data.loading import read_like, table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import InputError
-from tabbench.experiment.fitting import fit_pipeline
-from tabbench.metrics import metric_for
+from tabbench.fitting.method import fit_pipeline
+from tabbench.stats.metrics import metric_for
 
 
 class _Estimator(BaseEstimator):
@@ -75,7 +75,7 @@ class _Estimator(BaseEstimator):
         rows = np.arange(len(table))  # all of them train or validate; `test` is never read
         (split,) = make_splits(replace(table, folds=(Fold(rows, test=rows),)), settings.split)
         if settings.tune.enabled:
-            from tabbench.experiment.tuning import tune  # Optuna is slow to import
+            from tabbench.tuning.search import tune  # Optuna is slow to import
 
             settings = tune(settings, table, split).settings
         fit = fit_pipeline(settings, table, split, lambda epoch, score: None)

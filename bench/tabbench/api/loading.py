@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from tabbench.api.arguments import Folders, as_list, catalog_with
-from tabbench.data.cells import cell_text
-from tabbench.data.layout import source_columns
+from tabbench.data.columns.layout import source_columns
 from tabbench.data.loading import read_like
+from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
-from tabbench.experiment.blend import Blend
-from tabbench.experiment.explanation import Explanation, explain_run
-from tabbench.experiment.pipeline import Pipeline
-from tabbench.experiment.saved import load_fitted
+from tabbench.fitting.blend import Blend
+from tabbench.fitting.explanation import Explanation, explain_run
+from tabbench.fitting.pipeline import Pipeline
+from tabbench.runs.saved import load_fitted
 from tabbench.specs.settings import check_device
 from tabbench.store.predictions import prediction_columns
 from tabbench.wording import quoted

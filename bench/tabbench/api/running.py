@@ -13,9 +13,9 @@ from tabbench.api.arguments import Folders, catalog_with, compose, compose_for_f
 from tabbench.data.loading import load_table, table_from_frame
 from tabbench.data.table import Table
 from tabbench.errors import InputError, TabbenchError, UnsupportedError
-from tabbench.experiment.plan import plan_on_table
-from tabbench.experiment.progress import Listener
-from tabbench.experiment.runner import execute, stored_result
+from tabbench.fitting.progress import Listener
+from tabbench.runs.plan import plan_on_table
+from tabbench.runs.runner import execute, stored_result
 from tabbench.specs import Settings
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE

@@ -1,1 +1,1 @@
-"""Arguments in, rich output out. Each command is a module with `configure` and `main`."""
+"""What was typed, and what the terminal shows."""

@@ -66,7 +66,7 @@ def _dispatch(words: list[str]) -> int:
     if name not in COMMANDS:
         raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
     import_module("tabbench.cli.console").show_notices()
-    command = import_module(f"tabbench.cli.{name}")
+    command = import_module(f"tabbench.cli.commands.{name}")
     parser = _parser(f"tabbench {name}", command.__doc__)
     command.configure(parser)
     arguments, unknown = parser.parse_known_intermixed_args(rest)

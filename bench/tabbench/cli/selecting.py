@@ -2,9 +2,9 @@
 
 import argparse
 
-from tabbench.reporting.leaderboard import Leaderboard, build_leaderboard
-from tabbench.reporting.selection import Selection
-from tabbench.reporting.sources import DEFAULT_SOURCE, read_sources
+from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
+from tabbench.reporting.scores.selection import Selection
+from tabbench.reporting.scores.sources import DEFAULT_SOURCE, read_sources
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from itertools import product
 
 from tabbench.config.catalog import Catalog
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
-from tabbench.config.methods import compose_methods
+from tabbench.config.models import compose_methods
 from tabbench.config.overrides import Override
 from tabbench.specs import Settings
 

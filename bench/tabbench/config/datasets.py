@@ -144,7 +144,7 @@ def _suite_members(
 
 
 def _openml_tasks(suite: int | str, settings: Sequence[Override], catalog: Catalog) -> list[int]:
-    from tabbench.data.openml_cache import suite_tasks  # loads pandas
+    from tabbench.data.readers.openml_cache import suite_tasks  # loads pandas
 
     keys = ("dataset.server", "dataset.cache_dir", "dataset.timeout")
     connection = next(combinations([override for override in settings if override.key in keys]))

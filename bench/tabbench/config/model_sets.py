@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tabbench.config.catalog import Catalog
 from tabbench.config.overrides import Override
-from tabbench.models.registry import is_installed
+from tabbench.models.factory import is_installed
 
 logger = logging.getLogger(__name__)
 

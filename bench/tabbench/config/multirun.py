@@ -16,11 +16,11 @@ from tabbench.config.catalog import CONFIG_MODULE, Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, quote
 from tabbench.errors import InputError, TabbenchError
-from tabbench.experiment.frozen import restore_code
-from tabbench.experiment.labels import label_of
-from tabbench.experiment.sweep import plan_sweep, refuse_cluster
+from tabbench.runs.labels import label_of
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
+from tabbench.sweeps.plan import plan_sweep, refuse_cluster
+from tabbench.sweeps.planned_inputs import restore_code
 
 Job = Callable[[Settings], int]
 

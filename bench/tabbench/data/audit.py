@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tabbench.data.layout import origins
+from tabbench.data.columns.layout import origins
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.specs import SplitSpec

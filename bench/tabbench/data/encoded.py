@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabbench.errors import InputError
-from tabbench.metrics import Task
+from tabbench.stats.metrics import Task
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from tabbench.data.audit import audited
-from tabbench.data.building import build_table
-from tabbench.data.cells import unique_names
-from tabbench.data.files import existing_path, read_file
-from tabbench.data.grid import Wanted
-from tabbench.data.layout import Layout, features_like, source_columns
-from tabbench.data.sources import read_source
+from tabbench.data.columns.building import build_table
+from tabbench.data.columns.layout import Layout, features_like, source_columns
+from tabbench.data.readers.cells import unique_names
+from tabbench.data.readers.files import existing_path, read_file
+from tabbench.data.readers.outline import Wanted
+from tabbench.data.readers.sources import read_source
 from tabbench.data.table import Source, Table
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec

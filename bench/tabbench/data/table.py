@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tabbench.metrics import Task
+from tabbench.stats.metrics import Task
 
 
 @dataclass(frozen=True)

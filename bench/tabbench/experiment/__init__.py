@@ -1,1 +1,1 @@
-"""Fitting, predicting and scoring one run; tuning; sweeps."""
+"""Only the import path that estimators pickled by format 1 name."""

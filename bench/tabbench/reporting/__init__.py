@@ -1,1 +1,1 @@
-"""Score table -> ranks, tests, terminal tables, plots and HTML."""
+"""Who wins? `scores` reads, `ranking` decides and `render` draws."""

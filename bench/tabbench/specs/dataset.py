@@ -11,8 +11,8 @@ from pydantic import (
     model_validator,
 )
 
-from tabbench.metrics import Task
 from tabbench.specs.base import Spec
+from tabbench.stats.metrics import Task
 
 FILE_SOURCES = ("file", "csv", "parquet", "excel", "arff", "talent")
 OPENML_SOURCES = ("openml", "openml_task")

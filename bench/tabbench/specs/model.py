@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from tabbench.metrics import Task
 from tabbench.specs.base import Spec
+from tabbench.stats.metrics import Task
 
 
 class AboutSpec(Spec):

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic import Field, PositiveInt, field_validator
 
 from tabbench.errors import InputError
-from tabbench.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import DatasetSpec, SplitSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.tuning import TuneSpec
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
 _DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tabbench.errors import StoreError
-from tabbench.metrics import Task
+from tabbench.stats.metrics import Task
 from tabbench.store.files import write_text
 
 FORMAT = 1

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tabbench.metrics import Metric
+from tabbench.stats.metrics import Metric
 
 
 def _ignore(step: int, score: float) -> None:

@@ -12,12 +12,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
-from tabbench.metrics import METRICS
 from tabbench.models.grownet.learner import WeakLearner, project_together
 from tabbench.models.grownet.stages import Schedule, loss_derivatives, newton_loss, run_step
 from tabbench.models.layers.categorical import CategoricalEmbeddings
 from tabbench.models.layers.checks import require_not_negative, require_positive
 from tabbench.specs import TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict

@@ -14,13 +14,13 @@ from sklearn.utils import check_consistent_length, check_random_state, column_or
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
-from tabbench.data.cells import cell_text
 from tabbench.data.preprocess import Preprocessor
+from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
-from tabbench.metrics import METRICS
 from tabbench.models.neural import NeuralModel
 from tabbench.models.realmlp.network import RealMLP
 from tabbench.specs import PreprocessSpec, TrainerSpec
+from tabbench.stats.metrics import METRICS
 from tabbench.training.context import Context
 
 _PREPROCESS = PreprocessSpec(scaling="robust", onehot_up_to=8, gap_is_category=False)

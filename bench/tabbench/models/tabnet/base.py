@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
-from tabbench.metrics import Metric
 from tabbench.models.layers.checks import require_positive
 from tabbench.models.tabnet.fitting import Fitting
+from tabbench.stats.metrics import Metric
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.device import resolve_device

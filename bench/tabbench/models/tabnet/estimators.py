@@ -15,12 +15,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tabbench.errors import InputError
-from tabbench.metrics import METRICS, Metric
 from tabbench.models.layers.checks import choose
 from tabbench.models.tabnet.base import TabNetEstimator, as_array, name_sets
 from tabbench.models.tabnet.encoder import Encoder
 from tabbench.models.tabnet.network import TabNet
 from tabbench.models.tabnet.pretraining import RECONSTRUCTION, Autoencoder
+from tabbench.stats.metrics import METRICS, Metric
 from tabbench.training.batch import Batch
 from tabbench.training.device import seeded
 from tabbench.training.loop import evaluating

@@ -5,9 +5,9 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from tabbench.metrics import METRICS
 from tabbench.models.tabnet.encoder import Encoder, FeatureTransformers, linear_weight
 from tabbench.models.tabnet.ghost import project, to_rows
+from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, evaluating

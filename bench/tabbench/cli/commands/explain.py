@@ -1,0 +1,117 @@
+"""Rank the columns that a saved model relies on, by shuffling each in the validation rows.
+
+A model that can account for itself does so too: TabNet with its masks, ProtoGate with its
+gates and prototypes, ModernNCA and TabR with the training rows behind a prediction.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from rich.bar import Bar
+from rich.table import Column
+
+from tabbench.cli import saved_model
+from tabbench.cli.console import console, plain_table, say
+from tabbench.errors import InputError
+from tabbench.fitting.explanation import Explanation
+from tabbench.reporting.render.output import check_output, write_csv
+from tabbench.runs.saved import stored_tables
+from tabbench.wording import score_text
+
+_ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    saved_model.add_arguments(parser)
+    parser.add_argument("--metric", help="the score that shuffling harms (the run's own)")
+    parser.add_argument("--repeats", type=int, default=5, help="shuffles of each column (5)")
+    parser.add_argument("--top", type=int, default=30, metavar="N", help="columns to show (30)")
+    parser.add_argument(
+        "--row", type=int, action="append", help="a validation row whose neighbours to show"
+    )
+    parser.add_argument("--csv", metavar="OUT", help="write all columns' importances")
+    parser.add_argument("--neighbours", metavar="OUT", help="write all rows' neighbours as CSV")
+    parser.add_argument("--figure", metavar="OUT", help="draw a .png, .pdf or .svg file")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.top < 1:
+        raise InputError(f"--top {arguments.top}: show at least one column.")
+    in_use = stored_tables(Path(arguments.run).expanduser())
+    if arguments.csv and arguments.neighbours:
+        check_output(arguments.neighbours, [arguments.csv])
+    csv, neighbours, figure = (
+        path and check_output(path, in_use)
+        for path in (arguments.csv, arguments.neighbours, arguments.figure)
+    )
+    if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"--figure {figure}: the name must end in .png, .pdf or .svg.")
+    explanation = saved_model.load_from(arguments).explain(arguments.metric, arguments.repeats)
+    _show_columns(explanation, arguments.top)
+    _show_steps(explanation.columns)
+    if csv:
+        write_csv(explanation.columns, csv)
+    if figure:
+        from tabbench.reporting.render.importance import draw_importance
+
+        top = explanation.columns.head(arguments.top)
+        draw_importance(figure, top, explanation.metric, explanation.masks)
+    if explanation.neighbours is not None:
+        _show_neighbours(explanation.neighbours, arguments.row)
+        if neighbours:
+            write_csv(explanation.neighbours, neighbours)
+    elif neighbours or arguments.row:
+        raise InputError("This model reports no neighbours: leave out --neighbours and --row.")
+    for path in filter(None, (csv, neighbours, figure)):
+        say(f"Wrote {path}")
+    return 0
+
+
+def _show_columns(explanation: Explanation, top: int) -> None:
+    columns = explanation.columns
+    score = f"{explanation.metric} is {score_text(explanation.score)}"
+    say(f"On {explanation.n_rows:,} validation rows {score}. Shuffling a column worsens it by:")
+    has_own = "own_share" in columns
+    headers = ["importance", "±", *["own share"] * has_own]
+    table = plain_table(
+        Column("column", overflow="fold"), *(Column(h, justify="right") for h in headers), ""
+    )
+    largest = max(columns["importance"].max(), 0) or 1
+    for row in columns.head(top).to_dict("records"):
+        own = [f"{row['own_share']:.1%}"] if has_own else []
+        bar = Bar(largest, 0, max(row["importance"], 0), width=20, color="cyan")
+        table.add_row(row["column"], _size(row["importance"]), _size(row["std"]), *own, bar)
+    console.print(table)
+    if len(columns) > top:
+        say(f"{len(columns) - top} more columns: see --top and --csv.")
+
+
+def _size(value: float) -> str:
+    return f"{value:.4f}" if abs(value) < 100 else score_text(value)
+
+
+def _show_steps(columns: pd.DataFrame) -> None:
+    steps = columns.set_index("column").filter(regex="^step_")
+    if len(steps.columns):
+        say("\nWhat each step's mask selects:")
+    for step, shares in steps.items():
+        largest = shares.nlargest(_STEP_COLUMNS_SHOWN)
+        listed = ", ".join(f"{name} {share:.0%}" for name, share in largest.items())
+        console.print(f"  {step.replace('_', ' ')}: {listed}")
+
+
+def _show_neighbours(neighbours: pd.DataFrame, rows: Sequence[int] | None) -> None:
+    known = neighbours["row"].unique()
+    table = plain_table("row", "training row", "its target", Column("weight", justify="right"))
+    for row in rows or known[:_ROWS_SHOWN]:
+        if row not in known:
+            examples = ", ".join(map(str, known[:5]))
+            raise InputError(f"--row {row} is not among the validation rows, such as {examples}.")
+        nearest = neighbours[neighbours["row"] == row].head(_NEIGHBOURS_SHOWN)
+        for place, (_, neighbour, target, weight) in enumerate(nearest.itertuples(index=False)):
+            shown = target if isinstance(target, str) else f"{target:.6g}"
+            table.add_row("" if place else str(row), str(neighbour), shown, f"{weight:.1%}")
+    say("\nThe training rows behind a prediction (data rows count from 0):")
+    console.print(table)

@@ -1,0 +1,71 @@
+"""Rank the models in results folders or score CSVs, and say which differences are real.
+
+examples:
+  tabbench leaderboard
+  tabbench leaderboard results --task regression --csv leaderboard.csv
+  tabbench leaderboard results paper.csv --assume-same-splits --latex table.tex
+"""
+
+import argparse
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tabbench.cli import selecting
+from tabbench.cli.console import say
+from tabbench.cli.views.leaderboard import show_leaderboard
+from tabbench.errors import InputError
+from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
+from tabbench.reporting.render import markup
+from tabbench.reporting.render.output import check_output, csv_text
+from tabbench.reporting.scores.selection import Selection
+from tabbench.reporting.scores.sources import read_runs
+from tabbench.store.files import write_text
+
+logger = logging.getLogger(__name__)
+
+_STANDARD_OUTPUT = "-"
+_FORMATS: dict[str, tuple[str, Callable[[Leaderboard], str]]] = {
+    "csv": ("the leaderboard, a row per model", lambda board: csv_text(board.table)),
+    "scores": ("a CSV row per run and metric", lambda board: csv_text(board.scores.for_csv())),
+    "markdown": ("the leaderboard as Markdown", markup.markdown),
+    "latex": ("the leaderboard as a LaTeX table", markup.latex),
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    selecting.add_sources(parser)
+    group = parser.add_argument_group("files to write (- prints one in place of the table)")
+    for name, (summary, _) in _FORMATS.items():
+        group.add_argument(f"--{name}", metavar="OUT", help=summary)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    asked = {name: out for name in _FORMATS if (out := getattr(arguments, name)) is not None}
+    printed = [name for name, out in asked.items() if out == _STANDARD_OUTPUT]
+    if len(printed) > 1:
+        raise InputError(f"--{printed[0]} and --{printed[1]} cannot both be printed. Name a file.")
+    files: dict[str, Path] = {}
+    for name, out in asked.items():
+        if name not in printed:
+            files[name] = check_output(out, [*arguments.sources, *files.values()])
+    board = selecting.read_leaderboard(arguments)
+    for name, path in files.items():
+        write_text(path, _FORMATS[name][1](board))
+    if printed:
+        print(_FORMATS[printed[0]][1](board), end="")
+        for note in board.notes:
+            logger.warning("%s", note)
+        return 0
+    show_leaderboard(board)
+    for path in files.values():
+        say(f"Wrote {path}")
+    return 0
+
+
+def show_leaderboard_of(run_folders: Iterable[Path]) -> None:
+    scores = read_runs(dict.fromkeys(run_folders))
+    if scores.rows["value"].notna().any():
+        show_leaderboard(build_leaderboard(scores, Selection()))
+    else:
+        say("No run has a score to rank.")

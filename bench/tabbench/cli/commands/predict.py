@@ -1,0 +1,72 @@
+"""Apply a run's saved model to a new file, writing one row of predictions for each of its rows.
+
+The file needs the columns that the model was trained on, in any order. It needs no target.
+
+example:
+  tabbench predict results/runs/houses-lightgbm-f0-s0-1a2b3c new.csv --out predictions.csv
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tabbench.cli import saved_model
+from tabbench.cli.console import say
+from tabbench.config.overrides import parse_override
+from tabbench.config.spaces import value_of
+from tabbench.data.loading import read_cells
+from tabbench.data.readers.cells import find_column
+from tabbench.errors import InputError
+from tabbench.reporting.render.output import check_output, csv_text, write_csv
+from tabbench.runs.saved import stored_tables
+from tabbench.store.files import atomic
+from tabbench.wording import counted
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    saved_model.add_arguments(parser)
+    parser.add_argument("file", metavar="FILE", help="the new rows: CSV, Parquet, Excel or ARFF")
+    parser.add_argument(
+        "reading", nargs="*", metavar="dataset.KEY=VALUE", help="for an ambiguous file"
+    )
+    parser.add_argument(
+        "--keep", action="append", metavar="COLUMN", help="copy this column, such as an id"
+    )
+    parser.add_argument("--out", "-o", help="a CSV or .parquet file (standard output)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    in_use = [arguments.file, *stored_tables(Path(arguments.run).expanduser())]
+    out = None if arguments.out in (None, "", "-") else check_output(arguments.out, in_use)
+    if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
+        raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
+    reading, model = _dataset_keys(arguments.reading), saved_model.load_from(arguments)
+    predictions = model.predictions(arguments.file, **reading)
+    if arguments.keep:
+        cells = read_cells(arguments.file, model.fitted.layout, **reading)
+        kept = dict.fromkeys(find_column(name, cells.columns, "--keep") for name in arguments.keep)
+        if clash := [name for name in kept if name in predictions]:
+            raise InputError(f"--keep {clash[0]}: the output has a column of that name already.")
+        predictions = pd.concat([cells[list(kept)].reset_index(drop=True), predictions], axis=1)
+    if not out:
+        print(csv_text(predictions), end="")
+        return 0
+    if out.suffix.lower() == ".parquet":
+        with atomic(out) as draft:
+            predictions.to_parquet(draft, index=False)
+    else:
+        write_csv(predictions, out)
+    say(f"Wrote {counted(len(predictions), 'prediction')} to {out}")
+    return 0
+
+
+def _dataset_keys(words: Sequence[str]) -> dict[str, Any]:
+    keys = {}
+    for override in map(parse_override, words):
+        if override.block != "dataset" or len(override.values) != 1:
+            raise InputError(f"{override}: `predict` takes only `dataset` keys, with one value.")
+        keys[override.key.removeprefix("dataset.")] = value_of(override)
+    return keys

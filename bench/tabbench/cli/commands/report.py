@@ -1,0 +1,42 @@
+"""Write the leaderboard, its figures and its caveats as one HTML file that works offline.
+
+examples:
+  tabbench report
+  tabbench report results --out report.html --figures figures --figure-format pdf
+"""
+
+import argparse
+from pathlib import Path
+
+from tabbench.cli import selecting
+from tabbench.cli.console import paragraph, say
+from tabbench.errors import InputError
+from tabbench.reporting.render.output import check_output
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    selecting.add_sources(parser)
+    parser.add_argument("--out", default="report.html", help="the page (default: %(default)s)")
+    parser.add_argument("--title", default="Model comparison", help="the page's heading")
+    parser.add_argument("--figures", metavar="DIR", help="also save each figure in this folder")
+    parser.add_argument(
+        "--figure-format", choices=["pdf", "svg", "png"], help="for --figures (default: pdf)"
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    out = check_output(arguments.out, arguments.sources)
+    folder = Path(arguments.figures).expanduser() if arguments.figures else None
+    if folder and folder.is_file():
+        raise InputError(f"--figures {folder} is a file. Name a folder.")
+    if arguments.figure_format and not folder:
+        raise InputError("--figure-format needs a folder to save in. Add --figures DIR.")
+    board = selecting.read_leaderboard(arguments)
+    # Imported here so that help and wrong input do not wait for Matplotlib.
+    from tabbench.reporting.render.page import write_report
+
+    files = write_report(board, out, arguments.title, folder, arguments.figure_format or "pdf")
+    paragraph(board.verdict, "bold")
+    for file in files:
+        say(f"Wrote {file}")
+    return 0

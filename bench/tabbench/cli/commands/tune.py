@@ -1,0 +1,32 @@
+"""Search a model's settings on the validation rows, then run the best: `run`, with tuning on.
+
+The budget is 50 trials, unless you give tune.trials or tune.time_limit. It is a total:
+repeating the command goes on with the stored trials.
+
+examples:
+  tabbench tune model=mlp dataset=adult
+  tabbench tune model=lightgbm dataset=adult tune.time_limit=600 seeds=5
+  tabbench tune model=mlp dataset=wine model.dropout=0.2 space.trainer.lr.high=0.003
+"""
+
+import argparse
+
+from tabbench.cli import options
+from tabbench.cli.commands import run
+from tabbench.config.stored import settings_from
+
+DEFAULT_TRIALS = 50
+
+configure = run.configure
+
+
+def main(arguments: argparse.Namespace) -> int:
+    overrides, catalog = options.read_overrides(arguments)
+    given = {override.key: override.values for override in overrides}
+    has_stored_budget = (
+        arguments.stored and settings_from(arguments.stored, [], catalog).tune.enabled
+    )
+    if "tune.trials" not in given and not has_stored_budget:
+        is_timed = given.get("tune.time_limit", ("null",)) != ("null",)
+        arguments.overrides.insert(0, f"tune.trials={'null' if is_timed else DEFAULT_TRIALS}")
+    return run.main(arguments)

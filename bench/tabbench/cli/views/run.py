@@ -1,0 +1,127 @@
+"""What `tabbench run` shows: the data, the training as it goes, and the scores."""
+
+import math
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Column
+from rich.text import Text
+
+from tabbench.cli.console import console, plain_table, say
+from tabbench.data.splits import Split
+from tabbench.data.table import Table
+from tabbench.fitting.progress import Listener
+from tabbench.runs.labels import show_value
+from tabbench.runs.plan import Run
+from tabbench.stats.metrics import METRICS, metrics_for
+from tabbench.store.result import Result
+from tabbench.store.runs import LOG_FILE
+from tabbench.wording import counted, run_title, score_text
+
+_SECONDS_BETWEEN_LINES = 2
+
+
+def show_data(table: Table, splits: Sequence[Split]) -> None:
+    say(
+        f"{table.name}: {table.task_text}, {len(table):,} rows, {len(table.numeric)} numeric and "
+        f"{len(table.categorical)} categorical columns",
+        "bold",
+    )
+    first = splits[0]
+    folds = f"{len(splits)} folds; the first has " if len(splits) > 1 else ""
+    say(
+        f"{folds}{len(first.train):,} train, {len(first.val):,} validation, "
+        f"{len(first.test):,} test rows"
+    )
+    for warning in table.warnings:
+        say(f"warning: {warning}", "yellow")
+
+
+class TrainingLine(Listener):
+    """One live line in a terminal; elsewhere a plain line every few seconds."""
+
+    def __init__(self, run: Run) -> None:
+        self.label = run.label
+        self.trials = run.settings.tune.trials
+        self.metric = METRICS[run.metric]
+        self.best: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
+        self.spinner = Spinner("dots", Text(f"{run.label}: starting"))
+        self.live = Live(self.spinner, console=console, transient=True, refresh_per_second=4)
+        self.last_printed = -math.inf
+
+    def __enter__(self) -> Self:
+        if console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.live.stop()
+
+    def trial(self, index: int, epoch: int, best_score: float | None) -> None:
+        state = f"{index}" + (f" of {self.trials}" if self.trials else "") + " trials done"
+        if best_score is not None:
+            state += f", best validation {self.metric.name} {score_text(best_score)}"
+        self.show(state + (f"; the next is at epoch {epoch}" if epoch else ""))
+
+    def epoch(self, epoch: int, score: float) -> None:
+        self.best = min(self.best, (self.metric.error(score), epoch, score))
+        _, best_epoch, best_score = self.best
+        self.show(
+            f"epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
+            f"best {score_text(best_score)} (epoch {best_epoch})"
+        )
+
+    def show(self, state: str) -> None:
+        if console.is_terminal:
+            self.spinner.update(text=Text(f"{self.label}: {state}"))
+        elif time.monotonic() - self.last_printed >= _SECONDS_BETWEEN_LINES:
+            self.last_printed = time.monotonic()
+            say(f"{self.label}: {state}")
+
+
+def show_result(result: Result, folder: Path, was_stored: bool) -> None:
+    title = "\n" + run_title(result.label, result.dataset, result.fold, result.seed)
+    if result.status == "failed":
+        say(f"{title}: failed. {result.error}", "bold red")
+        say(f"Log: {folder / LOG_FILE}")
+        return
+    if result.status == "unsupported":
+        say(f"{title}: unsupported. {result.error}", "yellow")
+        return
+    say(title + (" (stored result; force=true redoes it)" if was_stored else ""), "bold")
+    table = plain_table(
+        "metric", *(Column(part, justify="right") for part in ("validation", "test"))
+    )
+    for metric in metrics_for(result.task):
+        scores = (result.scores[part].get(metric.name) for part in ("val", "test"))
+        cells = ("undefined" if score is None else score_text(score) for score in scores)
+        table.add_row(metric.name, *cells, style="bold" if metric.name == result.metric else None)
+    console.print(table)
+    if result.trials:
+        _show_tuning(result, folder)
+    say(_effort(result))
+    say(f"Stored in {folder}")
+
+
+def _show_tuning(result: Result, folder: Path) -> None:
+    details = result.details
+    count = counted(result.trials, "trial")
+    winner = f"trial {details['best_trial']}" if details["best_trial"] else "the defaults"
+    say(f"Tuned in {result.seconds.tune:.1f} s. Best of {count}: {winner}")
+    # As overrides, so that they can be pasted into a command.
+    say("  " + shlex.join(f"{k}={show_value(v)}" for k, v in details["best_settings"].items()))
+    say(f"Trials in {folder.parents[1] / 'studies' / details['study']}")
+
+
+def _effort(result: Result) -> str:
+    parts = [f"Fit {result.seconds.fit:.1f} s", f"predict {result.seconds.predict:.2f} s"]
+    if result.epochs:
+        parts.append(f"best epoch {result.best_epoch} of {result.epochs}")
+    if result.time_limit_reached:
+        parts.append("stopped by the time limit")
+    return ", ".join(parts)

@@ -1,0 +1,157 @@
+"""From a source's columns to a typed table with a target and a task."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabbench.data.columns.kinds import Kind, Reading, read_columns
+from tabbench.data.columns.layout import describe_column, read_again, to_features, with_columns
+from tabbench.data.columns.screening import (
+    check_cells,
+    check_rows,
+    check_target,
+    drop_notices,
+    useless_columns,
+)
+from tabbench.data.columns.target import read_target
+from tabbench.data.readers.cells import as_text, find_column, unique_names
+from tabbench.data.readers.limits import check_columns
+from tabbench.data.table import Fold, Source, Table
+from tabbench.errors import InputError, suggest
+from tabbench.specs import DatasetSpec, SplitSpec
+
+_LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "max_columns"}
+
+
+def build_table(
+    source: Source, dataset: DatasetSpec, split: SplitSpec, as_given: bool = False
+) -> Table:
+    """Type a source's columns. With `as_given` none is dropped, and any number of rows will do."""
+    check_columns(source.name, source.frame.shape[1], dataset)
+    source = replace(source, frame=source.frame.set_axis(unique_names(source.frame), axis=1))
+    columns = source.frame.columns
+    if not as_given:
+        check_rows(source.name, len(source.frame), "rows")
+    target_name = _target_name(source, dataset)
+    key = split.column and find_column(split.column, columns, "split.column")
+    if key == target_name:
+        raise InputError(f"split.column={key} is the target. Choose another column.")
+    chosen = _chosen_kinds(dataset, columns)
+    unwanted = {find_column(name, columns, "dataset.drop") for name in dataset.drop}
+    task = dataset.task or (source.task if target_name == source.target else None)
+
+    kinds = {name: chosen.get(name) for name in columns if name not in unwanted or name == key}
+    if split.kind == "group" and key:
+        kinds[key] = "categorical"
+        unwanted.add(key)
+    kinds[target_name] = "numeric" if task == "regression" else chosen.get(target_name)
+    readings, habits = read_columns(source, kinds, dataset)
+    habits["separator"] = source.separator
+
+    candidates = {n: r for n, r in readings.items() if n != target_name and n not in unwanted}
+    useless = {} if as_given else useless_columns(candidates, spared=chosen)
+    used = [name for name in candidates if name not in useless]
+    if not used:
+        raise InputError(
+            f"{source.name} has no column to learn from beside {target_name!r}. "
+            + (" ".join(drop_notices(useless)) or "Is dataset.separator right?")
+        )
+    needed = {name: readings[name] for name in (*used, target_name, key) if name}
+    notices = [*source.notices, *drop_notices(useless)]
+    notices += check_cells(source, needed, target_name)
+    layout: dict[str, Any] = {
+        "target": target_name,
+        "columns": [describe_column(name, readings[name], columns) for name in used],
+        "settings": dataset.model_dump(mode="json", include=_LASTING_SETTINGS),
+        "habits": habits,
+    }
+
+    labels, folds = source.frame[target_name], source.folds
+    if source.test:
+        test = with_columns(source.test, needed)
+        more = read_again(test, {name: r.kind for name, r in needed.items()}, dataset, layout)
+        found = [*test.notices, *check_cells(test, more, target_name)]
+        notices += [f"In {test.name}: {notice}" for notice in found]
+        needed = {name: _joined(reading, more[name]) for name, reading in needed.items()}
+        both = [as_text(part).to_pandas() for part in (labels, test.frame[target_name])]
+        folds = (Fold(np.arange(len(labels)), len(labels) + np.arange(len(test.frame))),)
+        labels = pd.concat(both, ignore_index=True).rename(target_name)
+
+    is_number = needed[target_name].kind in ("numeric", "boolean")
+    target = read_target(labels, needed[target_name].values if is_number else None, task, dataset)
+    notices += [*target.notices, *check_target(source.name, target_name, target, as_given)]
+    features = to_features(needed, layout)
+    return Table(
+        name=dataset.name or source.name,
+        features=features if target.known.all() else _rows_of(features, target.known),
+        target=target.values,
+        task=target.task,
+        classes=target.classes,
+        rows=np.flatnonzero(target.known),
+        folds=tuple(_renumbered(fold, target.known) for fold in folds),
+        dropped=tuple(columns.difference([*used, target_name], sort=False)),
+        warnings=tuple(notices),
+        layout=layout,
+        split_key=_split_key(needed[key], target.known, split) if key else None,
+    )
+
+
+def _target_name(source: Source, dataset: DatasetSpec) -> str:
+    name = dataset.target or source.target
+    if name is None:
+        choices = suggest("", source.frame.columns)
+        raise InputError(f"Name the column of {source.name} to predict: dataset.target. {choices}")
+    return find_column(name, source.frame.columns, "dataset.target")
+
+
+def _chosen_kinds(dataset: DatasetSpec, columns: pd.Index) -> dict[str, Kind]:
+    keys: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
+    chosen: dict[str, Kind] = {}
+    for key, kind in keys.items():
+        for name in getattr(dataset, key):
+            column = find_column(name, columns, f"dataset.{key}")
+            if chosen.setdefault(column, kind) != kind:
+                raise InputError(f"Column {column!r} is set to be {chosen[column]} and {kind}.")
+    return chosen
+
+
+def _joined(first: Reading, second: Reading) -> Reading:
+    if first.kind == "categorical":
+        values = pd.api.types.union_categoricals([first.values, second.values], True)
+    else:
+        values = np.concatenate([first.values, second.values])
+    return Reading(first.kind, {None: values})
+
+
+def _rows_of(features: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:
+    features = features[kept].reset_index(drop=True)
+    for name in features.select_dtypes("category"):
+        features[name] = features[name].cat.remove_unused_categories()
+    return features
+
+
+def _renumbered(fold: Fold, kept: np.ndarray) -> Fold:
+    if kept.all():
+        return fold
+    position = np.cumsum(kept) - 1
+    parts = {"train": fold.train, "test": fold.test, "val": fold.val}
+    moved = {part: position[rows[kept[rows]]] for part, rows in parts.items() if rows is not None}
+    return replace(fold, **moved)
+
+
+def _split_key(reading: Reading, kept: np.ndarray, split: SplitSpec) -> np.ndarray:
+    if split.kind == "group":
+        return reading.values.codes[kept]
+    if reading.kind == "categorical":
+        raise InputError(
+            f"split.column={split.column}: a time split needs dates or numbers, "
+            f"but this column holds text such as {list(reading.values.categories[:1])}."
+        )
+    if (gaps := np.flatnonzero(kept & np.isnan(reading.values))).size:
+        raise InputError(
+            f"split.column={split.column}: {len(gaps):,} rows have no time, first data row "
+            f"{gaps[0] + 1:,}. Fill them in or remove them."
+        )
+    return reading.values[kept]

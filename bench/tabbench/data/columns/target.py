@@ -1,0 +1,93 @@
+"""The column to predict: its task, its classes and each row's value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tabbench.data.columns.numbers import parse_numbers
+from tabbench.data.readers.cells import GAP_WORDS, as_categories, as_text
+from tabbench.errors import InputError
+from tabbench.specs import DatasetSpec
+from tabbench.stats.metrics import Task
+from tabbench.wording import as_override
+
+_MOST_NUMERIC_CLASSES = 10
+_MOST_DOUBTFUL_VALUES = 30
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` are those of the rows that have one, which `known` marks."""
+
+    task: Task
+    classes: tuple[str, ...]
+    values: np.ndarray
+    known: np.ndarray
+    notices: tuple[str, ...] = ()
+
+
+def read_target(
+    cells: pd.Series, numbers: np.ndarray | None, task: str | None, spec: DatasetSpec
+) -> Target:
+    """`numbers` holds the cells' values if they are numbers or booleans."""
+    subject = f"The target {cells.name!r}"
+    if numbers is None:
+        keys = _in_class_order(as_categories(as_text(cells, spec.missing))).codes
+        known = keys >= 0
+    else:
+        keys, known = numbers, np.isfinite(numbers)
+    distinct, first_rows, codes = np.unique(keys[known], return_index=True, return_inverse=True)
+    if not len(distinct):
+        raise InputError(f"{subject} has no values. Choose another dataset.target.")
+
+    notices = []
+    if task is None and numbers is not None and len(distinct) != 2:
+        is_whole = bool(np.all(distinct % 1 == 0))
+        if not is_whole or len(distinct) > _MOST_NUMERIC_CLASSES:
+            task = "regression"
+        if task and is_whole and len(distinct) <= _MOST_DOUBTFUL_VALUES:
+            notices.append(
+                f"{subject} has {len(distinct)} different whole numbers and is taken as "
+                "regression. If they are classes, set dataset.task=multiclass."
+            )
+    if task == "regression":
+        return Target("regression", (), keys[known], known, tuple(notices))
+
+    _check_class_count(subject, len(distinct), task, spec)
+    classes = tuple(as_categories(as_text(cells[known].iloc[first_rows])))
+    if len(classes) == 1:
+        raise InputError(
+            f"{subject} has one class only, {classes[0]!r}: there is nothing to learn. "
+            "Choose another dataset.target."
+        )
+    notices += [
+        f"{subject} has a class {label!r}. If that is a gap, set {as_override('missing', label)}."
+        for label in classes
+        if label.lower() in GAP_WORDS
+    ]
+    return Target(
+        "binary" if len(classes) == 2 else "multiclass", classes, codes, known, tuple(notices)
+    )
+
+
+def _in_class_order(labels: pd.Categorical) -> pd.Categorical:
+    """Put 2 before 10, as they are when no file declares them to be categories."""
+    values = parse_numbers(pa.array(labels.categories.tolist(), pa.string()), ".")
+    if np.isnan(values).any():
+        return labels
+    return labels.reorder_categories(labels.categories[np.argsort(values, kind="stable")])
+
+
+def _check_class_count(subject: str, count: int, task: str | None, spec: DatasetSpec) -> None:
+    if count > spec.max_classes:
+        raise InputError(
+            f"{subject} has {count:,} classes, and the limit is {spec.max_classes:,}. "
+            "Choose another dataset.target, or raise dataset.max_classes."
+        )
+    if task == "binary" and count > 2:
+        raise InputError(
+            f"{subject} has {count:,} classes, too many for a binary task. "
+            "Set dataset.task=multiclass."
+        )

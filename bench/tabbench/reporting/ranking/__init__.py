@@ -1,0 +1,1 @@
+"""From the score table to ranks, tests and a verdict."""

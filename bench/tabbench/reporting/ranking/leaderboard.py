@@ -1,0 +1,140 @@
+"""From sources to a leaderboard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tabbench.errors import InputError
+from tabbench.reporting.ranking.evidence import Evidence, weigh_evidence
+from tabbench.reporting.ranking.matrix import Grid
+from tabbench.reporting.ranking.ranks import leaderboard_columns
+from tabbench.reporting.ranking.verdict import caveats, ranked_by, verdict
+from tabbench.reporting.scores.selection import Selection, select, with_one_metric
+from tabbench.reporting.scores.sources import read_sources
+from tabbench.reporting.scores.table import Scores, StoredRun
+from tabbench.stats.metrics import METRICS
+from tabbench.store.runs import MODEL_FOLDER
+from tabbench.wording import counted, listing
+
+Words = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Leaderboard:
+    """`scores` has every metric of the selected runs; `grid` has the metrics that rank them."""
+
+    scores: Scores
+    grid: Grid
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return leaderboard_columns(self.grid)
+
+    @cached_property
+    def order(self) -> list[int]:
+        """Positions in the grid, best first."""
+        return self.table.index.tolist()
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return weigh_evidence(self.grid, self.order[0])
+
+    @cached_property
+    def verdict(self) -> str:
+        return verdict(self.grid, self.table, self.evidence)
+
+    @property
+    def method(self) -> str:
+        metrics = ranked_by(self.grid)
+        return f"{metrics} {self.evidence.method}" if self.grid.met.any() else metrics
+
+    @cached_property
+    def runs(self) -> list[StoredRun]:
+        return self.scores.stored_runs()
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return [*self.scores.notes, *caveats(self.grid, self.runs)]
+
+    def winning_runs(self) -> list[StoredRun]:
+        """The winner's run to use on each dataset. Test scores have no say in which it is."""
+        winner = self.table.iloc[0]
+        if pd.isna(winner["rank"]):
+            return []
+        runs = [r for r in self.runs if r.model == winner["model"] and r.result.status == "done"]
+        chosen: dict[str, StoredRun] = {}
+        for run in sorted(runs, key=_preference):
+            chosen.setdefault(run.dataset, run)
+        return [chosen[dataset] for dataset in self.grid.datasets if dataset in chosen]
+
+
+def build_leaderboard(scores: Scores, selection: Selection) -> Leaderboard:
+    selected = select(scores, selection)
+    ranked = with_one_metric(selected, selection.metric_names)
+    if ranked.rows["value"].isna().all():
+        raise InputError("No run has a score to rank. `tabbench status` shows what went wrong.")
+    if selection.complete_only:
+        ranked = _on_complete_datasets(ranked)
+    grid = Grid(ranked.rows)
+    return Leaderboard(
+        ranked.revised(selected.rows[selected.rows["dataset"].isin(grid.datasets)]), grid
+    )
+
+
+def leaderboard_table(
+    *sources: str | Path,
+    metric: Words = None,
+    models: Words = None,
+    datasets: Words = None,
+    tasks: Words = None,
+    complete_only: bool = False,
+    assume_same_splits: bool = False,
+) -> pd.DataFrame:
+    """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
+
+    The frame's `attrs` hold the `verdict` in a sentence, and `notes` on gaps and other caveats.
+    """
+    selection = Selection(
+        _words(metric),
+        _words(models),
+        _words(datasets),
+        _words(tasks),
+        complete_only,
+        assume_same_splits,
+    )
+    board = build_leaderboard(read_sources(sources), selection)
+    table = board.table.reset_index(drop=True)
+    table.attrs = {"verdict": board.verdict, "notes": board.notes}
+    return table
+
+
+def _words(words: Words) -> Sequence[str]:
+    return [words] if isinstance(words, str) else list(words or [])
+
+
+def _on_complete_datasets(scores: Scores) -> Scores:
+    grid = Grid(scores.rows)
+    gaps = grid.partial | grid.failed
+    dropped = [name for name, row in zip(grid.datasets, gaps, strict=True) if row.any()]
+    if len(dropped) == len(grid.datasets):
+        patchy = [grid.models[m] for m in np.argsort(-gaps.sum(axis=0)) if gaps[:, m].any()]
+        raise InputError(
+            f"--complete-only leaves no dataset. The most gaps are in {listing(patchy, 4)}: "
+            "narrow the field with --model or --task."
+        )
+    if not dropped:
+        return scores
+    note = f"Left out {counted(len(dropped), 'incomplete dataset')}: {listing(dropped)}."
+    return scores.revised(scores.rows[~scores.rows["dataset"].isin(dropped)], note)
+
+
+def _preference(run: StoredRun) -> tuple[bool, int, float, int]:
+    """Validation scores are comparable within a fold only, so the fold comes first."""
+    result = run.result
+    score = result.scores.get("val", {}).get(result.metric)
+    error = np.inf if score is None else METRICS[result.metric].error(score)
+    return not (run.folder / MODEL_FOLDER).is_dir(), result.fold, error, result.seed

@@ -1,0 +1,100 @@
+"""The scores as arrays of datasets by models, and every pair of models on the folds it shares."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from tabbench.stats.metrics import METRICS
+
+# Means of equal scores can differ in their last digits.
+_SAME = 1e-10
+
+
+class Grid:
+    """Takes score rows with one metric per dataset. Shapes use D datasets and K models."""
+
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self.rows = rows
+        self.datasets: list[str] = sorted(rows["dataset"].unique(), key=_alphabetical)
+        self.models: list[str] = sorted(rows["model"].unique(), key=_alphabetical)
+        names = rows.groupby("dataset")["metric"].first()
+        self.metrics = [METRICS[name] for name in names[self.datasets]]
+        failures = rows.assign(failed=(rows["status"] == "failed").astype(float))
+        self.failed = self.mean_of("failed", failures) > 0
+
+    def mean_of(self, column: str, rows: pd.DataFrame | None = None) -> np.ndarray:
+        """(D, K): the mean over seeds, then over folds."""
+        by_fold = (self.rows if rows is None else rows).groupby(["dataset", "model", "fold"])
+        means = by_fold[column].mean().groupby(["dataset", "model"]).mean().unstack()
+        return means.reindex(index=self.datasets, columns=self.models).to_numpy(float)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """(D, K), NaN where a model failed or did not run."""
+        return np.where(self.failed, np.nan, self.mean_of("value"))
+
+    @cached_property
+    def fold_scores(self) -> list[np.ndarray]:
+        """For each dataset, (folds, K). A score that names no fold stands for all of them."""
+        means = self.rows.groupby(["dataset", "fold", "model"])["value"].mean().unstack()
+        table = means.reindex(columns=self.models).to_numpy(float)
+        unnamed = means.index.get_level_values("fold") == ""
+        positions = means.groupby("dataset").indices
+        blocks = []
+        for dataset in self.datasets:
+            block, overall = table[positions[dataset]], unnamed[positions[dataset]]
+            if overall.any() and not overall.all():
+                block = np.where(np.isnan(block), block[overall], block)[~overall]
+            blocks.append(block[~np.isnan(block).all(axis=1)])
+        return blocks
+
+    @cached_property
+    def partial(self) -> np.ndarray:
+        """(D, K): where a model did not fail, but lacks the dataset or some of its folds."""
+        lacks_folds = np.array([np.isnan(block).any(axis=0) for block in self.fold_scores])
+        return (lacks_folds | np.isnan(self.scores)) & ~self.failed
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """(D, K, K): (own error - other's error) / the larger, on the folds that the two share.
+
+        From -1 to 1, whatever the metric's unit; positive where the first model is worse, 1 where
+        it failed, and NaN where the two did not meet.
+        """
+        gaps = np.array([self._gaps_on(dataset) for dataset in range(len(self.datasets))])
+        gaps[:, np.eye(len(self.models), dtype=bool)] = np.nan
+        return gaps
+
+    def _gaps_on(self, dataset: int) -> np.ndarray:
+        block, failed = self.fold_scores[dataset], self.failed[dataset]
+        ran = ~np.isnan(block)
+        errors = 1 - block if self.metrics[dataset].higher_is_better else block
+        errors = np.where(ran, errors, 0).clip(min=0)
+        own = errors.T @ ran  # sums will do: both sides of a pair cover the same folds
+        larger = np.maximum(own, own.T)
+        gaps = (own - own.T) / np.where(larger > 0, larger, 1)
+        gaps[np.abs(gaps) < _SAME] = 0
+        gaps[~(ran.T @ ran)] = np.nan
+        present = ran.any(axis=0) | failed
+        forfeits = np.outer(present, present) & (failed[:, None] | failed)
+        return np.where(forfeits, failed[:, None].astype(float) - failed, gaps)
+
+    @cached_property
+    def met(self) -> np.ndarray:
+        """(D, K, K): whether the two models can be compared there."""
+        return ~np.isnan(self.gaps)
+
+    @cached_property
+    def wins(self) -> np.ndarray:
+        """(D, K, K): 1 where the first model beat the second, 0.5 for a tie, otherwise 0."""
+        return (self.gaps < 0) + 0.5 * (self.gaps == 0)
+
+
+def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
+    """`np.nanmean`, without its warning where nothing is known."""
+    return np.ma.masked_invalid(values).mean(axis=axis).filled(np.nan)
+
+
+def _alphabetical(name: str) -> tuple[str, str]:
+    return name.casefold(), name

@@ -1,0 +1,107 @@
+"""Figures from the files beside the results: learning curves and tuning progress."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from tabbench.reporting.ranking.leaderboard import Leaderboard
+from tabbench.reporting.render.canvas import WIDTH, new_figure, plain_log_axis, short
+from tabbench.reporting.scores.table import StoredRun
+from tabbench.stats.metrics import METRICS
+from tabbench.store.runs import HISTORY_FILE
+from tabbench.store.study import TRIALS_FILE
+
+MOST_DATASETS, MOST_MODELS = 12, 10
+
+Panels = dict[tuple[str, str], dict[str, pd.Series]]  # (dataset, metric) -> model -> curve
+
+
+def learning_curves(board: Leaderboard) -> Axes | None:
+    panels = _draw(_collect(board, _history), "epoch or boosting round", "default")
+    for axes in panels:
+        axes.set_xscale("log")
+        plain_log_axis(axes.xaxis, "{:g}".format)
+    return panels[0] if panels else None
+
+
+def tuning_progress(board: Leaderboard) -> Axes | None:
+    panels = _draw(_collect(board, best_so_far), "trials", "steps-post")
+    for axes in panels:
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    return panels[0] if panels else None
+
+
+def best_so_far(run: StoredRun) -> pd.Series:
+    """The best validation score after each trial. A pruned trial's score is not a final one."""
+    study = run.result.details.get("study")
+    if not study:
+        return pd.Series()
+    path = run.folder.resolve().parents[1] / "studies" / str(study) / TRIALS_FILE
+    trials = _read(path, ["trial", "state", "val_score"]).sort_values("trial")
+    trials = trials.iloc[: run.result.trials or None]  # a larger budget may have gone on since
+    scores = trials["val_score"].astype(float).where(trials["state"] == "complete")
+    best = scores.cummax() if METRICS[run.result.metric].higher_is_better else scores.cummin()
+    return best.ffill().set_axis(range(1, len(best) + 1)).dropna()
+
+
+def _history(run: StoredRun) -> pd.Series:
+    curve = _read(run.folder / HISTORY_FILE, ["epoch", "val_score"]).set_index("epoch")["val_score"]
+    return curve if len(curve) > 1 else pd.Series()
+
+
+def _read(path: Path, columns: list[str]) -> pd.DataFrame:
+    """These files are extras: results that were copied without them still make a report."""
+    try:
+        return pd.read_csv(path, usecols=columns)
+    except (OSError, ValueError):
+        return pd.DataFrame(columns=columns)
+
+
+def _collect(board: Leaderboard, read: Callable[[StoredRun], pd.Series]) -> Panels:
+    """From the first fold and seed, for the best models that have a curve."""
+    place = {name: place for place, name in enumerate(board.table["model"])}
+    done = [run for run in board.runs if run.result.status == "done" and run.model in place]
+    firsts: dict[tuple[str, str], StoredRun] = {}
+    for run in sorted(
+        done, key=lambda r: (place[r.model], r.dataset, r.result.fold, r.result.seed)
+    ):
+        firsts.setdefault((run.model, run.dataset), run)
+    panels: Panels = {}
+    models: set[str] = set()
+    for run in firsts.values():
+        panel = run.dataset, run.result.metric
+        fits = len({*panels, panel}) <= MOST_DATASETS and len({*models, run.model}) <= MOST_MODELS
+        if fits and len(curve := read(run)):
+            panels.setdefault(panel, {})[run.model] = curve
+            models.add(run.model)
+    return panels
+
+
+def _draw(panels: Panels, x_label: str, drawstyle: str) -> list[Axes]:
+    if not panels:
+        return []
+    models = list(dict.fromkeys(model for curves in panels.values() for model in curves))
+    columns = min(3, len(panels))
+    rows = -(-len(panels) // columns)
+    figure = new_figure(rows * (3.8 if columns == 1 else 2.4) + 0.5, WIDTH)
+    lines = {}
+    for position, ((dataset, metric), curves) in enumerate(sorted(panels.items()), start=1):
+        axes = figure.add_subplot(rows, columns, position)
+        for model, curve in curves.items():
+            colour = colormaps["tab10"](models.index(model))
+            best = np.argmin([METRICS[metric].error(score) for score in curve])
+            (lines[model],) = axes.plot(
+                curve, color=colour, drawstyle=drawstyle, marker="o", ms=4, markevery=[best]
+            )
+            # Shorter on top: two budgets of one study share the start of their curve.
+            lines[model].set_zorder(2 + 1 / len(curve))
+        axes.set(title=short(dataset), xlabel=x_label, ylabel=f"validation {metric}")
+        axes.grid(alpha=0.3)
+    handles, labels = [lines[model] for model in models], list(map(short, models))
+    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)
+    return figure.axes

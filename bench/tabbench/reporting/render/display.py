@@ -1,0 +1,105 @@
+"""A leaderboard's cells as text, for the terminal, Markdown, LaTeX and HTML alike."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from tabbench.reporting.ranking.leaderboard import Leaderboard
+from tabbench.reporting.ranking.ranks import mean_seconds
+from tabbench.wording import duration, p_value_text, score_text
+
+
+@dataclass(frozen=True)
+class Column:
+    """`values` are what to sort by. A column without them holds words."""
+
+    title: str
+    cells: list[str]
+    values: list[float] | None = None
+
+
+def summary_columns(board: Leaderboard) -> list[Column]:
+    """The columns that say something about this leaderboard, best model first."""
+    table, order = board.table, board.order
+    standings = [board.evidence.standings[model].value for model in order]
+    middle = _one_dataset(board) if len(board.grid.datasets) == 1 else _many_datasets(board)
+    tuning = mean_seconds(board.grid, "tune")[order]
+    columns = [
+        number_column("#", table["rank"], "{:.0f}".format),
+        Column("model", marked_names(board)),
+        *middle,
+        number_column("tune", np.where(tuning > 0, tuning, np.nan), duration),
+        number_column("fit", table["fit_seconds"], duration),
+        number_column("predict", table["predict_seconds"], duration),
+        Column("vs best", standings),
+    ]
+    return [column for column in columns if any(column.cells)]
+
+
+def dataset_columns(board: Leaderboard) -> list[Column]:
+    """Each dataset's scores, best model first."""
+    grid, columns = board.grid, []
+    for position, dataset in enumerate(grid.datasets):
+        scores = grid.scores[position, board.order]
+        marks = zip(
+            scores,
+            grid.failed[position, board.order],
+            grid.partial[position, board.order],
+            strict=True,
+        )
+        cells = [
+            "failed"
+            if failed
+            else ""
+            if np.isnan(score)
+            else score_text(score) + "*" * int(partial)
+            for score, failed, partial in marks
+        ]
+        columns.append(Column(f"{dataset} ({grid.metrics[position].name})", cells, scores.tolist()))
+    return columns
+
+
+def marked_names(board: Leaderboard) -> list[str]:
+    """With `*` for partial coverage and `!` for a failure, as the notes explain."""
+    grid = board.grid
+    marks = [
+        "*" * int(grid.partial[:, model].any()) + "!" * int(grid.failed[:, model].any())
+        for model in board.order
+    ]
+    return [
+        f"{name} {mark}".strip() for name, mark in zip(board.table["model"], marks, strict=True)
+    ]
+
+
+def _one_dataset(board: Leaderboard) -> list[Column]:
+    (scores,), evidence = dataset_columns(board), board.evidence
+    assert evidence.intervals is not None
+    return [
+        Column(board.grid.metrics[0].name, scores.cells, scores.values),
+        _intervals("95% interval", evidence.intervals[board.order], score_text),
+        number_column("p", evidence.p_values[board.order], p_value_text),
+    ]
+
+
+def _many_datasets(board: Leaderboard) -> list[Column]:
+    table = board.table
+    return [
+        number_column("mean rank", table["mean_rank"], "{:.2f}".format),
+        number_column("Elo", table["elo"], "{:.0f}".format),
+        _intervals("95% interval", table[["elo_low", "elo_high"]].to_numpy(), "{:.0f}".format),
+        number_column("win rate", table["win_rate"], "{:.0%}".format),
+        number_column("improvability", table["improvability"], "{:.1%}".format),
+        number_column("missing", table["missing"].where(table["missing"] > 0), "{:.0f}".format),
+    ]
+
+
+def number_column(title: str, numbers: Iterable[float], show: Callable[[float], str]) -> Column:
+    values = [np.nan if pd.isna(number) else float(number) for number in numbers]
+    return Column(title, ["" if np.isnan(value) else show(value) for value in values], values)
+
+
+def _intervals(title: str, bounds: np.ndarray, show: Callable[[float], str]) -> Column:
+    cells = ["" if np.isnan(low) else f"{show(low)}..{show(high)}" for low, high in bounds]
+    return Column(title, cells, bounds[:, 0].tolist())

@@ -1,0 +1,1 @@
+"""From results folders and CSV files to one score table."""

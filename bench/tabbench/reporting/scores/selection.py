@@ -1,0 +1,142 @@
+"""Which rows enter a leaderboard, and the metric that each dataset is ranked by."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+import pandas as pd
+
+from tabbench.errors import InputError, suggest
+from tabbench.reporting.scores.names import join_sources, tell_apart
+from tabbench.reporting.scores.table import Scores
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, get_metric
+from tabbench.wording import listing
+
+_METRIC_ORDER = list(dict.fromkeys([*DEFAULT_METRIC.values(), *METRICS]))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Each word is a name, a pattern with `*`, or several of either with commas between."""
+
+    metrics: Sequence[str] = ()
+    models: Sequence[str] = ()
+    datasets: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    complete_only: bool = False
+    assume_same_splits: bool = False
+
+    @property
+    def metric_names(self) -> list[str]:
+        return [get_metric(name.strip()).name for word in self.metrics for name in word.split(",")]
+
+
+def select(scores: Scores, selection: Selection) -> Scores:
+    """The rows asked for, under names that are safe to pool by."""
+    named = tell_apart(scores)
+    keep = passes_filters(named.rows, selection)
+    if not keep.all():
+        named = tell_apart(scores.revised(scores.rows[keep]))  # fewer names may clash now
+    return join_sources(named, selection.assume_same_splits)
+
+
+def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
+    datasets = _matching(rows, "dataset", selection.datasets)
+    # Choosing one variant of a dataset keeps the rows that might belong to any of them.
+    chosen = set(rows["given_dataset"][datasets].unique())
+    datasets |= (rows["data_fingerprint"] == "") & rows["dataset"].isin(chosen)
+    keep = datasets & _matching(rows, "model", selection.models) & _in_tasks(rows, selection.tasks)
+    if not keep.any():
+        raise InputError("No run matches all of --model, --dataset and --task. Loosen one.")
+    return keep
+
+
+def with_one_metric(scores: Scores, wanted: Sequence[str]) -> Scores:
+    """Keep one metric per dataset: the first of `wanted` that it has, or one all sources have."""
+    rows = scores.rows
+    chosen = _choose_metrics(rows, wanted)
+    left_out = listing(name for name in rows["dataset"].unique() if name not in chosen)
+    lack = f"no {' or '.join(wanted)}" if wanted else "no metric that all sources have"
+    if not chosen:
+        found = listing(rows["metric"].unique(), len(METRICS))
+        raise InputError(f"There is {lack} on {left_out}. The scores are in {found}.")
+    metric = rows["dataset"].map(chosen)
+    keep = metric.notna() & ((rows["metric"] == metric) | (rows["status"] != "done"))
+    notes = [f"Left out, having {lack}: {left_out}."] if left_out else []
+    scored = keep.groupby([rows["dataset"], rows["model"]]).transform("any")
+    if unscored := listing(rows["model"][metric.notna() & ~scored]):
+        notes.append(f"Some scores of {unscored} are in another metric and count as missing.")
+    return scores.revised(rows.assign(metric=metric)[keep], *notes)
+
+
+def _choose_metrics(rows: pd.DataFrame, wanted: Sequence[str]) -> dict[str, str]:
+    done = rows[rows["value"].notna() & rows["metric"].isin(METRICS)]
+    offered: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for dataset, source, metric in done.groupby(["dataset", "source", "metric"]).size().index:
+        offered[dataset][source].add(metric)
+    models = done.groupby(["dataset", "metric"])["model"].nunique().to_dict()
+    votes = Counter(done.groupby(["dataset", "run_metric"])["model"].nunique().to_dict())
+    chosen = {}
+    for dataset, sources in offered.items():
+        if wanted:
+            usable = [name for name in wanted if (dataset, name) in models]
+        else:
+            common = set.intersection(*sources.values())
+            usable = [name for name in _METRIC_ORDER if name in common]
+            usable.sort(key=lambda name: (-models[dataset, name], -votes[dataset, name]))
+        if usable:
+            chosen[dataset] = usable[0]
+    # Where nothing finished, the failures still count.
+    unfinished = rows[~rows["dataset"].isin(offered) & rows["metric"].isin(wanted or METRICS)]
+    return chosen | dict(unfinished[["dataset", "metric"]].to_numpy())
+
+
+def _matching(rows: pd.DataFrame, column: str, words: Sequence[str]) -> pd.Series:
+    if not words:
+        return pd.Series(True, index=rows.index)
+    given = rows[f"given_{column}"]
+    names = sorted({*rows[column].unique(), *given.unique()})
+    wanted = [name for word in words for name in _names_for(word, names, column)]
+    return rows[column].isin(wanted) | given.isin(wanted)
+
+
+def _names_for(word: str, names: Sequence[str], what: str) -> list[str]:
+    # Labels hold brackets and commas themselves, as in `mlp[dropout=0.1,lr=0.01]`.
+    found, parts = [], word.split(",")
+    while parts:
+        for end in range(len(parts), 0, -1):
+            piece = ",".join(parts[:end]).strip()
+            pattern = piece.replace("[", "[[]")
+            if (
+                matches := [piece]
+                if piece in names
+                else [name for name in names if fnmatchcase(name, pattern)]
+            ):
+                break
+        else:
+            raise InputError(f"There is no {what} {piece!r} here. {suggest(piece, names)}")
+        found += matches
+        del parts[:end]
+    return found
+
+
+def _in_tasks(rows: pd.DataFrame, words: Sequence[str]) -> pd.Series:
+    if not words:
+        return pd.Series(True, index=rows.index)
+    choices = [*DEFAULT_METRIC, "classification"]
+    tasks = {task for word in words for task in _names_for(word, choices, "task")}
+    if "classification" in tasks or {"binary", "multiclass"} <= tasks:
+        tasks |= {"binary", "multiclass", "classification"}
+    by_metric = {
+        m.name: "regression" if m.for_regression else "classification" for m in METRICS.values()
+    }
+    stated = rows["task"].replace("", None).groupby(rows["dataset"]).transform("first")
+    task = stated.fillna(rows["metric"].map(by_metric))
+    vague = rows["dataset"][task == "classification"]
+    if len(vague) and tasks & {"binary", "multiclass"} and "classification" not in tasks:
+        raise InputError(
+            f"Nothing says whether these are binary or multiclass: {listing(vague)}. "
+            "Add a `task` column, or use --task classification."
+        )
+    return task.isin(tasks)

@@ -1,0 +1,113 @@
+"""Results folders and CSV files, read into one score table."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tabbench.errors import InputError, StoreError
+from tabbench.reporting.scores.files import read_score_file
+from tabbench.reporting.scores.sheets import tidy
+from tabbench.reporting.scores.table import COLUMNS, Scores, with_all_columns
+from tabbench.store.result import RESULT_FILE, Result, read_result
+from tabbench.wording import counted
+
+DEFAULT_SOURCE = "results"
+
+
+def read_sources(sources: Sequence[str | Path]) -> Scores:
+    given = [Path(source).expanduser() for source in sources or [DEFAULT_SOURCE]]
+    paths = list({path.resolve(): path for path in given}.values())
+    parts = [_read_source(path) for path in paths]
+    frames = [
+        part.rows.assign(source=name) for part, name in zip(parts, _short_names(paths), strict=True)
+    ]
+    return Scores(
+        pd.concat(frames, ignore_index=True),
+        {folder: result for part in parts for folder, result in part.results.items()},
+        tuple(note for part in parts for note in part.notes),
+    )
+
+
+def read_runs(folders: Iterable[Path]) -> Scores:
+    """The runs that have ended. One damaged run does not hide the others."""
+    results, problems = {}, []
+    for folder in folders:
+        try:
+            if result := read_result(folder):
+                results[str(folder)] = result
+        except StoreError as error:
+            problems.append(str(error))
+    runs = pd.DataFrame([_describe(result) | {"folder": f} for f, result in results.items()])
+    values = pd.DataFrame(
+        [
+            (position, metric, value)
+            for position, result in enumerate(results.values())
+            for metric, value in _test_scores(result).items()
+        ],
+        columns=["run", "metric", "value"],
+    )
+    rows = values.join(runs, on="run") if results else pd.DataFrame(columns=list(COLUMNS))
+    notes = [f"Left out {counted(len(problems), 'unreadable run')}. {p}" for p in problems[:1]]
+    return Scores(with_all_columns(rows), results, tuple(notes))
+
+
+def _read_source(path: Path) -> Scores:
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist. Name a results folder or a CSV file, "
+            "or make results with `tabbench sweep`."
+        )
+    if not path.is_dir():
+        return read_score_file(path)
+    runs = path / "runs" if (path / "runs").is_dir() else path
+    scores = read_runs([path] if (path / RESULT_FILE).exists() else sorted(runs.glob("[!.]*")))
+    if not scores.results:
+        files = [f"To read a CSV file, name it: {file}" for file in sorted(path.glob("*.csv"))]
+        raise InputError(" ".join([f"{path} holds no finished runs.", *scores.notes, *files[-1:]]))
+    return scores
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """The shortest way to name each source that tells them all apart."""
+    full = [path.resolve() for path in paths]
+    stems = [path.name if path.is_dir() else path.stem for path in full]
+    if len(set(stems)) == len(stems):
+        return stems
+    root = os.path.commonpath([path.parent for path in full])
+    return [path.relative_to(root).as_posix() for path in full]
+
+
+def _test_scores(result: Result) -> dict[str, float]:
+    scores = result.scores.get("test") if result.status == "done" else None
+    return scores or {result.metric: np.nan}
+
+
+def _describe(result: Result) -> dict[str, Any]:
+    seconds = result.seconds.model_dump() if result.status == "done" else {}
+    machine = result.hardware
+    threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
+    return {
+        "dataset": tidy(result.dataset),
+        "model": tidy(result.label),
+        "fold": str(result.fold),
+        "seed": str(result.seed),
+        "status": result.status,
+        "task": result.task,
+        "run_metric": result.metric,
+        **{f"{step}_seconds": seconds.get(step, np.nan) for step in ("fit", "predict", "tune")},
+        "split": result.split,
+        "fit_rows": result.rows.get("train", np.nan) + result.rows.get("val", 0),
+        "test_rows": result.rows.get("test", np.nan),
+        "config_id": result.config_id,
+        "data_fingerprint": result.fingerprints.data,
+        "split_fingerprint": result.fingerprints.split,
+        "hardware": ", ".join(
+            str(part)
+            for part in dict.fromkeys([machine.get("cpu"), machine.get("device"), threads])
+            if part and part != "cpu"
+        ),
+    }

@@ -1,0 +1,1 @@
+"""Is this run done, and how did it end?"""

@@ -1,0 +1,125 @@
+"""From settings to the runs that they ask for, each with its identity and folder."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tabbench.data.splits import Split, make_splits
+from tabbench.data.table import Table
+from tabbench.errors import InputError
+from tabbench.runs.labels import label_of
+from tabbench.specs import Settings, Spec
+from tabbench.specs.space import check_space
+from tabbench.stats.metrics import DEFAULT_METRIC, Task, metric_for
+from tabbench.store import identity
+from tabbench.store.result import Fingerprints, Result, Status
+from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
+from tabbench.wording import run_title
+
+
+class Run(Spec):
+    """One model on one fold under one seed. `settings` describes this run alone."""
+
+    settings: Settings
+    label: str
+    config_id: str
+    run_id: str
+    folder: Path
+    dataset: str
+    task: Task
+    split: str
+    fold: int
+    fingerprints: Fingerprints
+
+    @property
+    def metric(self) -> str:
+        return self.settings.metric_on(self.task).name
+
+    @property
+    def title(self) -> str:
+        return run_title(self.label, self.dataset, self.fold, self.settings.seed)
+
+    def study_folder(self) -> Path:
+        """Of a tuned run. As with runs, only the id at the end of the name counts."""
+        prints, studies = self.fingerprints, self.folder.parents[1] / "studies"
+        study_id = identity.study_id(self.settings, prints.data, prints.split, self.fold)
+        name = f"{slug(self.dataset)}-{slug(self.settings.about.name)}-f{self.fold}-{study_id}"
+        return min(studies.glob(f"[!.]*-{study_id}"), default=studies / name)
+
+    def result(self, status: Status, **outcome: Any) -> Result:
+        """A record of this run. The plan knows all of it but the outcome."""
+        known = self.model_dump(exclude={"settings", "folder"})
+        model, seed = self.settings.about.name, self.settings.seed
+        return Result(status=status, model=model, seed=seed, metric=self.metric, **known, **outcome)
+
+    def is_satisfied_by(self, stored: Result | None) -> bool:
+        """Whether a stored result leaves nothing to do."""
+        if stored is None or stored.status == "failed" or self.settings.force:
+            return False
+        needs_model = self.settings.save_model is not False and stored.status == "done"
+        return not needs_model or (self.folder / MODEL_FOLDER).is_dir()
+
+
+def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:
+    """The runs of one model, each with its rows, for a caller that carries them out itself."""
+    splits = {split.fold: split for split in make_splits(table, settings.split)}
+    store = RunStore(settings.results_dir)
+    runs = plan_runs(settings, table, list(splits.values()), store)
+    check_names(runs, store)
+    return [(run, splits[run.fold]) for run in runs]
+
+
+def plan_runs(
+    settings: Settings, table: Table, splits: Sequence[Split], store: RunStore
+) -> list[Run]:
+    """A run for each fold and seed."""
+    settings = _with_metric_for(table, settings)
+    check_space(settings)
+    label, config_id = label_of(settings), identity.config_id(settings)
+    runs = []
+    for split in splits:
+        one_fold = settings.split.model_copy(update={"only": (split.fold,)})
+        fingerprints = Fingerprints(data=table.fingerprint, split=split.fingerprint)
+        for seed in range(settings.seed, settings.seed + settings.seeds):
+            single = settings.model_copy(update={"split": one_fold, "seed": seed, "seeds": 1})
+            run_id = identity.run_id(single, table.fingerprint, split.fingerprint, split.fold)
+            folder = store.folder_for(
+                run_id, model=settings.about.name, dataset=table.name, fold=split.fold, seed=seed
+            )
+            runs.append(
+                Run(
+                    settings=single,
+                    label=label,
+                    config_id=config_id,
+                    run_id=run_id,
+                    folder=folder,
+                    dataset=table.name,
+                    task=table.task,
+                    split=split.kind,
+                    fold=split.fold,
+                    fingerprints=fingerprints,
+                )
+            )
+    return runs
+
+
+def check_names(runs: Iterable[Run], store: RunStore) -> None:
+    """Refuse a `name` that would put two different settings in one leaderboard row."""
+    named = {(run.label, run.config_id) for run in runs if run.settings.name}
+    if not named:
+        return
+    stored = {(r.label, r.config_id) for _, r in store.results() if r.status != "failed"}
+    for name, config_id in sorted(named):
+        if any(label == name and other != config_id for label, other in named | stored):
+            raise InputError(
+                f"name={name} would stand for two different settings in {store.root}. "
+                "Give each its own name, or leave `name` out."
+            )
+
+
+def _with_metric_for(table: Table, settings: Settings) -> Settings:
+    """Check the metric, and make naming the task's default the same as naming none."""
+    if settings.metric:
+        metric_for(settings.metric, table.task, table.name)
+    is_default = settings.metric == DEFAULT_METRIC[table.task]
+    return settings.model_copy(update={"metric": None}) if is_default else settings

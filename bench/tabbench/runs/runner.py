@@ -1,0 +1,107 @@
+"""Carrying out a planned run exactly once, and recording however it ends."""
+
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+from tabbench.data.splits import Split
+from tabbench.data.table import Table
+from tabbench.errors import InputError, UnsupportedError
+from tabbench.fitting.failures import describe_failure, is_models_failure
+from tabbench.fitting.progress import Listener
+from tabbench.runs.log import logging_to
+from tabbench.runs.plan import Run
+from tabbench.store.files import remove, write_text
+from tabbench.store.locks import locked
+from tabbench.store.result import RESULT_FILE, Result, Status, read_result, write_result
+from tabbench.store.runs import LOG_FILE, STARTED_FILE
+from tabbench.store.settings import CONFIG_FILE, write_settings
+from tabbench.store.sweeps import Entry
+from tabbench.training import machine
+
+logger = logging.getLogger(__name__)
+
+
+def stored_result(run: Run) -> Result | None:
+    """The run's result if it needs no more work, under the names that the user now gives."""
+    stored = None if run.settings.force else read_result(run.folder)
+    if stored is None or not run.is_satisfied_by(stored):
+        return None
+    label = run.label if run.settings.name else stored.label
+    dataset = run.dataset if run.settings.dataset.name else stored.dataset
+    if (label, dataset) != (stored.label, stored.dataset):
+        stored = stored.model_copy(update={"label": label, "dataset": dataset})
+        write_result(run.folder, stored)
+    return stored
+
+
+def execute(run: Run, table: Table, split: Split, listener: Listener | None = None) -> Result:
+    """Return the run's result, doing the work unless it is done.
+
+    A model's failure is a result. Wrong input and a failing disk are raised.
+    """
+    with locked(run.folder):
+        return execute_locked(run, table, split, listener or Listener())
+
+
+def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> Result:
+    """`execute`, for a caller that holds the run's lock."""
+    # Whoever held the lock before us may have finished this very run.
+    if stored := stored_result(run):
+        return stored
+    write_settings(run.folder / CONFIG_FILE, run.settings)
+    write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
+    try:
+        with logging_to(run.folder / LOG_FILE):
+            status, outcome = _try(run, table, split, listener)
+    except InputError:
+        remove(run.folder / STARTED_FILE)
+        if not (run.folder / RESULT_FILE).exists():
+            remove(run.folder / CONFIG_FILE)
+            remove(run.folder / LOG_FILE)
+        raise
+    return record(
+        run,
+        status,
+        rows={"train": len(split.train), "val": len(split.val), "test": len(split.test)},
+        warnings=list(table.warnings),
+        peak_memory_mb=machine.peak_memory_mb(),
+        **outcome,
+    )
+
+
+def record(run: Run, status: Status, **outcome: Any) -> Result:
+    """Store how a run ended. Only a success replaces a finished result."""
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    result = run.result(status, versions=machine.versions(), finished=finished, **outcome)
+    if status == "done" or (earlier := read_result(run.folder)) is None or earlier.status != "done":
+        write_result(run.folder, result)
+    remove(run.folder / STARTED_FILE)
+    return result
+
+
+def entry_of(run: Run) -> Entry:
+    return Entry(
+        run_id=run.run_id,
+        label=run.label,
+        dataset=run.dataset,
+        fold=run.fold,
+        seed=run.settings.seed,
+    )
+
+
+def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Status, dict[str, Any]]:
+    # Imported here so that a finished run is shown without loading scikit-learn.
+    from tabbench.runs.outcome import attempt
+
+    logger.info("%s", run.title)
+    try:
+        return "done", attempt(run, table, split, listener)
+    except UnsupportedError as error:
+        logger.info("Unsupported: %s", error)
+        return "unsupported", {"error": str(error)}
+    except Exception as error:
+        if not is_models_failure(error):
+            raise
+        logger.info("The run failed.", exc_info=True)
+        return "failed", {"error": describe_failure(error)}

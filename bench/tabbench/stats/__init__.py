@@ -1,0 +1,1 @@
+"""Metrics, resampling, tests and Elo on plain arrays."""

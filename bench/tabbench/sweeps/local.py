@@ -1,0 +1,150 @@
+"""Runs in worker processes, so that one that crashes, hangs or is killed costs only itself."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures.process import BrokenProcessPool
+from copy import copy
+from multiprocessing import forkserver, resource_tracker
+from typing import Any
+
+from pebble import ProcessExpired, ProcessPool
+
+from tabbench.errors import TabbenchError
+from tabbench.fitting.failures import describe_exit
+from tabbench.runs.plan import Run
+from tabbench.store.sweeps import Ending, SweepFolder
+from tabbench.sweeps.worker import record_failure, start_worker, work_on
+from tabbench.training.machine import allocated_threads
+
+_SECONDS_BETWEEN_TRIES = 0.5
+_MOST_FALSE_STARTS = 3
+# On Linux, workers are forked from a clean process that has done the slow imports.
+_FORKING = sys.platform == "linux"
+_CONTEXT: Any = copy(multiprocessing.get_context("forkserver" if _FORKING else "spawn"))
+
+Endings = Generator[tuple[Run, Ending], None, None]
+
+
+def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Endings:
+    """Yield each run as it ends. Closing the generator kills the workers."""
+    if _FORKING:
+        _start_fork_server(_slow_imports(runs))
+    threads = max(1, allocated_threads() // jobs)
+    workers = [_Worker(number, threads) for number in range(min(jobs, len(runs)))]
+    idle, waiting = deque(workers), deque(runs)
+    active: dict[Future[Ending | None], tuple[_Worker, Run]] = {}
+    put_off: set[str] = set()
+    try:
+        while waiting or active:
+            while waiting and idle:
+                worker, run = idle.popleft(), waiting.popleft()
+                active[worker.start(run)] = worker, run
+            for future in wait(active, return_when=FIRST_COMPLETED).done:
+                worker, run = active.pop(future)
+                idle.append(worker)
+                if ending := worker.ending_of(run, future):
+                    sweep.add_ending(ending)
+                    yield run, ending
+                else:  # most likely another sweep is at it: do the rest first
+                    if run.run_id in put_off:
+                        time.sleep(_SECONDS_BETWEEN_TRIES)
+                    put_off.add(run.run_id)
+                    waiting.append(run)
+    finally:
+        for worker in workers:
+            worker.pool.stop()
+        for worker in workers:
+            worker.pool.join()
+
+
+class _Worker:
+    """A pool of one, so that the process that replaces a dead one keeps its number and GPU."""
+
+    def __init__(self, number: int, threads: int) -> None:
+        self.number, self.threads = number, threads
+        self.pool = _new_pool()
+        self.false_starts = 0
+
+    def start(self, run: Run) -> Future[Ending | None]:
+        if not self.pool.active:  # its process was killed between two runs
+            self.pool.join()
+            self.pool = _new_pool()
+        settings = run.settings.model_copy(update={"threads": run.settings.threads or self.threads})
+        arguments = run.model_copy(update={"settings": settings}), self.number
+        return self.pool.schedule(work_on, arguments, timeout=settings.cluster.run_time_limit)
+
+    def ending_of(self, run: Run, future: Future[Ending | None]) -> Ending | None:
+        """None if the run has to be started again."""
+        error = future.exception()
+        self.false_starts = self.false_starts + 1 if isinstance(error, BrokenProcessPool) else 0
+        match error:
+            case TimeoutError():
+                limit = f"cluster.run_time_limit={run.settings.cluster.run_time_limit:g}"
+                return record_failure(run, f"The run exceeded its time limit, {limit} seconds.")
+            case ProcessExpired(exitcode=code):
+                return record_failure(run, describe_exit(0 if code == _Process.SUCCESS else code))
+            case BrokenProcessPool() if self.false_starts < _MOST_FALSE_STARTS:
+                return None
+            case BrokenProcessPool():
+                raise TabbenchError(
+                    "Worker processes keep dying before they take a run. Memory may be short; or a "
+                    'script that starts a sweep lacks `if __name__ == "__main__":`.'
+                )
+        return future.result()
+
+
+class _Process(_CONTEXT.Process):
+    """pebble would wait for ever on a run whose process ends with status 0, as Fortran's STOP
+    makes it. Our workers never retire, so every exit is reported as a death."""
+
+    SUCCESS = 256
+
+    @property
+    def exitcode(self) -> int | None:
+        code = super().exitcode
+        return self.SUCCESS if code == 0 else code
+
+
+_CONTEXT.Process = _Process
+
+
+def _new_pool() -> ProcessPool:
+    is_ignored = signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
+    arguments = dict(os.environ), signal.SIG_IGN if is_ignored else signal.SIG_DFL
+    return ProcessPool(1, initializer=start_worker, initargs=arguments, context=_CONTEXT)
+
+
+def _slow_imports(runs: Sequence[Run]) -> list[str]:
+    """Nothing that might touch a GPU, which would be of no use after a fork, and none of the
+    user's own code, which is checked before it is imported."""
+    modules = [__name__, "tabbench.runs.outcome"]
+    for settings in (run.settings for run in runs):
+        if settings.tune.enabled:
+            modules.append("tabbench.tuning.search")
+        if settings.about.gpu:
+            modules.append("torch")
+        elif settings.model_class.startswith("tabbench."):
+            modules.append(settings.model_class.rpartition(".")[0])
+    return list(dict.fromkeys(modules))
+
+
+def _start_fork_server(imports: list[str]) -> None:
+    forkserver.set_forkserver_preload(imports)
+    # Both inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
+    for helper in (resource_tracker, forkserver):
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
+        try:
+            helper.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    # Sit out the imports with an empty process. A real worker, forked after we had been
+    # interrupted, would find its pool gone and print a traceback.
+    empty = _CONTEXT.Process()
+    empty.start()
+    empty.join()

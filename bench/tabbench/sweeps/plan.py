@@ -1,0 +1,132 @@
+"""Planning a sweep: every combination checked, and sorted into finished and still to run."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from tabbench.data.loading import load_table
+from tabbench.data.splits import make_splits
+from tabbench.errors import InputError, StoreError
+from tabbench.models.factory import model_factory, require_installed
+from tabbench.runs.plan import Run, check_names, plan_runs
+from tabbench.runs.runner import entry_of, stored_result
+from tabbench.specs import ClusterSpec, Settings
+from tabbench.store.result import read_result
+from tabbench.store.runs import RunStore
+from tabbench.store.sweeps import SweepFolder
+from tabbench.sweeps.planned_inputs import PlannedData
+
+
+@dataclass
+class Sweep:
+    """`unreadable` holds the runs whose stored result is damaged, each with the message."""
+
+    store: RunStore
+    cluster: ClusterSpec
+    jobs: int
+    finished: list[Run] = field(default_factory=list)
+    pending: list[Run] = field(default_factory=list)
+    unreadable: list[tuple[Run, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def rename_finished(self) -> None:
+        for run in self.finished:
+            if run.settings.name or run.settings.dataset.name:
+                stored_result(run)
+
+    def store_plan(self, runs: Sequence[Run]) -> SweepFolder:
+        return SweepFolder.create(self.store.root, map(entry_of, runs))
+
+
+def plan_sweep(everything: Sequence[Settings]) -> Sweep:
+    """Write nothing. Datasets are fetched and read one at a time, and none is kept."""
+    first = everything[0]
+    for key in ("results_dir", "jobs", "cluster"):
+        if any(getattr(settings, key) != getattr(first, key) for settings in everything):
+            raise InputError(f"`{key}` holds for a whole sweep, so it takes one value, not a list.")
+    if first.cluster.kind == "slurm" and "%" in str(Path(first.results_dir).absolute()):
+        raise InputError(
+            f"results_dir={first.results_dir}: Slurm reads the % in this path as a pattern. "
+            "Choose a folder without one."
+        )
+    _check_models(everything)
+    sweep = Sweep(RunStore(first.results_dir), first.cluster, first.jobs)
+    # A setting that a model ignores, or a dataset named twice, gives the same run again.
+    runs: dict[str, Run] = {}
+    for run in _expand(everything, sweep):
+        runs.setdefault(run.run_id, run)
+    check_names(runs.values(), sweep.store)
+    for run in runs.values():
+        try:
+            is_stored = run.run_id in sweep.store.folders and not run.settings.force
+            is_finished = is_stored and run.is_satisfied_by(read_result(run.folder))
+            (sweep.finished if is_finished else sweep.pending).append(run)
+        except StoreError as error:
+            sweep.unreadable.append((run, str(error)))
+    _check_arguments(sweep.pending)
+    return sweep
+
+
+def refuse_cluster(everything: Sequence[Settings]) -> None:
+    """For commands that train in their own process, and so cannot submit a run or kill one."""
+    if any(settings.cluster.kind != "local" for settings in everything):
+        raise InputError(
+            "cluster=slurm belongs to `tabbench sweep`, which takes the same settings, "
+            "tune.trials too. With `run -m`, use hydra/launcher=submitit_slurm."
+        )
+    if any(settings.cluster.run_time_limit for settings in everything):
+        raise InputError(
+            "cluster.run_time_limit belongs to `tabbench sweep`. "
+            "Use that, or stop training early with trainer.time_limit."
+        )
+
+
+def saving_models_sparingly(everything: Sequence[Settings]) -> list[Settings]:
+    """On several datasets, keep fitted models only if asked: they would fill the disk."""
+    if all(settings.dataset == everything[0].dataset for settings in everything):
+        return list(everything)
+    return [s.model_copy(update={"save_model": bool(s.save_model)}) for s in everything]
+
+
+def _check_models(everything: Sequence[Settings]) -> None:
+    for settings in {(s.about.name, s.model_class): s for s in everything}.values():
+        require_installed(settings.about)
+        if not settings.model_class.startswith("tabbench."):
+            model_factory(settings)
+
+
+def _check_arguments(runs: Sequence[Run]) -> None:
+    """Build, on one dataset, each model that was given other arguments than its YAML file's."""
+    examples: dict[str, Run] = {}
+    for run in runs:
+        is_changed = any(key.startswith("model.") for key in run.settings.changed)
+        if is_changed and run.task in run.settings.about.tasks:
+            examples.setdefault(run.config_id, run)
+    if not examples:
+        return
+    from tabbench.fitting.pipeline import prepare  # loads scikit-learn
+
+    data = PlannedData()
+    for run in examples.values():
+        schema = prepare(*data.of(run), run.settings.preprocess).schema
+        try:
+            model_factory(run.settings)(schema).check()
+        except InputError as error:
+            raise InputError(f"{run.label}: {error}") from None
+        except Exception:  # the run will meet it too, and store it as its own ending
+            continue
+
+
+def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
+    """Dataset by dataset, so that a worker reads each once. Within one it goes seed by seed, so
+    that workers side by side do not wait for the same study."""
+    for (dataset, split), group in groupby(everything, lambda s: (s.dataset, s.split)):
+        table = load_table(dataset, split)
+        splits = make_splits(table, split)
+        sweep.warnings += [f"{table.name}: {warning}" for warning in table.warnings]
+        runs = [
+            run for settings in group for run in plan_runs(settings, table, splits, sweep.store)
+        ]
+        del table, splits
+        yield from sorted(runs, key=lambda run: (run.settings.seed, run.fold))

@@ -1,0 +1,79 @@
+"""What a sweep's worker process does. It lives for many runs, and keeps one dataset at a time."""
+
+import faulthandler
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from functools import cache
+
+from tabbench.errors import InputError
+from tabbench.fitting.failures import describe_failure, is_models_failure
+from tabbench.fitting.progress import Listener
+from tabbench.runs.log import logging_to, output_to
+from tabbench.runs.plan import Run
+from tabbench.runs.runner import execute_locked, record
+from tabbench.store.locks import BusyError, locked
+from tabbench.store.runs import LOG_FILE
+from tabbench.store.sweeps import Ending
+from tabbench.sweeps.planned_inputs import PlannedData, restore_code
+from tabbench.training import machine
+
+logger = logging.getLogger(__name__)
+
+_data = PlannedData()
+_choose_gpu_once = cache(machine.keep_to_own_gpu)
+
+
+def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> None:
+    os.environ.clear()  # a fork server has the environment of the first sweep that it served
+    os.environ.update(environment)
+    signal.signal(signal.SIGTERM, on_sigterm)
+    faulthandler.enable()
+    logging.getLogger("tabbench").addHandler(logging.NullHandler())  # planning has shown them
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def work_on(run: Run, worker: int) -> Ending | None:
+    """Carry out a run, or return None if another process is at it. A failing disk is raised."""
+    try:
+        with locked(run.folder, wait=False):
+            restore_code(run.settings)
+            table, split = _data.of(run)
+            if run.settings.about.gpu and run.settings.device in ("auto", "cuda"):
+                _choose_gpu_once(worker)
+            machine.reset_peak_memory()
+            with output_to(run.folder / LOG_FILE):
+                result = execute_locked(run, table, split, Listener())
+        return Ending(run_id=run.run_id, status=result.status, error=result.error)
+    except BusyError:
+        return None
+    except InputError as error:
+        return Ending(
+            run_id=run.run_id, status="failed", error=str(error), is_stored=False, wrong_input=True
+        )
+    except (Exception, SystemExit) as error:  # outside the fit, or a model that calls sys.exit
+        if isinstance(error, Exception) and not is_models_failure(error):
+            raise
+        return record_failure(run, describe_failure(error))
+
+
+def record_failure(run: Run, cause: str) -> Ending:
+    """Store a failure that the run itself could not, unless another process has taken it over."""
+    try:
+        with locked(run.folder, wait=False):
+            with logging_to(run.folder / LOG_FILE):
+                logger.info("The run failed. %s", cause, exc_info=sys.exception())
+            record(run, "failed", error=cause)
+    except BusyError:
+        pass
+    return Ending(run_id=run.run_id, status="failed", error=cause)
+
+
+def _die_with_parent() -> None:
+    """Or a sweep that is killed would leave its runs training, and holding their locks."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

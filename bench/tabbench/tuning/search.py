@@ -1,0 +1,142 @@
+"""Tuning one model on one fold: trials until the budget is spent, and then the winner."""
+
+import logging
+import math
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from pathlib import Path
+
+from tabbench.data.splits import Split
+from tabbench.data.table import Table
+from tabbench.errors import TabbenchError
+from tabbench.fitting.progress import Listener
+from tabbench.specs import Settings, TuneSpec
+from tabbench.specs.space import check_space, current_values, search_space
+from tabbench.store.files import remove
+from tabbench.store.locks import locked
+from tabbench.store.settings import BEST_FILE, write_settings
+from tabbench.store.study import TRIALS_FILE, Study, Trial, best_of, write_trials
+from tabbench.tuning.sampling import Sampler
+from tabbench.tuning.trial import OutOfTime, TrialRunner
+
+logger = logging.getLogger(__name__)
+
+# Preemption and a segmentation fault look the same afterwards, but only the second recurs.
+_MOST_DEATHS = 3
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """`settings` are the winner's, with tuning off. `trials` are those within the budget."""
+
+    settings: Settings
+    best: Trial
+    trials: list[Trial]
+    seconds: float
+
+
+def tune(
+    settings: Settings,
+    table: Table,
+    split: Split,
+    listener: Listener | None = None,
+    folder: Path | None = None,
+) -> Tuned:
+    """Search on the split's validation rows, going on with the study in `folder` if given."""
+    check_space(settings)
+    runner = TrialRunner(settings, table, split, listener or Listener())
+    with locked(folder) if folder else nullcontext():
+        search = _Search(settings, runner, folder)
+        search.spend_budget()
+        trials = search.within_budget()
+        if folder and not best_of(search.study.trials):
+            remove(search.study.journal)  # so that a retry starts afresh
+    if not (best := best_of(trials)):
+        listing = f" {folder / TRIALS_FILE} lists them all." if folder else ""
+        raise TabbenchError(
+            f"All {len(trials)} tuning trials failed. The first: "
+            f"{str(trials[0].error).rstrip('.')}.{listing}"
+        )
+    seconds = max(_seconds_of(trials), settings.tune.time_limit or 0 if search.timed_out else 0)
+    return Tuned(_settings_of(best, settings), best, trials, seconds)
+
+
+class _Search:
+    def __init__(self, settings: Settings, runner: TrialRunner, folder: Path | None) -> None:
+        self.settings, self.runner, self.folder = settings, runner, folder
+        self.study = Study(folder)
+        self.sampler = Sampler(search_space(settings), current_values(settings), settings.tune)
+        self.max_trials = settings.tune.trials or math.inf
+        self.time_limit = settings.tune.time_limit or math.inf
+        # A trial that is cut off leaves only this note, which keeps other seeds from trying it.
+        self.cut_note = f"trials within {self.time_limit} s"
+
+    def within_budget(self) -> list[Trial]:
+        """The study may have grown past this budget. Its first trial counts in any case."""
+        trials = self.study.trials
+        in_time = sum(end <= self.time_limit for end in accumulate(t.seconds for t in trials))
+        count = self.study.recall(self.cut_note) or max(in_time, 1)
+        return trials[: min(count, self.settings.tune.trials or count)]
+
+    @property
+    def timed_out(self) -> bool:
+        is_cut = self.study.recall(self.cut_note) is not None
+        is_past = _seconds_of(self.study.trials) >= self.time_limit
+        return (is_cut or is_past) and len(self.within_budget()) < self.max_trials
+
+    def spend_budget(self) -> None:
+        trials = self.study.trials
+        while len(trials) < self.max_trials and not self.timed_out:
+            if not (proposed := self.sampler.propose(trials)):
+                logger.info("Every point of the space has been tried.")
+                break
+            try:
+                trial = self._run(proposed)
+            except OutOfTime:
+                self.study.note(self.cut_note, len(trials))
+                break
+            self.study.add(trial, self.sampler.axes)
+            logger.info(
+                "trial %d %s: %s with %s",
+                trial.number,
+                trial.state,
+                trial.error or f"validation {self.runner.metric.name} {trial.val_score:.6g}",
+                trial.settings,
+            )
+            self._publish()
+        self._publish()  # an earlier job may have died between the journal and these files
+
+    def _run(self, proposed: Trial) -> Trial:
+        note, earlier = f"open attempts at trial {proposed.number}", self.study.trials
+        deaths = self.study.recall(note) or 0
+        if deaths >= _MOST_DEATHS:
+            cause = f"Its process died in all {deaths} attempts: a crash, or too little memory."
+            return replace(proposed, state="failed", error=cause)
+        # A job that Slurm has requeued did not crash, and may well be preempted again.
+        self.study.note(note, deaths + ("SLURM_RESTART_COUNT" not in os.environ))
+        seconds_left = self.time_limit - _seconds_of(earlier) if earlier else math.inf
+        try:
+            return self.runner.run(proposed, earlier, seconds_left)
+        except BaseException:
+            self.study.note(note, deaths)
+            raise
+
+    def _publish(self) -> None:
+        if self.folder:
+            write_trials(self.folder, self.study.trials)
+            if best := best_of(self.study.trials):
+                write_settings(self.folder / BEST_FILE, _settings_of(best, self.settings))
+
+
+def _seconds_of(trials: Sequence[Trial]) -> float:
+    return round(sum(trial.seconds for trial in trials), 3)
+
+
+def _settings_of(trial: Trial, settings: Settings) -> Settings:
+    before = current_values(settings)
+    changed = {key: value for key, value in trial.settings.items() if value != before[key]}
+    untuned = {"tune": TuneSpec().model_dump(), "name": None, "force": False}
+    return settings.updated(trial.settings | untuned | {"changed": settings.changed | changed})
