@@ -62,12 +62,14 @@ def _compose_method(overrides: Sequence[Override], catalog: Catalog) -> dict[str
     return {key: value for key, value in config.items() if key not in DATA_BLOCKS} | {
         "about": config["about"] | {"name": name},
         "model": config["model"] | same,
-        "changed": changed,
         "space": space,
-        "tune": config["tune"] | {"changed": space_changes},
-        "code": code_fingerprint(str(config["model"].get("_target_"))),
         "results_dir": str(Path(str(config["results_dir"])).expanduser()),
-        "config_dirs": [str(folder) for folder in catalog.user_dirs],
+        "derived": {
+            "changed": changed,
+            "space_changed": space_changes,
+            "code": code_fingerprint(str(config["model"].get("_target_"))),
+            "config_dirs": [str(folder) for folder in catalog.user_dirs],
+        },
     }
 
 

@@ -21,7 +21,7 @@ def settings_from(
     path = path / CONFIG_FILE if path.is_dir() else path
     settings = read_settings(path)
     changes: dict[str, Any] = {}
-    folder, stored = path.resolve().parent, settings.model_dump()
+    folder, stored = path.resolve().parent, settings.model_dump(exclude={"derived"})
     if folder.parent.name in ("runs", "studies"):  # the results may have moved since
         changes["results_dir"] = str(folder.parents[1])
     for override in overrides:
@@ -38,11 +38,10 @@ def settings_from(
     }
     space, space_changes = edited_space(settings.space, overrides)
     derived = {
-        "changed": settings.changed | of_method,
-        "space": space,
-        "tune.changed": settings.tune.changed | space_changes,
+        "changed": settings.derived.changed | of_method,
+        "space_changed": settings.derived.space_changed | space_changes,
         "code": code_fingerprint(changes.get("model._target_", settings.model_class)),
         # The file's own folders are not put on the import path: it may be a stranger's.
         "config_dirs": [str(folder) for folder in catalog.user_dirs],
     }
-    return settings.updated(changes | derived)
+    return settings.updated(changes | {"space": space, "derived": derived})

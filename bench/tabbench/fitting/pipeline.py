@@ -96,8 +96,8 @@ class Pipeline:
         manifest = read_manifest(folder / PIPELINE_FILE)
         settings, known = Settings.parse(manifest["settings"]), manifest["known_classes"]
         require_trusted([settings.model_class], ["tabbench.models", *trust])
-        make_importable(settings.model_class, settings.config_dirs)
-        if settings.code and settings.code != code_fingerprint(settings.model_class):
+        make_importable(settings.model_class, settings.derived.config_dirs)
+        if (code := settings.derived.code) and code != code_fingerprint(settings.model_class):
             logger.warning("The source of %s has changed since training.", settings.model_class)
         preprocessor = Preprocessor.load(folder)
         model = model_factory(settings)(preprocessor.schema(len(known)))

@@ -11,11 +11,11 @@ def label_of(settings: Settings) -> str:
     if settings.name:
         return settings.name
     is_tuned = bool(search_space(settings))
-    ranges = settings.tune.changed if is_tuned else {}
+    ranges = settings.derived.space_changed if is_tuned else {}
     # A key that is taken out of the search stays at its value, be that the default.
     values = current_values(settings)
     fixed = {key: values[key] for key in ranges if ranges[key] is None and key in values}
-    full = dict(sorted((settings.changed | fixed).items()))
+    full = dict(sorted((settings.derived.changed | fixed).items()))
     short = {key.partition(".")[2]: value for key, value in full.items()}
     changes = short if len(short) == len(full) else full  # two blocks may share a key's name
     if settings.metric:

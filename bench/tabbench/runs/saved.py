@@ -55,7 +55,7 @@ def saving_command(folder: Path) -> str:
         return f"(repeat the command that made {folder.name}, with save_model=true)"
     if settings.dataset.source == "frame":
         return f"(repeat the call of tabbench.run that made {folder.name}, with save_model=True)"
-    folders = [word for place in settings.config_dirs for word in ("--config-dir", place)]
+    folders = [word for path in settings.derived.config_dirs for word in ("--config-dir", path)]
     return shlex.join(["tabbench", "run", "--from", str(folder), *folders, "save_model=true"])
 
 

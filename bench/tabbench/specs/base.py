@@ -19,6 +19,13 @@ class Spec(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle lacks the fields that were added after it was made."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in self.__dict__:
+                self.__dict__[name] = field.get_default(call_default_factory=True)
+
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Check plain values, raising an `InputError` that names each wrong key."""

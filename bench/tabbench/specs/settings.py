@@ -1,9 +1,10 @@
 """One model on one dataset: the whole composed config, checked."""
 
 import re
+from copy import deepcopy
 from typing import Any
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, PositiveInt, field_validator, model_validator
 
 from tabbench.errors import InputError
 from tabbench.specs.base import Spec
@@ -17,8 +18,17 @@ _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
 _DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"
 
 
+class Derived(Spec):
+    """What composition has worked out about the settings. Nobody sets these."""
+
+    changed: dict[str, Any] = {}  # how the method differs from the model's YAML file
+    space_changed: dict[str, Any] = {}  # and the search space from the model's own
+    code: str | None = None  # a hash of the source of a user's own model
+    config_dirs: tuple[str, ...] = ()
+
+
 class Settings(Spec):
-    """configs/config.yaml documents each key."""
+    """configs/config.yaml documents each key but `derived`."""
 
     model: dict[str, Any]
     about: AboutSpec
@@ -39,11 +49,12 @@ class Settings(Spec):
     name: str | None = None
     save_model: bool | None = None
     force: bool = False
-    # Filled in by composition: what differs from the model's YAML file, a hash of the source of
-    # a user's own model, and the user's config folders.
-    changed: dict[str, Any] = {}
-    code: str | None = None
-    config_dirs: tuple[str, ...] = ()
+    derived: Derived = Derived()
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        if "derived" not in (fields := state["__dict__"]):
+            fields["derived"] = Derived(**_pop_derived(fields, vars(fields["tune"])))
+        super().__setstate__(state)
 
     @property
     def model_class(self) -> str:
@@ -55,6 +66,16 @@ class Settings(Spec):
 
     def metric_on(self, task: Task) -> Metric:
         return METRICS[self.metric or DEFAULT_METRIC[task]]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or "derived" in values:
+            return values
+        values = deepcopy(values)
+        tune = values["tune"] if isinstance(values.get("tune"), dict) else {}
+        derived = _pop_derived(values, tune)
+        return values | {"derived": derived}
 
     @field_validator("model")
     @classmethod
@@ -75,6 +96,12 @@ class Settings(Spec):
         if not _DEVICE.fullmatch(device):
             raise ValueError(_DEVICE_RULE)
         return device
+
+
+def _pop_derived(fields: dict[str, Any], tune: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored these among the user's keys."""
+    derived = {key: fields.pop(key) for key in Derived.model_fields if key in fields}
+    return derived | {"space_changed": tune.pop("changed", {})}
 
 
 def check_device(device: str) -> str:

@@ -1,6 +1,6 @@
 """How to search, and for how long."""
 
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
@@ -15,8 +15,6 @@ class TuneSpec(Spec):
     sampler: Literal["tpe", "random"] = "tpe"
     prune: bool = True
     seed: int = Field(default=0, ge=0, lt=2**31)
-    # Filled in by composition, for the label: how the space differs from the model's own.
-    changed: dict[str, Any] = {}
 
     @property
     def enabled(self) -> bool:

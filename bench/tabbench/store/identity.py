@@ -43,9 +43,7 @@ def _search_of(settings: Settings) -> dict[str, Any]:
     """Empty if tuning is off or has nothing to search."""
     if not (space := search_space(settings)):
         return {}
-    method = settings.tune.model_dump(
-        exclude={"trials", "time_limit", "changed"}, exclude_defaults=True
-    )
+    method = settings.tune.model_dump(exclude={"trials", "time_limit"}, exclude_defaults=True)
     ranges = {key: searched.essentials() for key, searched in space.items()}
     return method | {"revision": TUNING_REVISION, "space": ranges}
 
@@ -56,7 +54,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "protocol": PROTOCOL_REVISION,
         "name": about.name,
         "revision": about.revision,
-        "code": settings.code,
+        "code": settings.derived.code,
         "model": {
             key: _content_of(value) if key in about.files and value else value
             for key, value in settings.model.items()

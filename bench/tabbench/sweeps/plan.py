@@ -100,7 +100,7 @@ def _check_arguments(runs: Sequence[Run]) -> None:
     """Build, on one dataset, each model that was given other arguments than its YAML file's."""
     examples: dict[str, Run] = {}
     for run in runs:
-        is_changed = any(key.startswith("model.") for key in run.settings.changed)
+        is_changed = any(key.startswith("model.") for key in run.settings.derived.changed)
         if is_changed and run.task in run.settings.about.tasks:
             examples.setdefault(run.config_id, run)
     if not examples:

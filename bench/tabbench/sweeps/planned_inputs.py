@@ -17,8 +17,8 @@ from tabbench.store.code import code_fingerprint
 
 def restore_code(settings: Settings) -> None:
     """Put the user's config folders on the import path, and check the model's source."""
-    sys.path[:0] = [folder for folder in reversed(settings.config_dirs) if folder not in sys.path]
-    if code_fingerprint(settings.model_class) != settings.code:
+    sys.path[:0] = [path for path in reversed(settings.derived.config_dirs) if path not in sys.path]
+    if code_fingerprint(settings.model_class) != settings.derived.code:
         _refuse(f"The source of {settings.model_class}")
 
 

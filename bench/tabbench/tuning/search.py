@@ -139,4 +139,6 @@ def _settings_of(trial: Trial, settings: Settings) -> Settings:
     before = current_values(settings)
     changed = {key: value for key, value in trial.settings.items() if value != before[key]}
     untuned = {"tune": TuneSpec().model_dump(), "name": None, "force": False}
-    return settings.updated(trial.settings | untuned | {"changed": settings.changed | changed})
+    untuned["derived.space_changed"] = {}
+    changed = settings.derived.changed | changed
+    return settings.updated(trial.settings | untuned | {"derived.changed": changed})

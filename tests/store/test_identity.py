@@ -63,7 +63,7 @@ def test_the_hash_is_of_a_canonical_text():
         {"preprocess.scaling": "quantile"},
         {"metric": "mae"},
         {"about.revision": 2},
-        {"code": "edited"},
+        {"derived.code": "edited"},
     ],
     ids=str,
 )
@@ -76,11 +76,11 @@ def test_what_decides_a_fit_counts_everywhere(base, change):
     "change",
     [
         {"dataset.path": "moved/a.csv", "dataset.name": "renamed"},
-        {"results_dir": "elsewhere", "config_dirs": ["mine"]},
+        {"results_dir": "elsewhere", "derived.config_dirs": ["mine"]},
         {"device": "cuda:1", "threads": 8, "jobs": 4},
         {"cluster.partition": "gpu"},
         {"name": "mine", "seeds": 10, "force": True, "save_model": False},
-        {"changed": {"model.dropout": 0}, "tune.changed": {"space": "mine"}},
+        {"derived.changed": {"model.dropout": 0}, "derived.space_changed": {"space": "mine"}},
         {"about.fast": True, "about.gpu": False},
         {"model.dropout": 0},
         {"model": {"dropout": 0.0, "d_layers": [8, 8], "_target_": "some.Net"}},
