@@ -41,7 +41,7 @@ preprocess:
   onehot_up_to: 0 # columns with at most this many categories are one-hot regardless
   max_categories: 1000 # per column; rarer ones count as one
   min_frequency: 1 # categories with fewer training rows count as rare
-  gap_is_category: true # false counts a gap in a categorical column as rare
+  gap_is_category: true # false counts a missing value in a categorical column as rare
 
 dataset:
   name: null # on the leaderboard; by default the source's own

@@ -1,5 +1,5 @@
 # @package _global_
-# What the boosters share. They take gaps and categories as they are.
+# What the boosters share. They take missing values and categories as they are.
 about:
   gpu: ${model.gpu}
   neutral: {gpu: false}

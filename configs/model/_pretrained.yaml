@@ -1,5 +1,5 @@
 # @package _global_
-# What the pretrained models share. They scale columns and fill gaps themselves.
+# What the pretrained models share. They scale columns and fill missing values themselves.
 about:
   extra: foundation
   trainer_keys: []

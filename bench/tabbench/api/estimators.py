@@ -25,7 +25,7 @@ class _Estimator(BaseEstimator):
     """`settings` holds config keys, as in `{"model.d_token": 128, "tune.trials": 20}`.
 
     `fit` holds out `validation_fraction` of the rows for early stopping and tuning. It types and
-    preprocesses columns as `tabbench run` does, so X may hold text, dates and gaps. Nothing is
+    preprocesses columns as `tabbench run` does, so X may hold text, dates and NaN. Nothing is
     written to disk.
     """
 

@@ -152,7 +152,7 @@ class NeuralModel(Model):
     def _on_device(self, rows: Rows) -> Batch:
         if np.isnan(rows.x_num).any():
             raise InputError(
-                "A network cannot take gaps: set preprocess.imputation=mean or median."
+                "A network cannot take missing values: set preprocess.imputation=mean or median."
             )
         return Batch.from_rows(rows, self.device)
 

@@ -81,8 +81,8 @@ def _headline(table: Table) -> str:
 
 
 def _show_details(table: Table, splits: Sequence[Split], most: int | None) -> None:
-    columns = [_column_line(table, column) for column in table.layout["columns"][:most]]
-    _show(["column", "type", ">gaps", ">distinct", "values"], columns, len(table.layout["columns"]))
+    rows = [_column_line(table, column) for column in table.layout["columns"][:most]]
+    _show(["column", "type", ">missing", ">distinct", "values"], rows, len(table.layout["columns"]))
     if table.classes:
         counts = zip(table.classes[:most], np.bincount(table.target), strict=False)
         classes = [[label, f"{n:,}", f"{n / len(table):.1%}"] for label, n in counts]

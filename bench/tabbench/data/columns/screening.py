@@ -53,7 +53,7 @@ def drop_notices(useless: dict[str, str]) -> list[str]:
 
 
 def check_cells(source: Source, readings: dict[str, Reading], target_name: str) -> list[str]:
-    """Tell of the cells that became gaps. In the target that would be too much of a guess."""
+    """Tell of the cells read as missing. In the target that would be too much of a guess."""
     notices = []
     for name, reading in readings.items():
         as_codes = as_override("categorical", name)
@@ -64,11 +64,11 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
             )
         if reading.strays:
             notices.append(
-                f"{describe_strays(source, name, reading)} Such cells count as gaps. "
+                f"{describe_strays(source, name, reading)} Such cells count as missing. "
                 f"If the column holds codes, set {as_codes}."
             )
         if reading.kind == "numeric" and (count := np.isinf(reading.values).sum()):
-            notices.append(f"Column {name!r} has infinite values ({count:,}): they count as gaps.")
+            notices.append(f"Column {name!r} has infinite values ({count:,}): read as missing.")
     return notices
 
 

@@ -63,7 +63,7 @@ def read_target(
             "Choose another dataset.target."
         )
     notices += [
-        f"{subject} has a class {label!r}. If that is a gap, set {as_override('missing', label)}."
+        f"{subject} has a class {label!r}. If it is no label, set {as_override('missing', label)}."
         for label in classes
         if label.lower() in GAP_WORDS
     ]

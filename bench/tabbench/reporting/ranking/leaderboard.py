@@ -96,7 +96,7 @@ def leaderboard_table(
 ) -> pd.DataFrame:
     """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
 
-    The frame's `attrs` hold the `verdict` in a sentence, and `notes` on gaps and other caveats.
+    The frame's `attrs` hold the `verdict` in a sentence, and `notes` on absent runs and the like.
     """
     selection = Selection(
         _words(metric),
@@ -123,7 +123,7 @@ def _on_complete_datasets(scores: Scores) -> Scores:
     if len(dropped) == len(grid.datasets):
         patchy = [grid.models[m] for m in np.argsort(-gaps.sum(axis=0)) if gaps[:, m].any()]
         raise InputError(
-            f"--complete-only leaves no dataset. The most gaps are in {listing(patchy, 4)}: "
+            f"--complete-only leaves no dataset. Most absent runs are of {listing(patchy, 4)}: "
             "narrow the field with --model or --task."
         )
     if not dropped:
