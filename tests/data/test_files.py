@@ -17,7 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import shared_data
-from tabbench.data.loading import load_table
+from tabbench.data.loading import load_table, read_like
 from tabbench.data.readers.delimited import read_delimited
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.splits import make_splits
@@ -192,6 +192,27 @@ def test_settings_decide_how_a_file_is_read():
     path = write(("a:b:c:price\n\n" + text(frame, sep=":")).encode("cp1251"))
     table = load(path, separator=":", encoding="cp1251", header=3)
     assert table.fingerprint == load(write(text(frame))).fingerprint
+
+
+@pytest.mark.parametrize(
+    ("saved", "named"),
+    [
+        ("utf-8-sig", "utf-8-sig"),
+        ("utf-8-sig", "utf8"),
+        ("utf-16-be", "utf-16-be"),
+        ("cp850", "850"),
+    ],
+)
+def test_named_encoding_is_any_of_pythons(saved, named):
+    path = write(text(HOUSES, quoting=csv.QUOTE_NONNUMERIC).encode(saved))
+    assert load(path, encoding=named).fingerprint == load(write(text(HOUSES))).fingerprint
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "utf-8", "utf-16"])
+def test_new_file_may_have_the_encoding_of_training_or_unicode(encoding):
+    content = text(HOUSES.assign(city=["Москва", "Тверь"] * 15))
+    table = load(write(content.encode("cp1251")), encoding="CP1251")
+    assert read_like(write(content.encode(encoding)), table.layout).equals(table.features)
 
 
 def test_file_without_a_header_has_numbered_columns():

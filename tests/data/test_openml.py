@@ -1,4 +1,3 @@
-import logging
 import multiprocessing
 import socket
 import subprocess
@@ -13,6 +12,7 @@ from openml_server import API, OpenML
 from tabbench.config.datasets import compose_datasets
 from tabbench.config.overrides import parse_override
 from tabbench.data.loading import load_table
+from tabbench.data.readers.openml_cache import suite_tasks
 from tabbench.data.splits import make_splits
 from tabbench.errors import TabbenchError
 from tabbench.specs import DatasetSpec, SplitSpec
@@ -116,7 +116,7 @@ def test_cache_hit_does_not_import_the_client(server):
     program = (
         "import sys; from tabbench.cli.main import main;"
         "status = main(['data', 'dataset=openml_task', 'dataset.id=11']);"
-        "sys.exit(status or 'openml' in sys.modules)"
+        "sys.exit(status or 'requests' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
 
@@ -138,8 +138,6 @@ def fingerprint_or_error(timeout):
 
 
 def in_eight_processes(timeout):
-    import tabbench.data.readers.openml_client  # noqa: F401  once here, and not in each fork
-
     with multiprocessing.get_context("fork").Pool(8) as pool:
         return pool.map_async(fingerprint_or_error, [timeout] * 8, chunksize=1).get(120)
 
@@ -213,14 +211,29 @@ def test_damaged_cache_names_the_folder_to_delete(server):
         load("openml", 1)
 
 
-def test_client_is_left_as_it_was_and_keeps_its_key(server, monkeypatch):
+def test_the_openml_package_gets_the_same_table_folds_and_suite(server, monkeypatch):
     import openml
 
-    monkeypatch.setattr(openml.config, "apikey", "made-up")
-    before = openml.config.get_config_as_dict(), list(logging.root.handlers)
-    load("openml", 1)
-    assert (openml.config.get_config_as_dict(), logging.root.handlers) == before
-    assert not any("made-up" in request for request in server.requests)
+    monkeypatch.setattr(openml.config, "server", server.address + API)
+    server.add_dataset(2, FRAME.assign(ok=["TRUE", "false", "false"] * 20), ignore_attribute="a")
+    server.add_task(12, dataset=2, n_rows=60)
+    server.add_suite(99, [12, 11])
+    ours, theirs = load("openml_task", 12), openml.tasks.get_task(12)
+    assert ours.fingerprint == make_table(theirs.get_dataset().get_data()[0]).fingerprint
+    pairs = [theirs.get_train_test_split_indices(n % 3, n // 3) for n in range(6)]
+    np.testing.assert_equal([(fold.train, fold.test) for fold in ours.folds], pairs)
+    assert suite_tasks(99, DatasetSpec()) == openml.study.get_suite(99).tasks
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the key is in the home folder")
+@pytest.mark.parametrize("is_for_it", [False, True])
+def test_stored_key_goes_to_its_own_server_only(server, is_for_it):
+    Path("home/openml").mkdir(parents=True)
+    Path("home/openml/config").write_text(
+        "apikey = made-up\n" + f"server = {server.address}{API}\n" * is_for_it
+    )
+    tabbench("data", "dataset=openml", "dataset.id=1")
+    assert ("api_key=made-up" in server.requests[0]) is is_for_it
 
 
 def test_tabarena_lists_its_tasks_and_repeats_offline(server):

@@ -13,7 +13,8 @@ from tabbench.data.audit import audited
 from tabbench.data.columns.building import build_table
 from tabbench.data.columns.layout import Layout, features_like, source_columns
 from tabbench.data.readers.cells import unique_names
-from tabbench.data.readers.files import existing_path, read_file
+from tabbench.data.readers.files import read_file
+from tabbench.data.readers.opening import existing_path
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.readers.sources import read_source
 from tabbench.data.table import Source, Table
@@ -104,16 +105,15 @@ def read_cells(
 def _settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
     """Training's settings, loosened so that a file from another program fits them too."""
     lasting = dict(layout["settings"])
-    if lasting["encoding"]:
-        lasting["encoding"] = f"utf-8,utf-16,{lasting['encoding']}"
     if lasting["header"]:  # the known names find it on any line
         lasting["header"] = None
-    return DatasetSpec.parse(lasting | {"sheet": None} | settings)
+    return DatasetSpec.parse(lasting | {"sheet": None, "encoding": None} | settings)
 
 
 def _read_new(source: str | Path | pd.DataFrame, layout: Layout, spec: DatasetSpec) -> Source:
     if isinstance(source, pd.DataFrame):
         frame = source.set_axis(unique_names(source), axis=1).reset_index(drop=True)
         return Source("The table", frame)
-    wanted = Wanted(source_columns(layout), for_prediction=True, sheet=layout["settings"]["sheet"])
+    sheet, encoding = layout["settings"]["sheet"], layout["settings"]["encoding"]
+    wanted = Wanted(source_columns(layout), for_prediction=True, sheet=sheet, encoding=encoding)
     return read_file(existing_path(source), spec, wanted)

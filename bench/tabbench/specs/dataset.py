@@ -16,6 +16,7 @@ from tabbench.stats.metrics import Task
 
 FILE_SOURCES = ("file", "csv", "parquet", "excel", "arff", "talent")
 OPENML_SOURCES = ("openml", "openml_task")
+OPENML_SERVER = "https://www.openml.org/api/v1/xml"
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
 _FILE_KEYS = {"path", "test_path", "separator", "encoding", "sheet", "header", "max_file_mb"}

@@ -17,7 +17,7 @@ from tabbench.data.columns.screening import (
 )
 from tabbench.data.columns.target import read_target
 from tabbench.data.readers.cells import as_text, find_column, unique_names
-from tabbench.data.readers.limits import check_columns
+from tabbench.data.readers.opening import check_columns
 from tabbench.data.table import Fold, Source, Table
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec

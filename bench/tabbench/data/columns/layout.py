@@ -16,17 +16,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tabbench.data.columns.dates import date_parts
 from tabbench.data.columns.kinds import Kind, Reading, describe_strays, read_columns
-from tabbench.data.columns.spellings import respelt, spellings_of
-from tabbench.data.readers.cells import match_column
+from tabbench.data.readers.cells import as_categories, match_column
 from tabbench.data.table import Source
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
 from tabbench.wording import quoted
 
 Layout = Mapping[str, Any]
+
+_MOST_SPELLINGS = 10_000  # keeps a column of padded ids from bloating the saved model
 
 
 def origins(layout: Layout) -> dict[str, str]:
@@ -47,7 +49,7 @@ def describe_column(name: str, reading: Reading, taken: Collection[str]) -> dict
     """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
     if reading.kind == "categorical":
-        column["spellings"] = spellings_of(reading.values)
+        column["spellings"] = _spellings_of(reading.values)
     if reading.kind == "date":
         column["parts"] = {}
         for part, values in date_parts(reading.values).items():
@@ -97,7 +99,7 @@ def read_again(
     readings = read_columns(source, kinds, spec, habits)[0]
     for column in layout["columns"]:
         if spellings := column.get("spellings"):
-            values = respelt(readings[column["name"]].values, spellings)
+            values = _respelt(readings[column["name"]].values, spellings)
             readings[column["name"]] = Reading("categorical", {None: values})
     return readings
 
@@ -115,3 +117,24 @@ def features_like(source: Source, layout: Layout, spec: DatasetSpec) -> pd.DataF
                 f"{describe_strays(source, column['name'], expected)} Correct or empty such cells."
             )
     return to_features(readings, layout)
+
+
+def _spellings_of(values: pd.Categorical) -> dict[str, str]:
+    """Each category by what it becomes as a number or a boolean, where that is unambiguous."""
+    names = values.value_counts().sort_values(ascending=False, kind="stable").index
+    names = pd.Series(names.astype("string"))
+    padded = names[names.str.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*0")].head(_MOST_SPELLINGS)
+    plain = padded.str.replace(r"^0+(\d)", r"\1", regex=True)
+    plain = plain.str.replace(r"\.0+$|(\.\d*[1-9])0+$", r"\1", regex=True)
+    truths = names[names.str.lower().isin(["true", "false"])]
+    others = pd.concat([truths.str.lower(), truths.str.upper(), truths.str.title(), plain])
+    taken = names[names.isin(others)]  # this way round, since `names` may be a million
+    others = others[~others.duplicated(keep=False) & ~others.isin(taken)]
+    return dict(zip(others, names[others.index], strict=True))
+
+
+def _respelt(values: pd.Categorical, spellings: Mapping[str, str]) -> pd.Categorical:
+    if not values.categories.isin(list(spellings)).any():
+        return values
+    names = pa.array([spellings.get(name, name) for name in values.categories])
+    return as_categories(names.take(pa.array(values.codes, mask=values.codes < 0)))

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from tabbench.data.readers.decoding import open_bytes, open_text
+from tabbench.data.readers.opening import open_bytes, open_text, unmarked
 from tabbench.data.readers.outline import (
     HEAD_ROWS,
     TITLE_ROWS,
@@ -32,16 +32,24 @@ _CELLS_AT_A_TIME = 50_000
 
 
 def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
-    with open_text(path, spec) as file:
-        head = list(islice(file, HEAD_ROWS))
-        if "\0\0\0" in "".join(head[:1]):
-            raise InputError(f"{path} is not a text file. Try dataset=excel or dataset=parquet.")
-        separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(head, s, wanted))
-        grid = find_table(_records(chain(head, file), separator, path), path, spec, wanted)
-        cells = _read_regular(path, file.encoding, separator, grid) or _pack(grid)
+    with open_text(path, spec, wanted.encoding) as file:
+        grid, separator = find_grid(file, path, spec, wanted)
+        cells = _read_regular(path, spec, file.encoding, separator, grid) or _pack(grid)
     frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
     frame = trimmed(frame, grid, wanted)
     return Source(path.name, frame, separator=separator, notices=tuple(grid.notices))
+
+
+def find_grid(
+    file: Iterable[str], path: Path, spec: DatasetSpec, wanted: Wanted
+) -> tuple[Grid, str]:
+    """The table in a text file, and its separator."""
+    lines = unmarked(file)
+    head = list(islice(lines, HEAD_ROWS))
+    if "\0" in "".join(head[:1]).strip():
+        raise UnicodeError("a header holds no NUL")
+    separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(head, s, wanted))
+    return find_table(_records(chain(head, lines), separator, path), path, spec, wanted), separator
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, int, int]:
@@ -76,10 +84,14 @@ def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
         ) from None
 
 
-def _read_regular(path: Path, encoding: str, separator: str, grid: Grid) -> pa.Table | None:
+def _read_regular(
+    path: Path, spec: DatasetSpec, encoding: str, separator: str, grid: Grid
+) -> pa.Table | None:
     """The cells, if each line is one full row. Arrow reads those four times faster than `csv`."""
+    if not path.is_file():  # a pipe cannot be read again
+        return None
     n_rows, blanks = 0, f'{separator}" \t\n\N{NO-BREAK SPACE}'
-    with io.TextIOWrapper(open_bytes(path), encoding) as file:
+    with io.TextIOWrapper(open_bytes(path, spec), encoding) as file:
         for line in islice(file, grid.first_line - 1, None):
             is_padded = line[0] == " " or separator + " " in line
             if is_padded and (' "' in line or separator == " "):  # Arrow would miss that quote
@@ -99,7 +111,7 @@ def _read_regular(path: Path, encoding: str, separator: str, grid: Grid) -> pa.T
                     block_size=2**24,
                     skip_rows=grid.first_line - 1,
                     column_names=grid.names,
-                    encoding=encoding.removesuffix("-sig"),
+                    encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
@@ -115,7 +127,7 @@ def _pack(grid: Grid) -> pa.Table:
     """Pack the cells into Arrow arrays as they come: Python strings take five times the memory."""
     width = len(grid.names)
     columns: list[list[pa.Array]] = [[] for _ in grid.names]
-    while rows := list(islice(grid.rows, max(_CELLS_AT_A_TIME // width, 200))):
+    while rows := [cells for _, cells in islice(grid.rows, max(_CELLS_AT_A_TIME // width, 200))]:
         cells = pa.array(rows, pa.list_(pa.large_string())).flatten()
         by_column = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
         for position, chunks in enumerate(columns):

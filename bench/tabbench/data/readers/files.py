@@ -3,7 +3,7 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +14,8 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from tabbench.data.readers.cells import match_column, unique_names
-from tabbench.data.readers.decoding import open_text
 from tabbench.data.readers.delimited import read_delimited
-from tabbench.data.readers.limits import check_columns, check_size
+from tabbench.data.readers.opening import check_columns, check_size, open_text, unmarked
 from tabbench.data.readers.outline import Wanted, find_table, trimmed
 from tabbench.data.table import Source
 from tabbench.errors import InputError, suggest
@@ -28,19 +27,7 @@ _FORMATS = {
     ".arff": "arff",
 }
 _OTHER_FORMATS = {".json", ".jsonl", ".zip", ".bz2", ".xz", ".pkl", ".npy", ".feather", ".pdf"}
-_DAMAGE = OSError, EOFError, UnicodeError, zlib.error, zipfile.BadZipFile, pa.ArrowException
-
-
-def existing_path(location: str | Path) -> Path:
-    path = Path(location).expanduser()
-    try:
-        if path.exists():
-            return path
-        hint = suggest(path.name, (other.name for other in path.parent.glob("*")))
-    except OSError as error:
-        raise InputError(f"Cannot read {location}: {error.strerror}.") from None
-    hint = hint if hint.startswith("Did") else f"Looked for {path.absolute()}."
-    raise InputError(f"{location}: there is no such file or folder. {hint}")
+_DAMAGE = OSError, EOFError, zlib.error, zipfile.BadZipFile, pa.ArrowException
 
 
 def unpacked(path: Path) -> Path:
@@ -60,6 +47,12 @@ def read_file(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
         if path.is_file() and not path.stat().st_size:
             raise InputError(f"{path} is empty. It needs a header and rows of data.")
         source = _READERS[kind](path, spec, wanted)
+    except UnicodeError:
+        encodings = spec.encoding or f"UTF-8, UTF-16 or {wanted.encoding or 'Windows-1252'}"
+        raise InputError(
+            f"{path} is not text in {encodings}. Set dataset.encoding, "
+            "or dataset=excel or dataset=parquet if it is such a file."
+        ) from None
     except (*_DAMAGE, CalamineError, arff.ArffException) as error:
         cause = getattr(error, "strerror", None) or _first_line(error)
         raise InputError(f"Cannot read {path} as {kind}: {cause.rstrip('.')}.") from None
@@ -102,7 +95,7 @@ def _read_excel(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
     if shown[1:] and spec.sheet is None:
         others = ", ".join(repr(other) for other in shown if other != name)
         grid.notices.append(f"Read the sheet {name!r}. dataset.sheet chooses another: {others}.")
-    frame = pd.DataFrame(list(grid.rows), columns=grid.names, dtype=object)
+    frame = pd.DataFrame([cells for _, cells in grid.rows], columns=grid.names, dtype=object)
     frame = trimmed(frame.mask(frame == ""), grid, wanted).infer_objects()
     return Source(path.name, frame, notices=tuple(grid.notices))
 
@@ -119,18 +112,22 @@ def _sheet_name(path: Path, names: list[str], choice: str | None, spec: DatasetS
 
 
 def _read_arff(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
+    with open_text(path, spec, wanted.encoding) as file:
+        frame = arff_frame(file)
+    check_columns(path, frame.shape[1], spec)
+    return Source(path.name, frame, target=frame.columns[-1])
+
+
+def arff_frame(lines: Iterable[str]) -> pd.DataFrame:
     # liac-arff knows no dates and cuts the decimals off an "integer", so both come as text.
     as_string = re.compile(
         r"""^(\s*@attribute)\s+('.*?'|".*?"|\S+)\s+(date\b.*|integer\s*)$""", re.IGNORECASE
     )
-    with open_text(path, spec) as file:
-        lines = (as_string.sub(r"\1 \2 string", line.rstrip()) for line in file)
-        content = arff.load(lines)
-        names, types = zip(*content["attributes"], strict=True)
-        check_columns(path, len(names), spec)
-        frame = pd.DataFrame(content["data"], columns=list(names))
+    content = arff.load(as_string.sub(r"\1 \2 string", line.rstrip()) for line in unmarked(lines))
+    names, types = zip(*content["attributes"], strict=True)
     nominal = [name for name, kind in zip(names, types, strict=True) if isinstance(kind, list)]
-    return Source(path.name, frame.astype(dict.fromkeys(nominal, "category")), target=names[-1])
+    frame = pd.DataFrame(content["data"], columns=list(names))
+    return frame.astype(dict.fromkeys(nominal, "category"))
 
 
 _READERS: dict[str, Callable[[Path, DatasetSpec, Wanted], Source]] = {

@@ -21,8 +21,8 @@ from platformdirs import user_cache_path
 from tabbench.data.table import Fold, Source
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.specs import DatasetSpec
+from tabbench.specs.dataset import OPENML_SERVER
 
-DEFAULT_SERVER = "https://www.openml.org/api/v1/xml"
 ABOUT_FILE, TABLE_FILE, FOLDS_FILE = "about.json", "table.parquet", "folds.npz"
 
 logger = logging.getLogger(__name__)
@@ -52,9 +52,9 @@ def suite_tasks(suite: int | str, spec: DatasetSpec) -> list[int]:
 
 
 def server_of(spec: DatasetSpec) -> str:
-    server = (spec.server or os.environ.get("TABBENCH_OPENML_SERVER") or DEFAULT_SERVER).rstrip("/")
+    server = (spec.server or os.environ.get("TABBENCH_OPENML_SERVER") or OPENML_SERVER).rstrip("/")
     if not re.match(r"https?://[^/\s]+", server):
-        raise InputError(f"dataset.server={server}: should be an address like {DEFAULT_SERVER}.")
+        raise InputError(f"dataset.server={server}: should be an address like {OPENML_SERVER}.")
     return server if urlsplit(server).path else f"{server}/api/v1/xml"
 
 
@@ -117,13 +117,13 @@ def _last_failure(path: Path) -> str:
 
 
 def _download(kind: str, key: int | str, spec: DatasetSpec, folder: Path) -> None:
-    from tabbench.data.readers import openml_client  # takes seconds to import
+    from tabbench.data.readers.openml_client import Client  # `requests` is slow to import
 
     logger.warning("Downloading OpenML %s %s to %s.", kind, key, folder)
     with TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         draft = Path(scratch, "draft")
         draft.mkdir()
-        download = openml_client.download(kind, key, server_of(spec), spec.timeout, Path(scratch))
+        download = Client(server_of(spec), spec.timeout).download(kind, key)
         (draft / ABOUT_FILE).write_text(json.dumps(download.about))
         if download.table is not None:
             download.table.to_parquet(draft / TABLE_FILE, index=False)

@@ -1,32 +1,32 @@
-"""Downloads through the `openml` package, fenced off from its own cache and its endless waits."""
+"""Downloads from OpenML's XML interface.
 
-import logging
+The `openml` package waits for ever on a silent server and is set up through global state, so we
+ask the three routes that we need ourselves. The tests compare the result with that package's.
+"""
+
+import configparser
+import hashlib
+import io
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partialmethod
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
+from xml.etree import ElementTree
 
 import numpy as np
-import openml
 import pandas as pd
 import requests
-import urllib3
-from openml.exceptions import OpenMLPrivateDatasetError, OpenMLServerException
-from openml.tasks import TaskType
+from platformdirs import user_config_path
 
+from tabbench.data.readers.files import arff_frame
 from tabbench.errors import InputError, TabbenchError
+from tabbench.specs.dataset import OPENML_SERVER
 
-_TASKS = {
-    TaskType.SUPERVISED_CLASSIFICATION: "classification",
-    TaskType.SUPERVISED_REGRESSION: "regression",
-}
-_DATABASE_BUSY = 107
+_TASKS = {"1": "classification", "2": "regression"}
+_DATABASE_BUSY = "107"
 
 
 @dataclass(frozen=True)
@@ -36,97 +36,121 @@ class Download:
     folds: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def download(kind: str, key: int | str, server: str, timeout: float, scratch: Path) -> Download:
-    """Fetch a dataset, task or suite. The client keeps its own files in `scratch`."""
-    fetch = {"dataset": _dataset, "task": _task, "suite": _suite}[kind]
-    try:
-        with _client(server, timeout, scratch):
+class _RefusedError(Exception):
+    """The server's reason for not giving what we asked for."""
+
+
+@dataclass(frozen=True)
+class Client:
+    server: str
+    timeout: float
+
+    def download(self, kind: str, key: int | str) -> Download:
+        """Fetch a dataset, task or suite."""
+        fetch = {"dataset": self._dataset, "task": self._task, "suite": self._suite}[kind]
+        try:
             return fetch(key)
-    except InputError:
-        raise
-    except Exception as error:  # the client lets through whatever its libraries raise
-        is_refusal = isinstance(error, OpenMLServerException) and error.code != _DATABASE_BUSY
-        if is_refusal or isinstance(error, OpenMLPrivateDatasetError):
-            reason = getattr(error, "message", "").removesuffix(" - None").rstrip(".")
-            raise InputError(f"{server} has no {kind} {key} for us: {reason}.") from None
-        raise TabbenchError(
-            f"Could not download OpenML {kind} {key} from {server}: {_cause(error, timeout)}.\n"
-            "If this machine is offline, prefetch with `tabbench data` and the same dataset or "
-            "suite on one that is not, into a dataset.cache_dir that both can read."
-        ) from error
+        except InputError:
+            raise
+        except _RefusedError as reason:
+            raise InputError(f"{self.server} has no {kind} {key} for us: {reason}.") from None
+        except Exception as error:  # the network, and each format, has errors of its own
+            raise TabbenchError(
+                f"Could not download OpenML {kind} {key} from {self.server}: "
+                f"{self._cause(error)}.\n"
+                "If this machine is offline, prefetch with `tabbench data` and the same dataset or "
+                "suite on one that is not, into a dataset.cache_dir that both can read."
+            ) from error
+
+    def _dataset(self, number: int | str) -> Download:
+        about = self._document(f"data/{number}")
+        unwanted = _texts(about, "row_id_attribute") + _texts(about, "ignore_attribute")
+        frame = self._table(about).drop(columns=unwanted, errors="ignore")
+        for name in frame.select_dtypes("category"):  # Parquet keeps only categories that are text
+            frame[name] = frame[name].cat.rename_categories(str)
+        target = _text(about, "default_target_attribute")
+        return Download({"name": _text(about, "name"), "target": target}, frame)
+
+    def _table(self, about: ElementTree.Element) -> pd.DataFrame:
+        if url := _text(about, "parquet_url"):
+            with suppress(OSError, ValueError):  # there is still ARFF to try, so wait half as long
+                reply = requests.get(url, timeout=self.timeout / 2)
+                return pd.read_parquet(io.BytesIO(reply.content))
+        content = self._get(_text(about, "url"))
+        checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
+        if _text(about, "md5_checksum") not in ("", checksum):
+            raise ValueError("the file does not have the checksum that the server gives for it")
+        frame = arff_frame(io.StringIO(content.decode()))
+        for name, column in frame.select_dtypes("category").items():
+            if sorted(column.cat.categories.str.lower()) == ["false", "true"]:  # as in its Parquet
+                frame[name] = column.cat.rename_categories(str.capitalize)
+        return frame
+
+    def _task(self, number: int | str) -> Download:
+        task = self._document(f"task/{number}")
+        if _text(task, "task_type_id") not in _TASKS:
+            raise InputError(
+                f"OpenML task {number} is of the type {_text(task, 'task_type')}. "
+                "Choose a supervised classification or regression task."
+            )
+        lines = arff_frame(io.StringIO(self._get(_text(task, "data_splits_url")).decode()))
+        lines = lines.astype({"repeat": int, "fold": int, "rowid": np.int32})
+        folds, repeats = {}, []
+        for position, (_, fold) in enumerate(lines.groupby(["repeat", "fold"])):
+            repeats.append(int(fold["repeat"].iloc[0]))
+            for part in ("train", "test"):
+                folds[f"{part}{position}"] = np.sort(fold["rowid"][fold["type"] == part.upper()])
+        about = {
+            "dataset": int(_text(task, "data_set_id")),
+            "target": _text(task, "target_feature"),
+            "task": _TASKS[_text(task, "task_type_id")],
+            "repeats": repeats,
+        }
+        return Download(about, folds=folds)
+
+    def _suite(self, key: int | str) -> Download:
+        suite = self._document(f"study/{key}")
+        if _text(suite, "main_entity_type") != "task":
+            raise _RefusedError("it is a study of runs")
+        return Download({"tasks": [int(task) for task in _texts(suite, "task_id")]})
+
+    def _document(self, route: str) -> ElementTree.Element:
+        return ElementTree.fromstring(self._get(f"{self.server}/{route}"))
+
+    def _get(self, url: str) -> bytes:
+        reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
+        if reply.ok:
+            return reply.content
+        with suppress(ElementTree.ParseError):
+            error = ElementTree.fromstring(reply.content)
+            if _text(error, "code") not in ("", _DATABASE_BUSY):
+                raise _RefusedError(_text(error, "message").rstrip("."))
+        raise ValueError(f"the server answered {reply.status_code} {reply.reason}")
+
+    def _cause(self, error: Exception) -> str:
+        """What went wrong, without the address that `requests` quotes, as that may hold a key."""
+        text = " ".join(str(error).split())
+        if "timed out" in text:
+            return f"no answer for {self.timeout:g} seconds (dataset.timeout)"
+        if from_system := re.search(r"\[Errno -?\d+\] ([\w ]+)", text):
+            return from_system[1]
+        return re.sub(r"\?api_key=\S+", "", text)[:200].rstrip(".")
 
 
-def _dataset(number: Any) -> Download:
-    dataset = openml.datasets.get_dataset(number)
-    frame: Any = dataset.get_data(include_row_id=False, include_ignore_attribute=False)[0]
-    frame = pd.DataFrame({name: _dense(column) for name, column in frame.items()})
-    for name in frame.select_dtypes("category"):  # Parquet keeps only categories that are text
-        frame[name] = frame[name].cat.rename_categories(str)
-    return Download({"name": dataset.name, "target": dataset.default_target_attribute}, frame)
+def _texts(document: ElementTree.Element, tag: str) -> list[str]:
+    return [(element.text or "").strip() for element in document.iterfind(f".//{{*}}{tag}")]
 
 
-def _dense(column: pd.Series) -> pd.Series:
-    return column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+def _text(document: ElementTree.Element, tag: str) -> str:
+    return next(iter(_texts(document, tag)), "")
 
 
-def _task(number: Any) -> Download:
-    task: Any = openml.tasks.get_task(number)
-    if task.task_type_id not in _TASKS:
-        raise InputError(
-            f"OpenML task {number} is of the type {task.task_type}. "
-            "Choose a supervised classification or regression task."
-        )
-    split = task.download_split()
-    pairs = [(repeat, fold) for repeat in range(split.repeats) for fold in range(split.folds)]
-    folds = {
-        f"{part}{position}": np.sort(rows)
-        for position, pair in enumerate(pairs)
-        for part, rows in zip(("train", "test"), split.get(*pair), strict=True)
-    }
-    about = {
-        "dataset": task.dataset_id,
-        "target": task.target_name,
-        "task": _TASKS[task.task_type_id],
-        "repeats": [repeat for repeat, _ in pairs],
-    }
-    return Download(about, folds=folds)
-
-
-def _suite(key: Any) -> Download:
-    return Download({"tasks": openml.study.get_suite(key).tasks})
-
-
-@contextmanager
-def _client(server: str, timeout: float, scratch: Path) -> Iterator[None]:
-    """Configure the client for one download, and leave it as the calling program had it."""
-    is_users_server = urlsplit(server).netloc == urlsplit(openml.config.server).netloc
-    # The client has no setting for a timeout, so we give one to the two libraries below it.
-    # Parquet, which comes through urllib3, gets half: when it fails there is still ARFF to try.
-    request = partialmethod(requests.Session.request, timeout=timeout)
-    once = urllib3.Retry(connect=0, read=0, other=0)
-    urlopen = partialmethod(urllib3.PoolManager.urlopen, timeout=timeout / 2, retries=once)
-    with (
-        patch.multiple(
-            openml.config,
-            server=server,
-            apikey=openml.config.apikey if is_users_server else "",
-            _root_cache_directory=scratch,
-            connection_n_retries=1,
-        ),
-        patch.object(requests.Session, "request", request),
-        patch.object(urllib3.PoolManager, "urlopen", urlopen),
-        # It logs every uncompressed reply, and would configure a bare root logger to do so.
-        patch.object(logging.root, "handlers", [logging.NullHandler()]),
-        patch.object(logging.getLogger("openml"), "handlers", []),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        yield
-
-
-def _cause(error: Exception, timeout: float) -> str:
-    """What the network did. The client raises errors anew, which leaves only their text."""
-    text = " ".join(f"{type(error).__name__}: {error}".split())
-    if "timed out" in text:
-        return f"no answer for {timeout:g} seconds (dataset.timeout)"
-    from_system = re.search(r"\[Errno -?\d+\] ([\w ]+)", text)
-    return from_system[1] if from_system else text[:200].rstrip(".")
+def _api_key(server: str) -> str | None:
+    """The key to private datasets that `openml configure` has stored, if it is for this server."""
+    folder = user_config_path("openml") if sys.platform == "linux" else Path.home() / ".openml"
+    stored = configparser.RawConfigParser()
+    with suppress(OSError, configparser.Error):
+        stored.read_string("[openml]\n" + (folder / "config").read_text(encoding="utf-8"))
+    keys_server = stored.get("openml", "server", fallback=OPENML_SERVER)
+    is_for_it = urlsplit(keys_server).netloc == urlsplit(server).netloc
+    return (stored.get("openml", "apikey", fallback="") or None) if is_for_it else None

@@ -3,8 +3,8 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from tabbench.data.readers.cells import cell_text, is_unnamed, tidy_name, unique_names
-from tabbench.data.readers.limits import check_columns
+from tabbench.data.readers.opening import check_columns
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
 
@@ -26,14 +26,17 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Wanted:
-    """What is known of a table before it is read: names in its header, and perhaps its sheet.
+    """What is known of a table before it is read: names in its header, its sheet and encoding.
 
     For prediction a row without any value is kept, so that the output lines up with the input.
+    A file of scores may be typed by hand, and its rows may end early.
     """
 
-    names: Sequence[str] = ()
+    names: Collection[str] = ()
     for_prediction: bool = False
     sheet: str | None = None
+    encoding: str | None = None
+    of_scores: bool = False
 
     def found_in(self, cells: Iterable[Any]) -> set[str]:
         return self._folded.intersection(tidy_name(cell).casefold() for cell in set(cells))
@@ -47,10 +50,14 @@ class Wanted:
 class Grid:
     """A header, and the data rows below it, all of its width."""
 
-    names: list[str]
-    rows: Iterator[list[Any]]
+    header: list[Any]
+    rows: Iterator[Row]
     first_line: int
-    notices: list[str] = field(default_factory=list)
+    notices: list[str]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return unique_names(self.header)
 
 
 def find_table(rows: Iterator[Row], path: Path, spec: DatasetSpec, wanted: Wanted) -> Grid:
@@ -72,7 +79,7 @@ def find_table(rows: Iterator[Row], path: Path, spec: DatasetSpec, wanted: Wante
     first_line = next((number for number, _ in head if number > line), sys.maxsize)
     notices: list[str] = []
     data = _data_rows(below_header, header, path, wanted, notices)
-    grid = Grid(unique_names(header), data, first_line, notices)
+    grid = Grid(header, data, first_line, notices)
     if position:
         grid.notices.append(
             f"Took line {line} as the header and skipped what is above it. "
@@ -110,9 +117,10 @@ def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
 
 def _data_rows(
     rows: Iterable[Row], header: list[Any], path: Path, wanted: Wanted, notices: list[str]
-) -> Iterator[list[Any]]:
+) -> Iterator[Row]:
     width = len(header)
     named = max(i for i, name in enumerate(header, 1) if not _is_empty([name]))
+    hint = "" if wanted.of_scores else " Is dataset.separator or dataset.header needed?"
     held_back = 0  # empty rows count only if data follows them
     for line, cells in rows:
         if _is_empty(cells):
@@ -120,17 +128,17 @@ def _data_rows(
             held_back += wanted.for_prediction and max(len(cells), 1) >= named
             continue
         if len(cells) != width:
-            if len(cells) < named or not _is_empty(cells[width:]):
+            if (len(cells) < named and not wanted.of_scores) or not _is_empty(cells[width:]):
                 raise InputError(
                     f"{path}, line {line}: {len(cells)} fields, but the header has {named}. "
-                    "Correct or remove that line, put quotes around values that hold the "
-                    "separator, or set dataset.separator or dataset.header."
+                    "Correct or remove that line, or put quotes around values that hold the "
+                    f"separator.{hint}"
                 )
             cells = (cells + [""] * width)[:width]
         if held_back:
-            yield from [[""] * width] * held_back
+            yield from [(line, [""] * width)] * held_back
             held_back = 0
-        yield cells
+        yield line, cells
     if held_back:
         notices.append(f"Empty rows at the end of {path.name} ({held_back:,}) get no prediction.")
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tabbench.data.readers import openml_cache
-from tabbench.data.readers.files import existing_path, read_file, unpacked
+from tabbench.data.readers.files import read_file, unpacked
+from tabbench.data.readers.opening import existing_path
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.readers.talent import read_talent
 from tabbench.data.table import Fold, Source

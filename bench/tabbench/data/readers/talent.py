@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib import format as npy
 
-from tabbench.data.readers.limits import check_size
+from tabbench.data.readers.opening import check_size
 from tabbench.data.table import Fold, Source
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec

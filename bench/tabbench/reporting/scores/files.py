@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.errors import InputError, suggest
-from tabbench.reporting.scores.decimals import read_numbers
-from tabbench.reporting.scores.sheets import column_key, read_sheet
+from tabbench.reporting.scores.sheets import column_key, read_numbers, read_sheet
 from tabbench.reporting.scores.table import (
     COLUMNS,
     NUMERIC_COLUMNS,

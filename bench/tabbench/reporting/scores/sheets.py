@@ -1,20 +1,24 @@
 """Reading a CSV file of scores, however a spreadsheet has saved it."""
 
-import csv
-import io
+import math
 import re
 import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
-from tabbench.data.readers.decoding import encoding_of
+from tabbench.data.columns.numbers import parse_numbers
+from tabbench.data.readers.cells import GAP_WORDS
+from tabbench.data.readers.delimited import find_grid
+from tabbench.data.readers.opening import open_text
+from tabbench.data.readers.outline import Wanted
 from tabbench.errors import InputError
 from tabbench.reporting.render.output import unguard
+from tabbench.specs import DatasetSpec
 
-_DELIMITERS = ",;\t|"
-_MOST_TITLE_ROWS = 20
+_BLANKS = {"", *GAP_WORDS}
 
 
 def tidy(name: str) -> str:
@@ -28,54 +32,52 @@ def column_key(title: str) -> str:
 
 
 def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
-    """The cells as text, indexed by line number.
-
-    The header is the first row that holds the most `landmarks`, which also settles the delimiter.
-    """
-    text = _read_text(path)
-    top = "\n".join(text.split("\n", _MOST_TITLE_ROWS + 1)[:-1]) or text
-    candidates = [
-        (len(set(map(column_key, cells)).intersection(landmarks)), line, delimiter)
-        for delimiter in _DELIMITERS
-        for line, cells in _rows(path, top, delimiter).items()
-    ]
-    if not candidates:
-        raise InputError(f"{path} is empty.")
-    _, header_line, delimiter = max(candidates, key=lambda candidate: candidate[0])
-    rows = _rows(path, text, delimiter)
-    header = rows[header_line]
-    body = {line: cells for line, cells in rows.items() if line > header_line and cells != header}
-    for line, cells in body.items():
-        if len(cells) > len(header):
-            raise InputError(
-                f"{path}, line {line} has {len(cells)} cells under {len(header)} headings. "
-                f"Put quotes around any name or number that holds {delimiter!r}."
-            )
-        cells += [""] * (len(header) - len(cells))
-    return pd.DataFrame(list(body.values()), index=list(body), columns=header, dtype=str)
-
-
-def _read_text(path: Path) -> str:
+    """The cells as text, indexed by line number. The header is the row with most `landmarks`."""
+    spec, wanted = DatasetSpec(), Wanted(landmarks, of_scores=True)
     try:
-        content = path.read_bytes()
+        with open_text(path, spec) as file:
+            grid = find_grid(file, path, spec, wanted)[0]
+            rows = {line: cells for line, cells in grid.rows if cells != grid.header}
     except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror}.") from error
-    encoding = encoding_of(content)
-    if not encoding or "\0" in (text := io.TextIOWrapper(io.BytesIO(content), encoding).read()):
-        raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".')
-    return text
+        raise InputError(f"Could not read {path}: {error.strerror or error}.") from error
+    except UnicodeError:
+        raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".') from None
+    sheet = pd.DataFrame(list(rows.values()), list(rows), grid.header, dtype=str)
+    return sheet.map(_unguarded).rename(columns=_unguarded)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
-    """The rows that hold anything, by line number and without their empty last cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = {}
-    try:
-        for cells in reader:
-            while cells and not cells[-1].strip():
-                cells.pop()
-            if cells:
-                rows[reader.line_num] = [unguard(tidy(cell)) for cell in cells]
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num} is not CSV: {error}.") from None
-    return rows
+def _unguarded(cell: str) -> str:
+    return unguard(tidy(cell))
+
+
+def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Cells such as 1,234.5 or 1.234,5 or 85% as numbers. Blanks are NaN."""
+    texts = [text for text in pd.unique(cells.to_numpy().ravel()) if text.casefold() not in _BLANKS]
+    dot = _parse(texts, ".")
+    comma = _parse(texts, ",") if "," in "".join(texts) else dot
+    values = min(dot, comma, key=lambda reading: list(reading.values()).count(None))
+    if unreadable := [text for text in texts if values[text] is None]:
+        mark = "point" if values is dot else "comma"
+        raise InputError(
+            f"{_locate(unreadable[0], cells, path)} is not a number with a decimal {mark}. "
+            "Correct it, or leave the cell empty."
+        )
+    # 1.234 is how we write numbers ourselves, but 1,234 alone could be either.
+    if None not in comma.values() and (doubtful := [t for t in texts if "," in t and dot[t]]):
+        text = doubtful[0]
+        if values is dot:
+            raise InputError(
+                f"{_locate(text, cells, path)} could mean {dot[text]:g} or {comma[text]:g}. "
+                "Save the numbers with a decimal point and no thousands separator."
+            )
+    return cells.map(values.get).astype(float)
+
+
+def _parse(texts: list[str], decimal: str) -> dict[str, float | None]:
+    values = parse_numbers(pa.array(texts, pa.string()), decimal).tolist()
+    return {text: None if math.isnan(v) else v for text, v in zip(texts, values, strict=True)}
+
+
+def _locate(text: str, cells: pd.DataFrame, path: Path) -> str:
+    line, column = cells.eq(text).stack().idxmax()
+    return f"{path}, line {line}, column {column}: {text!r}"
