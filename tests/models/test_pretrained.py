@@ -70,16 +70,34 @@ def test_a_run_predicts_what_the_package_itself_does(model, task, weights):
         for rows in (split.train, split.test)
     )
     kind = "classifier" if table.classes else "regressor"
+    for_tabpfn = {"categorical_features_indices": [3, 4], "inference_precision": torch.float32}
     theirs = getattr(import_module(model), type(pipeline.model).__name__ + kind.title())(
         model_path=weights / getattr(default_release(model), kind).filename,
         device="cpu",
         n_estimators=2,
         random_state=3,
-        **({"categorical_features_indices": [3, 4]} if model == "tabpfn" else {}),
+        **(for_tabpfn if model == "tabpfn" else {}),
     ).fit(train, table.target[split.train])
     expected = theirs.predict_proba(test) if table.classes else theirs.predict(test)
     assert expected.std(axis=0).min() > 1e-4
     np.testing.assert_allclose(pipeline.predict(table.features.iloc[split.test]), expected, 1e-6)
+
+
+@pytest.mark.parametrize("kind", [TabPFNClassifier, TabPFNRegressor])
+def test_tabpfn_predicts_the_same_on_a_processor_with_bfloat16(kind, weights, monkeypatch):
+    def predictions(has_bfloat16):
+        monkeypatch.setattr(tabpfn.utils, "_cpu_supports_fast_bf16", lambda: has_bfloat16)
+        model = kind(device="cpu", base_path=weights, n_estimators=1).fit(X, X[:, 0].round() % 3)
+        return getattr(model, "predict_proba", model.predict)(X)
+
+    np.testing.assert_array_equal(predictions(True), predictions(False))
+
+
+@pytest.mark.parametrize("kind", [TabICLClassifier, TabICLRegressor])
+def test_tabicl_keeps_its_precision_for_a_large_table_on_a_gpu(kind):
+    theirs = kind().make_package_estimator()
+    theirs.device_, theirs.n_samples_in_ = torch.device("cuda"), 50_000
+    assert theirs._resolve_amp_fa3() == (False, False)
 
 
 @pytest.mark.parametrize("kind", [TabPFNClassifier, TabICLClassifier])

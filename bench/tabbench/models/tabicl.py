@@ -68,6 +68,9 @@ class _TabICL(InContextEstimator):
             "norm_methods": self._scalings,
             "outlier_threshold": self.outlier_threshold,
             "allow_auto_download": False,
+            # Left open, each of these computes in 16 bits on a GPU once the table is large.
+            "use_amp": False,
+            "use_fa3": False,
         }
         if is_classifier(self):
             return tabicl.TabICLClassifier(**common, softmax_temperature=self.softmax_temperature)

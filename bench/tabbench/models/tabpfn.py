@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tabpfn
+import torch
 from sklearn.base import is_classifier
 
 from tabbench.models.checkpoints import Checkpoint
@@ -64,6 +65,7 @@ class _TabPFN(InContextEstimator):
             softmax_temperature=self.softmax_temperature,
             average_before_softmax=self.average_before_softmax,
             ignore_pretraining_limits=True,  # we keep them ourselves, and alike on every device
+            inference_precision=torch.float32,  # left open, it is 16 bits on GPUs and some CPUs
         )
 
     def stored_limits(self, package_estimator: Any) -> Limits:
