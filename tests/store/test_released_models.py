@@ -1,0 +1,137 @@
+"""What release 0.1.0 stored for each of its models, and the names that programs took from it."""
+
+import json
+import pickle
+import shutil
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+
+import tabbench as api
+from helpers import ROOT, tabbench
+
+SAMPLE = ROOT / "tests" / "stored" / "format1-models"
+HOUSES = pd.read_csv(SAMPLE / "houses.csv")
+RUNS = sorted((SAMPLE / "results" / "runs").iterdir())
+COMMANDS = [line.split() for line in (SAMPLE / "commands.txt").read_text().splitlines()]
+# Processors round float32 differently. A wrong weight or column moves predictions far more.
+CLOSE = {"rtol": 1e-4, "atol": 1e-4}
+
+NAMES = {
+    "": "TabbenchClassifier TabbenchRegressor leaderboard load run",
+    ".errors": "TabbenchError InputError UnsupportedError DivergedError StoreError",
+    ".data.encoded": "Rows Schema",
+    ".metrics": "Metric METRICS",
+    ".specs": "TrainerSpec",
+    ".training.batch": "Batch",
+    ".training.context": "Context",
+    ".training.loop": "Trainer",
+    ".training.network": "Network Recipe Account task_loss",
+    ".training.stopping": "History EarlyStopping",
+    ".models.base": "Model",
+    ".models.excelformer": "ExcelFormer",
+    ".models.ftt": "Transformer Tokenizer MultiheadAttention",
+    ".models.grande": "GRANDE",
+    ".models.grownet": "GrowNet",
+    ".models.mlp": "MLP",
+    ".models.mlp_plr": "MLP_PLR PLREmbeddings PiecewiseLinearEmbeddings",
+    ".models.modernnca": "ModernNCA",
+    ".models.node": "Node",
+    ".models.protogate": "ProtoGate GatingNet",
+    ".models.realmlp": "RealMLP RealMLP_TD_Classifier RealMLP_TD_Regressor",
+    ".models.resnet": "ResNet",
+    ".models.snn": "SNN",
+    ".models.tabicl": "TabICLClassifier TabICLRegressor",
+    ".models.tabm": "TabM",
+    ".models.tabnet": "TabNet TabNetClassifier TabNetRegressor TabNetPretrainer",
+    ".models.tabpfn": "TabPFNClassifier TabPFNRegressor",
+    ".models.tabr": "TabR",
+    ".models.tangos": "Tangos",
+}
+
+
+@pytest.fixture(autouse=True)
+def stored_weights(monkeypatch):
+    monkeypatch.setenv("TABBENCH_WEIGHTS", str(SAMPLE / "weights"))
+
+
+@pytest.fixture
+def copy(in_empty_folder):
+    shutil.copytree(SAMPLE, ".", dirs_exist_ok=True)
+
+
+def skip_without_packages_of(run):
+    for manifest in run.rglob("pipeline.json"):
+        if package := json.loads(manifest.read_text())["settings"]["about"]["requires"]:
+            pytest.importorskip(package)
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name.partition("-f0")[0])
+def test_a_saved_model_predicts_as_it_did(run):
+    skip_without_packages_of(run)
+    stored = pd.read_parquet(run / "predictions.parquet").set_index("row")
+    now = api.load(run, device="cpu").predictions(SAMPLE / "houses.csv").loc[stored.index]
+    columns = list(stored.filter(like="proba_")) or ["prediction"]
+    np.testing.assert_allclose(now[columns], stored[columns], **CLOSE)
+
+
+@pytest.mark.parametrize("kind", ["classifier", "regressor"])
+@pytest.mark.parametrize("model", ["lightgbm", "linear", "mlp"])
+def test_a_pickled_estimator_predicts_as_it_did(model, kind):
+    folder, X = SAMPLE / "estimators", HOUSES.drop(columns=["price", "sold", "grade"])
+    estimator = pickle.loads((folder / f"{model}-{kind}.pickle").read_bytes())
+    expected = pd.read_csv(folder / "predictions.csv").filter(like=f"{model}-{kind}")
+    if kind == "classifier":
+        np.testing.assert_allclose(estimator.predict_proba(X), expected, **CLOSE)
+        likeliest = expected.idxmax(axis=1).str.partition("/")[2]
+        assert estimator.predict(X).tolist() == likeliest.tolist()
+    else:
+        np.testing.assert_allclose(estimator.predict(X), expected.squeeze(), **CLOSE)
+    assert estimator.get_params()["model"] == model
+
+
+def test_its_commands_find_their_runs_done(copy):
+    def outcomes():
+        return {path: path.read_bytes() for path in Path("results").rglob("result.json")}
+
+    before = outcomes()
+    for command in COMMANDS:
+        file = ROOT / "configs" / f"{command[1].replace('=', '/')}.yaml"
+        about = yaml.safe_load(file.read_text()).get("about", {})
+        if about.get("revision", 1) == 1 and find_spec(about.get("requires", "tabbench")):
+            assert tabbench(*command).status == 0, command
+            assert outcomes() == before, command
+
+
+def test_its_study_goes_on(copy):
+    (trials,) = Path("results/studies").glob("*/trials.csv")
+    (tuned,) = Path("results/runs").glob("*/best.yaml")
+    before = pd.read_csv(trials)
+    assert (
+        tabbench("run", "--from", tuned.parent, "dataset.path=houses.csv", "tune.trials=4").status
+        == 0
+    )
+    after = pd.read_csv(trials)
+    assert len(after) == 4
+    pd.testing.assert_frame_equal(after.head(3)[before.columns], before, check_dtype=False)
+
+
+@pytest.mark.parametrize("source", ["results", "scores.csv", "leaderboard.csv"])
+def test_its_runs_and_csv_files_rank_as_they_did(source, copy):
+    columns = ["grade/log_loss", "price/rmse", "sold/roc_auc"]
+    stored = pd.read_csv("leaderboard.csv").set_index("model")[columns]
+    now = api.leaderboard(source).set_index("model")[columns]
+    pd.testing.assert_frame_equal(now.sort_index(), stored.sort_index())
+
+
+@pytest.mark.parametrize("module", NAMES, ids=lambda module: f"tabbench{module}")
+def test_names_keep_their_import_paths(module):
+    if module.endswith(("tabpfn", "tabicl")):
+        pytest.importorskip(module.rpartition(".")[2])
+    home = import_module(f"tabbench{module}")
+    assert [name for name in NAMES[module].split() if not hasattr(home, name)] == []
