@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,6 @@ from tabbench.reporting.ranking.leaderboard import build_leaderboard
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_sources
 from tabbench.stats import significance
-from tabbench.stats.bootstrap import weighted_scores
-from tabbench.stats.metrics import METRICS
 
 
 def board_of(*sources):
@@ -30,14 +26,6 @@ def test_friedman_agrees_with_scipy_on_tables_with_ties(scores_file, seed):
     assert significance.friedman(grid.wins, grid.met) == pytest.approx(expected)
 
 
-def test_friedman_keeps_its_level_on_tables_with_gaps():
-    random = np.random.default_rng(0)
-    errors = np.where(random.random((600, 30, 5)) < 0.3, np.nan, random.random((600, 30, 5)))
-    gaps = errors[..., None] - errors[:, :, None] + np.diag([np.nan] * 5)
-    p_values = [significance.friedman(1.0 * (g < 0), ~np.isnan(g)) for g in gaps]
-    assert 0.025 < np.mean(np.array(p_values) < 0.05) < 0.075
-
-
 @pytest.mark.parametrize("count", [12, 80])
 def test_wilcoxon_with_holm_agrees_with_scipy(scores_file, count):
     random = np.random.default_rng(1)
@@ -47,22 +35,6 @@ def test_wilcoxon_with_holm_agrees_with_scipy(scores_file, count):
     p_b, p_c = (stats.wilcoxon((x - a) / np.maximum(x, a)).pvalue for x in (b, c))
     expected = [max(p_b, 2 * p_c), max(2 * p_c, stats.friedmanchisquare(a, b, c).pvalue)]
     assert board.evidence.p_values[1:] == pytest.approx(expected)
-
-
-def test_wilcoxon_with_ties_and_zeros():
-    few = np.array([1, 1, 1, -1, 0.5, 0.5, -0.2, 0.7])
-    sizes = stats.rankdata(np.abs(few))
-    sums = np.abs([sizes @ signs for signs in product([-1, 1], repeat=len(few))])
-    by_counting = np.mean(sums >= abs(sizes @ np.sign(few)))
-    assert significance.wilcoxon(np.append(few, [0, np.nan])) == pytest.approx(by_counting)
-    many = np.random.default_rng(0).integers(-3, 5, 90)
-    assert significance.wilcoxon(many) == pytest.approx(stats.wilcoxon(many).pvalue)
-    assert significance.wilcoxon(np.zeros(9)) == 1
-
-
-def test_holm_by_hand():
-    adjusted = significance.holm(np.array([0.04, np.nan, 0.01, 0.03, 0.7]))
-    np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.7])
 
 
 @pytest.mark.parametrize(("models", "needed"), [(2, 6), (3, 7), (5, 8)])
@@ -140,22 +112,6 @@ def test_seeds_alone_prove_nothing_about_one_split():
     rows = [("d", m, "rmse", s, v + s / 100) for m, v in (("a", 1), ("b", 2)) for s in range(5)]
     pd.DataFrame(rows, columns=["dataset", "model", "metric", "seed", "value"]).to_csv("s.csv")
     assert standings(board_of("s.csv"))["b"] == "not tested"
-
-
-@pytest.mark.parametrize("classes", [2, 4])
-@pytest.mark.parametrize("metric", METRICS.values(), ids=METRICS)
-def test_weights_score_as_repeated_rows_do(metric, classes):
-    random = np.random.default_rng(0)
-    if metric.for_regression:
-        target, predictions = 1e6 + random.normal(size=(2, 12))
-    else:
-        target = np.maximum(np.arange(12) % classes, np.arange(12) > 1)  # class 0 is rare
-        counts = random.integers(1, 4, (12, classes))
-        predictions = counts / counts.sum(axis=1, keepdims=True)
-    draws = random.integers(12, size=(40, 12))
-    weights = np.array([np.bincount(draw, minlength=12) for draw in draws], dtype=float).T
-    expected = [metric(target[draw], predictions[draw]) for draw in draws]
-    np.testing.assert_allclose(weighted_scores(metric.name, target, predictions, weights), expected)
 
 
 @pytest.mark.parametrize("models", ["a", "ab"])

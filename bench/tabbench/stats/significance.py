@@ -4,11 +4,16 @@ Importing `scipy.stats` would take a third of a leaderboard's time, so it only c
 tests.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
+from tabbench.stats.metrics import Metric
+
 ALPHA = 0.05
 _MOST_EXACT = 50
+_MOST_CELLS = 1_000_000
 
 
 def friedman(wins: np.ndarray, met: np.ndarray) -> float:
@@ -89,3 +94,18 @@ def welch_test(first: np.ndarray, second: np.ndarray) -> float:
     total = variances.sum()
     freedom = 1 / (np.square(variances / total) / (sizes - 1)).sum() if total else 1
     return t_test(first.mean() - second.mean(), np.sqrt(total), freedom)
+
+
+def bootstrap_scores(
+    metric: Metric, target: np.ndarray, predictions: Sequence[np.ndarray]
+) -> np.ndarray:
+    """(len(predictions), resamples). Every set of predictions meets the same resamples."""
+    random, count = np.random.RandomState(0), len(target)
+    resamples = 1000 if count <= 10_000 else 300  # on many rows the intervals are narrow anyway
+    step = max(20, _MOST_CELLS // count)
+    blocks = []
+    for start in range(0, resamples, step):
+        draws = random.randint(count, size=(min(step, resamples - start), count))
+        weights = np.stack([np.bincount(d, minlength=count) for d in draws], axis=1, dtype=float)
+        blocks.append([metric.scores(target, p, weights) for p in predictions])
+    return np.hstack(blocks)

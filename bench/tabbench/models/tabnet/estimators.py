@@ -211,7 +211,7 @@ class TabNetRegressor(RegressorMixin, _Supervised):
     """Targets may have several columns. They are learnt as given, so standardise them first."""
 
     _metrics = {
-        "mse": replace(METRICS["rmse"], name="mse", formula=lambda y, p: np.mean((p - y) ** 2)),
+        "mse": replace(METRICS["rmse"], name="mse", formula=lambda y, p, _: np.mean((p - y) ** 2)),
         "rmse": METRICS["rmse"],
         "mae": METRICS["mae"],
     }

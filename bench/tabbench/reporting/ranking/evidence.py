@@ -11,7 +11,6 @@ import pandas as pd
 from tabbench.errors import StoreError
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.stats import significance
-from tabbench.stats.bootstrap import bootstrap_scores
 from tabbench.stats.significance import ALPHA, holm
 from tabbench.store.predictions import read_predictions, scorer_arrays
 
@@ -145,7 +144,7 @@ def _resampled_scores(grid: Grid) -> tuple[dict[int, np.ndarray], int]:
             predictions.append(predicted)
     if len(target) < 2:
         return {}, 0
-    samples = bootstrap_scores(grid.metrics[0].name, target, predictions)
+    samples = significance.bootstrap_scores(grid.metrics[0], target, predictions)
     defined = ~np.isnan(samples).any(axis=0)  # ROC AUC is not, if a resample has one class
     if defined.mean() < 0.5:
         return {}, 0
