@@ -39,12 +39,6 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 
 
 def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
-    selection = Selection(
-        arguments.metric,
-        arguments.model,
-        arguments.dataset,
-        arguments.task,
-        arguments.complete_only,
-        arguments.assume_same_splits,
-    )
+    filters = arguments.metric, arguments.model, arguments.dataset, arguments.task
+    selection = Selection(*filters, arguments.complete_only, arguments.assume_same_splits)
     return build_leaderboard(read_sources(arguments.sources), selection)

@@ -54,7 +54,7 @@ def main(arguments: argparse.Namespace) -> int:
     if csv:
         write_csv(explanation.columns, csv)
     if figure:
-        from tabbench.reporting.render.importance import draw_importance
+        from tabbench.reporting.render.curves import draw_importance
 
         top = explanation.columns.head(arguments.top)
         draw_importance(figure, top, explanation.metric, explanation.masks)

@@ -45,9 +45,7 @@ def show_leaderboard(board: Leaderboard) -> None:
 def table_of(columns: Sequence[Column]) -> Table:
     """Numbers stay whole. Names fold onto more lines where the terminal is narrow."""
     table = plain_table()
-    table.padding = (
-        (0, 0, 0, 1) if _width(columns) + len(columns) <= console.width else (0, 0, 0, 0)
-    )
+    table.padding = 0, 0, 0, int(_width(columns) + len(columns) <= console.width)
     for column in columns:
         table.add_column(
             _SHORT_TITLES.get(column.title, column.title),

@@ -98,22 +98,14 @@ def leaderboard_table(
 
     The frame's `attrs` hold the `verdict` in a sentence, and `notes` on absent runs and the like.
     """
-    selection = Selection(
-        _words(metric),
-        _words(models),
-        _words(datasets),
-        _words(tasks),
-        complete_only,
-        assume_same_splits,
+    metric, models, datasets, tasks = (
+        [w] if isinstance(w, str) else w or [] for w in (metric, models, datasets, tasks)
     )
+    selection = Selection(metric, models, datasets, tasks, complete_only, assume_same_splits)
     board = build_leaderboard(read_sources(sources), selection)
     table = board.table.reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}
     return table
-
-
-def _words(words: Words) -> Sequence[str]:
-    return [words] if isinstance(words, str) else list(words or [])
 
 
 def _on_complete_datasets(scores: Scores) -> Scores:

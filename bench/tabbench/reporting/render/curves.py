@@ -1,4 +1,4 @@
-"""Figures from the files beside the results: learning curves and tuning progress."""
+"""Figures of single runs: learning curves, tuning progress and the importance of columns."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,13 +10,21 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.render.canvas import WIDTH, new_figure, plain_log_axis, short
+from tabbench.reporting.render.canvas import (
+    WIDTH,
+    house_style,
+    new_figure,
+    plain_log_axis,
+    save_figure,
+    short,
+)
 from tabbench.reporting.scores.table import StoredRun
 from tabbench.stats.metrics import METRICS
 from tabbench.store.runs import HISTORY_FILE
 from tabbench.store.study import TRIALS_FILE
 
 MOST_DATASETS, MOST_MODELS = 12, 10
+_MASK_ROWS = 60
 
 Panels = dict[tuple[str, str], dict[str, pd.Series]]  # (dataset, metric) -> model -> curve
 
@@ -34,6 +42,28 @@ def tuning_progress(board: Leaderboard) -> Axes | None:
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return panels[0] if panels else None
+
+
+@house_style()
+def draw_importance(
+    path: Path, columns: pd.DataFrame, metric: str, masks: np.ndarray | None
+) -> None:
+    """Bars for the ranked `columns`, and beside them a heat map of each step's mask."""
+    steps = [] if masks is None else list(masks[:_MASK_ROWS, :, : len(columns)].transpose(1, 2, 0))
+    figure = new_figure(1.5 + 0.28 * len(columns), 7 + 2 * len(steps))
+    bars, *maps = figure.subplots(
+        1, 1 + len(steps), sharey=True, squeeze=False, width_ratios=[2] + [1] * len(steps)
+    )[0]
+    places = np.arange(len(columns))
+    bars.barh(places, columns["importance"], xerr=columns["std"])
+    bars.set_yticks(places, columns["column"])
+    bars.set(xlabel=f"harm to {metric} when shuffled", ylim=(len(columns) - 0.5, -0.5))
+    for step, (axes, mask) in enumerate(zip(maps, steps, strict=True), start=1):
+        image = axes.imshow(mask, aspect="auto", interpolation="nearest", vmin=0, vmax=1)
+        axes.set(title=f"step {step}", xlabel="validation rows", xticks=[])
+    if steps:
+        figure.colorbar(image, ax=maps, label="mask")
+    save_figure(figure, path)
 
 
 def best_so_far(run: StoredRun) -> pd.Series:

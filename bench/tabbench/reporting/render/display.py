@@ -40,37 +40,23 @@ def summary_columns(board: Leaderboard) -> list[Column]:
 
 def dataset_columns(board: Leaderboard) -> list[Column]:
     """Each dataset's scores, best model first."""
-    grid, columns = board.grid, []
-    for position, dataset in enumerate(grid.datasets):
-        scores = grid.scores[position, board.order]
-        marks = zip(
-            scores,
-            grid.failed[position, board.order],
-            grid.partial[position, board.order],
-            strict=True,
-        )
-        cells = [
-            "failed"
-            if failed
-            else ""
-            if np.isnan(score)
-            else score_text(score) + "*" * int(partial)
-            for score, failed, partial in marks
-        ]
-        columns.append(Column(f"{dataset} ({grid.metrics[position].name})", cells, scores.tolist()))
-    return columns
+    grid, order = board.grid, board.order
+    cells = np.vectorize(_score_cell, [object])(grid.scores, grid.failed, grid.partial)
+    return [
+        Column(f"{dataset} ({metric.name})", list(cells[d, order]), list(grid.scores[d, order]))
+        for d, (dataset, metric) in enumerate(zip(grid.datasets, grid.metrics, strict=True))
+    ]
+
+
+def _score_cell(score: float, failed: bool, partial: bool) -> str:
+    return "failed" if failed else "" if np.isnan(score) else score_text(score) + "*" * partial
 
 
 def marked_names(board: Leaderboard) -> list[str]:
     """With `*` for partial coverage and `!` for a failure, as the notes explain."""
     grid = board.grid
-    marks = [
-        "*" * int(grid.partial[:, model].any()) + "!" * int(grid.failed[:, model].any())
-        for model in board.order
-    ]
-    return [
-        f"{name} {mark}".strip() for name, mark in zip(board.table["model"], marks, strict=True)
-    ]
+    marks = np.where(grid.partial.any(axis=0), "*", "") + np.where(grid.failed.any(axis=0), "!", "")
+    return [f"{grid.models[model]} {marks[model]}".strip() for model in board.order]
 
 
 def _one_dataset(board: Leaderboard) -> list[Column]:

@@ -100,16 +100,8 @@ def win_rate_matrix(board: Leaderboard) -> Axes | None:
     for (row, column), rate in np.ndenumerate(rates if count <= 45 else np.empty((0, 0))):
         if not np.isnan(rate):
             colour = "white" if abs(rate - 0.5) > 0.42 else "black"
-            axes.text(
-                column + 0.5,
-                row + 0.5,
-                f"{100 * rate:.0f}",
-                ha="center",
-                va="center",
-                size=0.85 * size,
-                color=colour,
-                in_layout=False,
-            )
+            spot, style = (column + 0.5, row + 0.5), {"size": 0.85 * size, "color": colour}
+            axes.text(*spot, f"{100 * rate:.0f}", style, ha="center", va="center", in_layout=False)
     middles = np.arange(count) + 0.5
     axes.set_xticks(middles, names, rotation=55, ha="left", rotation_mode="anchor", size=size)
     axes.set_yticks(middles, names, size=size)

@@ -124,11 +124,8 @@ def _dataset_rows(board: Leaderboard) -> Iterator[dict[str, Any]]:
     unbeaten = ~(grid.gaps > 0).any(axis=2) & grid.met.any(axis=2) & ~np.isnan(grid.scores)
     for position, column in enumerate(dataset_columns(board)):
         cells = zip(column.cells, column.values or [], unbeaten[position, board.order], strict=True)
-        yield {
-            "name": grid.datasets[position],
-            "metric": grid.metrics[position].name,
-            "cells": cells,
-        }
+        metric = grid.metrics[position].name
+        yield {"name": grid.datasets[position], "metric": metric, "cells": cells}
 
 
 def _problems(board: Leaderboard) -> list[tuple[str, ...]]:

@@ -108,11 +108,8 @@ def _names_for(word: str, names: Sequence[str], what: str) -> list[str]:
         for end in range(len(parts), 0, -1):
             piece = ",".join(parts[:end]).strip()
             pattern = piece.replace("[", "[[]")
-            if (
-                matches := [piece]
-                if piece in names
-                else [name for name in names if fnmatchcase(name, pattern)]
-            ):
+            matches = [piece] if piece in names else [n for n in names if fnmatchcase(n, pattern)]
+            if matches:
                 break
         else:
             raise InputError(f"There is no {what} {piece!r} here. {suggest(piece, names)}")
