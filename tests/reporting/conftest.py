@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from tabbench.stats.metrics import score_all
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
@@ -38,6 +39,7 @@ def store_run():
         fold, seed = fields.pop("fold", 0), fields.pop("seed", 0)
         data, split = fields.pop("data", dataset), fields.pop("split_seed", 0)
         target, predictions = fields.pop("target", None), fields.pop("predictions", None)
+        config = {"split": {"seed": split, "only": [fold]}} | fields.pop("config", {})
         test = {"rmse": rmse} if target is None else score_all("regression", target, predictions)
         known = {
             "status": "done",
@@ -59,7 +61,7 @@ def store_run():
         folder = Path(root, "runs", f"run-{run_id}")
         folder.mkdir(parents=True)
         (folder / RESULT_FILE).write_text(result.model_dump_json(), encoding="utf-8")
-        (folder / "config.yaml").write_text(f"split: {{seed: {split}, only: [{fold}]}}")
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
         if target is not None:
             table = prediction_table("test", np.arange(len(target)), target, predictions, [])
             table.to_parquet(folder / PREDICTIONS_FILE)

@@ -1,6 +1,7 @@
 """What is pooled, what is kept apart, and what the filters keep."""
 
 import shutil
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,30 @@ def test_a_run_in_two_folders_counts_once(store_run):
     shutil.copytree("results", "copy")
     store_run("a", rmse=3, seed=1, root="retry")
     assert scores("results", "copy", "retry", "./results") == {"a": {"houses/rmse": 2}}
+
+
+def test_the_order_of_sources_never_matters(store_run):
+    for rmse, root in enumerate(["one", "two"], start=1):
+        store_run("same", rmse=rmse, root=root)
+        store_run("edited", rmse=rmse + 2, config_id=root, root=root)
+        store_run("resplit", rmse=rmse + 4, split_seed=rmse, root=root)
+    tabbench("leaderboard", "two", "--scores", "a.csv")
+    shown = {tabbench("leaderboard", *order).out for order in permutations(["one", "two", "a.csv"])}
+    assert len(shown) == 1
+    assert "same are in several sources, with different scores. Those in one count." in shown.pop()
+
+
+def test_ensembles_that_share_an_id_but_not_their_members_stay_apart(store_run):
+    for root, rmse in {"one": 1, "two": 3}.items():
+        store_run("ensemble", rmse=rmse, root=root)
+        store_run("linear", rmse=2, root=root)
+    store_run("ensemble", "flats", 5, root="elsewhere")
+    tabbench("leaderboard", "two", "--scores", "copy.csv")
+    assert list(scores("two", "one")) == ["one:ensemble", "linear", "two:ensemble"]
+    assert list(scores("copy.csv", "one")) == ["one:ensemble", "linear", "copy:ensemble"]
+    assert list(scores("copy.csv", "two")) == ["linear", "ensemble"]
+    assert len(scores("copy.csv", "two", "one")) == 3
+    assert scores("elsewhere", "one")["ensemble"] == {"flats/rmse": 5, "houses/rmse": 1}
 
 
 def test_a_paper_joins_runs_only_on_request(store_run):
@@ -143,6 +168,37 @@ def test_mixed_hardware_is_flagged(store_run):
     store_run("c", rmse=3, hardware={"cpu": "Xeon", "device": "H100", "threads": 2})
     assert "mixed hardware" in notes()
     assert "H100" in notes()
+
+
+@pytest.mark.parametrize("block", ["trainer", "tune"])
+def test_time_limits_on_different_machines_are_flagged(store_run, block):
+    limited = {block: {"time_limit": 60}}
+    store_run("a", rmse=1, hardware={"cpu": "Xeon"}, config=limited)
+    store_run("b", rmse=2, hardware={"cpu": "M2"})
+    assert "time limit" not in notes()
+    store_run("a", rmse=1, seed=1, hardware={"cpu": "M2"}, config=limited)
+    tabbench("leaderboard", "--scores", "scores.csv")
+    assert "Runs of a had a time limit on different machines" in notes()
+    assert notes("scores.csv") == notes()
+
+
+@pytest.mark.parametrize(
+    ("target", "library", "bystander"),
+    [
+        ("tabbench.models.lightgbm.LightGBM", "lightgbm", "torch"),
+        ("tabbench.models.classical.Linear", "sklearn", "lightgbm"),
+        ("sklearn.svm.SVR", "sklearn", "torch"),
+        ("mine.Network", "torch", "sklearn"),
+    ],
+)
+def test_mixed_versions_of_a_models_library_are_flagged(store_run, target, library, bystander):
+    versions = dict.fromkeys(["tabbench", "lightgbm", "sklearn", "torch"], "1.0")
+    run = {"rmse": 1, "config": {"model": {"_target_": target}}}
+    store_run("a", seed=0, versions=versions, **run)
+    store_run("a", seed=1, versions=versions | {bystander: "2.0"}, **run)
+    assert notes() == ""
+    store_run("a", seed=2, versions=versions | {library: "2.0"}, **run)
+    assert notes() == f"Runs of a mix library versions: {library} 1.0 and {library} 2.0."
 
 
 def test_a_damaged_run_is_named_and_the_rest_ranked(store_run):

@@ -13,15 +13,13 @@ from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.ranking.ranks import mean_ranks, places
 from tabbench.reporting.scores.names import named_as_in
 from tabbench.reporting.scores.selection import Selection, passes_filters, select, with_one_metric
-from tabbench.reporting.scores.table import Scores
+from tabbench.reporting.scores.table import ROUNDING, Scores
 from tabbench.stats import significance
 from tabbench.stats.metrics import METRICS, Metric
 from tabbench.wording import listing
 
 SIDES = ("before", "after")
 _CELL = ["dataset", "model"]
-# A spreadsheet may keep only six digits of a number.
-_ROUNDING = 1e-5
 
 
 class Change(StrEnum):
@@ -130,7 +128,7 @@ def _change(metric: Metric, old: float, new: float, failures: Sequence[bool]) ->
         return Change.SAME if np.isnan(old) else Change.LOST
     if np.isnan(old):
         return Change.FIXED if failures[0] else Change.NEW
-    if abs(new - old) <= _ROUNDING * abs(old):
+    if abs(new - old) <= ROUNDING * abs(old):
         return Change.SAME
     return Change.BETTER if metric.error(new) < metric.error(old) else Change.WORSE
 

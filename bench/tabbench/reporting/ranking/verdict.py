@@ -80,9 +80,24 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
     if count > 1:
         shown = "; ".join(listing(models[ranked][groups == group], 2) for group in range(count))
         yield f"These groups share no dataset, so their order says nothing between them: {shown}."
-    machines = sorted(set(grid.rows["hardware"][grid.rows["fit_seconds"].notna()].unique()))
-    if len(machines) > 1:
-        shown = listing([f"[{machine or 'not stated'}]" for machine in machines], 3)
-        yield f"Timings come from mixed hardware and are not comparable: {shown}."
-    if cut_short := listing(run.model for run in runs if run.result.time_limit_reached):
-        yield f"A time limit stopped some runs of {cut_short}."
+    if machines := _mixed_hardware(grid.rows[grid.rows["fit_seconds"].notna()]):
+        yield f"Timings come from mixed hardware and are not comparable: {machines}."
+    cut_short = [run for run in runs if run.result.time_limit_reached]
+    if cut_short:
+        yield f"A time limit stopped some runs of {listing(run.model for run in cut_short)}."
+    stopped = grid.rows["folder"].isin([str(run.folder) for run in cut_short])
+    timed = grid.rows[grid.rows["value"].notna() & (grid.rows["time_limit"].notna() | stopped)]
+    if machines := _mixed_hardware(timed):
+        yield (
+            f"Runs of {listing(timed['model'])} had a time limit on different machines, so their "
+            f"scores depend on which was faster: {machines}."
+        )
+    libraries = grid.rows[grid.rows["library"] != ""].drop_duplicates(["model", "library"])
+    for _, users in libraries.groupby(libraries["library"].map(lambda text: text.split()[0])):
+        if len(versions := sorted(set(users["library"]))) > 1:
+            yield f"Runs of {listing(users['model'])} mix library versions: {listing(versions)}."
+
+
+def _mixed_hardware(rows: pd.DataFrame) -> str:
+    machines = [f"[{machine or 'not stated'}]" for machine in sorted(rows["hardware"].unique())]
+    return listing(machines, 3) if len(machines) > 1 else ""

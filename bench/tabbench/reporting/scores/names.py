@@ -1,15 +1,12 @@
 """Making names mean one thing: one model per label, one table and split per dataset name."""
 
 import hashlib
-from contextlib import suppress
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
-import yaml
 
 from tabbench.errors import InputError
-from tabbench.reporting.scores.table import RUN_KEY, Scores
-from tabbench.store.settings import CONFIG_FILE
+from tabbench.reporting.scores.table import ROUNDING, RUN_KEY, Scores, stored_config
 from tabbench.wording import counted, listing
 
 _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
@@ -51,6 +48,13 @@ def join_sources(scores: Scores, assume_same_splits: bool) -> Scores:
     done = rows["status"] == "done"
     if not done.all():
         rows = rows[done | ~done.groupby([rows[key] for key in RUN_KEY]).transform("any")]
+    repeats = rows[rows.duplicated([*RUN_KEY, "metric"], keep=False)]
+    kept = repeats.groupby([*RUN_KEY, "metric"])[["value", "source"]].transform("first")
+    if (differs := _differ(repeats["value"], kept["value"])).any():
+        notes.append(
+            f"Some runs of {listing(repeats['model'][differs])} are in several sources, with "
+            f"different scores. Those in {listing(kept['source'][differs])} count."
+        )
     return scores.revised(rows.drop_duplicates([*RUN_KEY, "metric"]), *notes)
 
 
@@ -86,11 +90,8 @@ def _unite_copies(scores: Scores) -> Scores:
     copies = known[known.duplicated("data_fingerprint", keep=False)]
     for fingerprint, names in copies.groupby("data_fingerprint")["dataset"]:
         same = rows["data_fingerprint"] == fingerprint
-        if (
-            rows[same]
-            .duplicated(["model", "config_id", "split_fingerprint", "seed", "metric"])
-            .any()
-        ):
+        run = ["model", "config_id", "split_fingerprint", "seed", "metric"]
+        if rows[same].duplicated(run).any():
             notes.append(f"{listing(names)} hold the same table, which so counts more than once.")
         else:
             rows = rows.assign(dataset=rows["dataset"].mask(same, names.min()))
@@ -104,6 +105,9 @@ def _separate_models(scores: Scores) -> Scores:
     # Equal settings are one model wherever they are stored. Unknown settings belong to a source.
     first_source = entries.groupby(["model", "config_id"])["source"].transform("first")
     entries["home"] = entries["source"].where(entries["config_id"] == "", first_source)
+    entries["home"] = entries.join(_homes_of_ensembles(scores), on=key)["apart"].fillna(
+        entries["home"]
+    )
     prefixed = entries.groupby("model")["home"].transform("nunique") > 1
     suffixed = entries.groupby(["model", "home"])["config_id"].transform("nunique") > 1
     prefix = (entries["home"] + ":").where(prefixed, "")
@@ -117,6 +121,26 @@ def _separate_models(scores: Scores) -> Scores:
         labels = listing(entries["name"][suffixed])
         notes.append(f"Runs with one label but different settings or code are apart: {labels}.")
     return scores.revised(_renamed(scores.rows, "model", entries, key), *notes)
+
+
+def _homes_of_ensembles(scores: Scores) -> pd.Series:
+    """An ensemble's id need not say which runs it blends, so sources that disagree stay apart."""
+    rows, key = scores.rows, ["model", "config_id", "source"]
+    labels = {"ensemble", *(r.label for r in scores.results.values() if r.model == "ensemble")}
+    blends = rows[rows["model"].isin(labels) & (rows["config_id"] != "")]
+    table = blends.pivot_table("value", [*_SPLIT_KEY, "seed", "metric"], key, aggfunc="first")
+    pooled: dict[tuple[str, ...], pd.Series] = {}
+    homes = []
+    for entry, values in table.items():
+        alike = (h for h in pooled if h[:2] == entry[:2] and not _differ(pooled[h], values).any())
+        home = next(alike, entry)
+        pooled[home] = pooled.get(home, values).fillna(values)
+        homes.append((*entry, home[2]))
+    return pd.DataFrame(homes, columns=[*key, "apart"]).set_index(key)["apart"]
+
+
+def _differ(first: pd.Series, second: pd.Series) -> pd.Series:
+    return (first - second).abs() > ROUNDING * np.maximum(first.abs(), ROUNDING)
 
 
 def _separate_datasets(scores: Scores) -> Scores:
@@ -143,11 +167,9 @@ def _separate_datasets(scores: Scores) -> Scores:
 
 def _split_recipe(run: pd.Series) -> str:
     """What the folds of one split have in common. Fingerprints are per fold and cannot say."""
-    with suppress(OSError, yaml.YAMLError, KeyError, TypeError):
-        if run["folder"]:
-            config = yaml.safe_load((Path(run["folder"]) / CONFIG_FILE).read_bytes())
-            settings = config["split"] | dict.fromkeys(["kind", "only", "repeats"])
-            return f"{run['split']} {sorted(settings.items())}"
+    if split := run["folder"] and stored_config(run["folder"]).get("split"):
+        settings = split | dict.fromkeys(["kind", "only", "repeats"])
+        return f"{run['split']} {sorted(settings.items())}"
     return f"{run['split']} {run['tag'] or run['source']}"
 
 

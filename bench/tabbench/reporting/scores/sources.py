@@ -11,7 +11,7 @@ import pandas as pd
 from tabbench.errors import InputError, StoreError
 from tabbench.reporting.scores.files import read_score_file
 from tabbench.reporting.scores.sheets import tidy
-from tabbench.reporting.scores.table import COLUMNS, Scores, with_all_columns
+from tabbench.reporting.scores.table import COLUMNS, Scores, stored_config, with_all_columns
 from tabbench.store.result import RESULT_FILE, Result, read_result
 from tabbench.wording import counted
 
@@ -20,6 +20,8 @@ DEFAULT_SOURCE = "results"
 
 def read_sources(sources: Sequence[str | Path]) -> Scores:
     given = [Path(source).expanduser() for source in sources or [DEFAULT_SOURCE]]
+    # In one order however they are named, and folders first, since they hold more than a file.
+    given.sort(key=lambda path: (path.is_file(), path.resolve(), path))
     paths = list({path.resolve(): path for path in given}.values())
     parts = [_read_source(path) for path in paths]
     frames = [
@@ -41,7 +43,11 @@ def read_runs(folders: Iterable[Path]) -> Scores:
                 results[str(folder)] = result
         except StoreError as error:
             problems.append(str(error))
-    runs = pd.DataFrame([_describe(result) | {"folder": f} for f, result in results.items()])
+    one_of_each = {result.config_id: folder for folder, result in results.items()}
+    configs = {config_id: stored_config(folder) for config_id, folder in one_of_each.items()}
+    runs = pd.DataFrame(
+        [_describe(r, configs[r.config_id]) | {"folder": folder} for folder, r in results.items()]
+    )
     values = pd.DataFrame(
         [
             (position, metric, value)
@@ -86,8 +92,9 @@ def _test_scores(result: Result) -> dict[str, float]:
     return scores or {result.metric: np.nan}
 
 
-def _describe(result: Result) -> dict[str, Any]:
+def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
     seconds = result.seconds.model_dump() if result.status == "done" else {}
+    limits = [config.get(block, {}).get("time_limit") for block in ("trainer", "tune")]
     machine = result.hardware
     threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
     return {
@@ -110,4 +117,14 @@ def _describe(result: Result) -> dict[str, Any]:
             for part in dict.fromkeys([machine.get("cpu"), machine.get("device"), threads])
             if part and part != "cpu"
         ),
+        "time_limit": min((limit for limit in limits if limit), default=np.nan),
+        "library": _library(result, config),
     }
+
+
+def _library(result: Result, config: dict[str, Any]) -> str:
+    """The one behind the model, with its version. `versions` has all that the process loaded."""
+    target = config.get("model", {}).get("_target_", "").replace("models.classical", "sklearn")
+    names = [*target.split(".")[:3], config.get("about", {}).get("requires"), result.model, "torch"]
+    found = (name for name in names if name in result.versions and name != "tabbench")
+    return next((f"{name} {result.versions[name]}" for name in found), "")
