@@ -17,7 +17,7 @@ from tabbench.config.overrides import parse_override
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS

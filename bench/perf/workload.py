@@ -11,8 +11,7 @@ from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.fitting.method import Fit, fit_pipeline
-from tabbench.fitting.pipeline import Prepared, prepare
+from tabbench.fitting.pipeline import Fit, Prepared, fit_pipeline, prepare
 from tabbench.specs import Settings
 from tabbench.training.machine import peak_memory_mb
 
@@ -49,7 +48,8 @@ class Workload:
 
     def fit(self, report: Callable[[int, float], None] = lambda *_: None) -> Fit:
         """Train on ready rows, validating after each epoch."""
-        return fit_pipeline(self.settings, self.table, self.split, report, self.prepared)
+        ready = self.prepared
+        return fit_pipeline(self.settings, self.table, self.split, report, lambda *_: ready)
 
 
 def ours(work: Workload) -> float:

@@ -49,8 +49,9 @@ def test_the_ensemble_is_its_members_weighted_mean_and_predicts_after_a_move(tas
 
     blended = sum(m["weight"] * last_column(folder.parent / m["run"]) for m in members)
     np.testing.assert_allclose(last_column(folder), blended)
-    seconds = [read_result(folder.parent / m["run"]).seconds.fit for m in members]
-    assert result.seconds.fit == pytest.approx(sum(seconds))
+    assert result.seconds.fit == pytest.approx(sum(read_result(run).seconds.fit for run in runs))
+    seconds = [read_result(folder.parent / m["run"]).seconds.predict for m in members]
+    assert result.seconds.predict == pytest.approx(sum(seconds))
     assert "ensemble" in set(api.leaderboard("results")["model"])
 
     shutil.move(folder, "moved")
@@ -103,3 +104,25 @@ def test_seeds_that_share_a_study_pay_for_it_once():
     result = ensemble()[1]
     assert len(result.details["members"]) > 1
     assert result.seconds.tune == read_result(runs.folder).seconds.tune > 0
+
+
+def test_other_candidates_make_another_ensemble_which_replaces_the_old():
+    train()
+    shutil.copytree("results", "theirs")
+    first = ensemble()[1]
+    assert ensemble()[1].run_id == first.run_id
+    api.run("linear", "train.csv", "y", settings={"model.alpha": 30})
+    second = ensemble()[1]
+    assert second.config_id != first.config_id
+    assert second.run_id != first.run_id
+    assert tabbench("ensemble", "theirs").status == 0
+    one_way, other_way = api.leaderboard("results", "theirs"), api.leaderboard("theirs", "results")
+    assert one_way["model"].str.endswith("ensemble").sum() == 2
+    pd.testing.assert_frame_equal(one_way, other_way)
+
+
+def test_an_ensemble_is_one_row_though_a_model_ran_on_one_dataset_only():
+    train()
+    api.run("linear", "iris")
+    assert tabbench("ensemble").status == 0
+    assert list(api.leaderboard()["model"]).count("ensemble") == 1

@@ -17,8 +17,7 @@ from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import UnsupportedError
-from tabbench.fitting.method import fit_pipeline
-from tabbench.fitting.pipeline import Pipeline
+from tabbench.fitting.pipeline import Pipeline, fit_pipeline
 from tabbench.models.factory import is_installed
 from tabbench.specs import SplitSpec
 from tabbench.stats.metrics import METRICS

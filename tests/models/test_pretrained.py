@@ -16,8 +16,7 @@ from helpers import make_frame, make_table, settings_for, tabbench
 from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.fitting.method import fit_pipeline
-from tabbench.fitting.pipeline import Pipeline
+from tabbench.fitting.pipeline import Pipeline, fit_pipeline
 from tabbench.specs import SplitSpec
 
 tabpfn, tabicl = pytest.importorskip("tabpfn"), pytest.importorskip("tabicl")

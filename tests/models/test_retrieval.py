@@ -7,7 +7,7 @@ import torch
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.models.modernnca import ModernNCA
 from tabbench.models.protogate import ProtoGate
 from tabbench.models.tabr import TabR

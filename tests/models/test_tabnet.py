@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.models.tabnet import TabNet
 from tabbench.models.tabnet.encoder import Encoder
 from tabbench.models.tabnet.ghost import GhostBatchNorm, to_blocks, to_rows

@@ -8,8 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting.method import fit_pipeline
-from tabbench.fitting.pipeline import Pipeline, prepare
+from tabbench.fitting.pipeline import Pipeline, fit_pipeline, prepare
 from tabbench.models.factory import model_factory
 from tabbench.models.mlp import MLP
 from tabbench.specs import SplitSpec

@@ -11,7 +11,7 @@ from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import DivergedError, InputError
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.models.mlp import MLP
 from tabbench.specs import SplitSpec
 from tabbench.stats.metrics import METRICS

@@ -15,7 +15,7 @@ from submitit.core.utils import UncompletedJobError
 from helpers import make_frame, make_table, settings_for, tabbench
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.specs import SplitSpec
 from tabbench.store.runs import RunStore
 from tabbench.store.study import Study

@@ -17,7 +17,7 @@ from tabbench.data.loading import read_like, table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import InputError
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.method import fit_method
 from tabbench.stats.metrics import metric_for
 
 
@@ -78,9 +78,9 @@ class _Estimator(BaseEstimator):
             from tabbench.tuning.search import tune  # Optuna is slow to import
 
             settings = tune(settings, table, split).settings
-        fit = fit_pipeline(settings, table, split, lambda epoch, score: None)
+        fitted = fit_method(settings, table, split)
         self._columns = frame.columns
-        self.pipeline_, self.history_ = fit.pipeline, fit.history
+        self.pipeline_, self.history_ = fitted.predictor, fitted.fit.history
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,53 +1,34 @@
-"""Fitting one pipeline on one fold. Nothing here touches the disk."""
+"""The centre: from settings and rows to a predictor and its held-out predictions."""
 
-import math
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import UnsupportedError
-from tabbench.fitting.pipeline import Pipeline, Prepared, prepare
-from tabbench.models.factory import model_factory
+from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, finite, fit_pipeline, prepare
+from tabbench.fitting.progress import Listener
 from tabbench.specs import Settings
-from tabbench.training.context import Context
-from tabbench.training.machine import allocated_threads
-from tabbench.training.stopping import History
 
 
 @dataclass(frozen=True)
-class Fit:
-    pipeline: Pipeline
-    history: History
-    threads: int
-    seconds: float
+class Fitted:
+    """`held_out` has a prediction for each of the table's `rows`, made without training on it."""
+
+    predictor: Pipeline
+    rows: np.ndarray
+    held_out: np.ndarray
+    fit: Fit
 
 
-def fit_pipeline(
+def fit_method(
     settings: Settings,
     table: Table,
     split: Split,
-    report: Callable[[int, float], None],
-    prepared: Prepared | None = None,
-) -> Fit:
-    """Preprocess, unless the rows come `prepared`, and train."""
-    if table.task not in settings.about.tasks:
-        raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
-    make_model = model_factory(settings)
-    started = time.monotonic()
-    prepared = prepared or prepare(table, split, settings.preprocess)
-    context = Context(
-        metric=settings.metric_on(table.task),
-        seed=settings.seed,
-        device=settings.device,
-        threads=settings.threads or allocated_threads(),
-        deadline=started + (settings.trainer.time_limit or math.inf),
-        report=report,
-    )
-    model = make_model(prepared.schema)
-    history = model.fit(prepared.train, prepared.val, context)
-    pipeline = Pipeline(
-        settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
-    )
-    return Fit(pipeline, history, context.threads, time.monotonic() - started)
+    listener: Listener | None = None,
+    prepare: Prepare = prepare,
+) -> Fitted:
+    """Runs, trials and estimators all fit through here. The test rows are never read."""
+    fit = fit_pipeline(settings, table, split, (listener or Listener()).epoch, prepare)
+    held_out = finite(fit.pipeline.predict(table.features.iloc[split.val]))
+    return Fitted(fit.pipeline, split.val, held_out, fit)

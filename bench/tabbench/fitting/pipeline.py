@@ -1,7 +1,9 @@
 """A fitted model with its preprocessing: from a table's columns to predictions."""
 
 import logging
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,13 +15,16 @@ from tabbench.data.encoded import Rows, Schema
 from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError
+from tabbench.errors import DivergedError, InputError, UnsupportedError
 from tabbench.models.base import Model, over_all_classes
 from tabbench.models.factory import model_factory
 from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.store.code import code_fingerprint
 from tabbench.store.manifest import read_manifest, write_manifest
+from tabbench.training.context import Context
+from tabbench.training.machine import allocated_threads
+from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +47,9 @@ class Prepared:
     @property
     def schema(self) -> Schema:
         return self.preprocessor.schema(len(self.known_classes))
+
+
+Prepare = Callable[[Table, Split, PreprocessSpec], Prepared]
 
 
 def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
@@ -106,3 +114,45 @@ class Pipeline:
         return cls(
             settings, preprocessor, model, tuple(manifest["classes"]), known, manifest["layout"]
         )
+
+
+@dataclass(frozen=True)
+class Fit:
+    pipeline: Pipeline
+    history: History
+    threads: int
+    seconds: float
+
+
+def fit_pipeline(
+    settings: Settings,
+    table: Table,
+    split: Split,
+    report: Callable[[int, float], None],
+    prepare: Prepare = prepare,
+) -> Fit:
+    if table.task not in settings.about.tasks:
+        raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
+    make_model = model_factory(settings)
+    started = time.monotonic()
+    prepared = prepare(table, split, settings.preprocess)
+    context = Context(
+        metric=settings.metric_on(table.task),
+        seed=settings.seed,
+        device=settings.device,
+        threads=settings.threads or allocated_threads(),
+        deadline=started + (settings.trainer.time_limit or math.inf),
+        report=report,
+    )
+    model = make_model(prepared.schema)
+    history = model.fit(prepared.train, prepared.val, context)
+    pipeline = Pipeline(
+        settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
+    )
+    return Fit(pipeline, history, context.threads, time.monotonic() - started)
+
+
+def finite(predictions: np.ndarray) -> np.ndarray:
+    if not np.isfinite(predictions).all():
+        raise DivergedError("The fitted model predicts values that are not finite.")
+    return predictions

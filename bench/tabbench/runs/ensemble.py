@@ -22,7 +22,7 @@ from tabbench.store.predictions import (
     read_predictions,
     scorer_arrays,
 )
-from tabbench.store.result import Result, Seconds, write_result
+from tabbench.store.result import Fingerprints, Result, Seconds, write_result
 from tabbench.store.rows import ROWS_FOLDER
 from tabbench.store.runs import MODEL_FOLDER, RunStore
 
@@ -55,20 +55,24 @@ def greedy_weights(
 
 def build_ensembles(store: RunStore, metric: str | None = None) -> Iterator[Stored]:
     """Store an ensemble for each table and fold, in place of any earlier one."""
-    fields: dict[str, list[Stored]] = defaultdict(list)
-    for folder, result in store.results():
-        if result.status == "done" and result.model != NAME:
-            same_rows = result.fingerprints.model_dump() | {"fold": result.fold, "name": NAME}
-            fields[digest(same_rows, 12)].append((folder, result))
+    stored = list(store.results())
+    others = [(folder, r) for folder, r in stored if r.model != NAME and r.status != "failed"]
+    # Those of the whole folder: a model that skips one task must not split the leaderboard row.
+    config_id = digest({"of": sorted({r.config_id for _, r in others}), "metric": metric}, 8)
+    fields: dict[tuple[Fingerprints, int], list[Stored]] = defaultdict(list)
+    for folder, result in others:
+        if result.status == "done":
+            fields[result.fingerprints, result.fold].append((folder, result))
     if not fields:
         raise InputError(f"{store.root} holds no finished runs to blend.")
-    for run_id, runs in fields.items():
-        first = runs[0][1]
-        folder = store.folder_for(
-            run_id, model=NAME, dataset=first.dataset, fold=first.fold, seed=0
-        )
+    for (prints, fold), runs in fields.items():
+        run_id = digest({"config": config_id, "of": sorted(r.run_id for _, r in runs)}, 12)
+        folder = store.folder_for(run_id, model=NAME, dataset=runs[0][1].dataset, fold=fold, seed=0)
         with locked(folder):
-            result = _build(folder, run_id, runs, _metric_for(runs, metric))
+            result = _build(folder, config_id, run_id, runs, _metric_for(runs, metric))
+        for earlier, r in stored:
+            if (r.model, r.fingerprints, r.fold) == (NAME, prints, fold) and earlier != folder:
+                remove(earlier)
         yield folder, result
 
 
@@ -80,7 +84,9 @@ def _metric_for(runs: Sequence[Stored], asked: str | None) -> Metric:
     return METRICS[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
 
 
-def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) -> Result:
+def _build(
+    folder: Path, config_id: str, run_id: str, runs: Sequence[Stored], metric: Metric
+) -> Result:
     validation = [scorer_arrays(read_predictions(run), "val") for run, _ in runs]
     weights = greedy_weights(validation[0][0], [output for _, output in validation], metric)
     members = [(run, stored, float(w)) for (run, stored), w in zip(runs, weights, strict=True) if w]
@@ -97,12 +103,12 @@ def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) ->
         status="done",
         model=NAME,
         label=NAME,
-        config_id=digest({"name": NAME}, 8),
+        config_id=config_id,
         run_id=run_id,
         seed=0,
         metric=metric.name,
         scores={p: score_all(first.task, *scorer_arrays(predictions, p)) for p in ("val", "test")},
-        seconds=_total_seconds([member for _, member, _ in members]),
+        seconds=_total_seconds([r for _, r in runs], [member for _, member, _ in members]),
         details={
             "candidates": len(runs),
             "members": [
@@ -117,13 +123,14 @@ def _build(folder: Path, run_id: str, runs: Sequence[Stored], metric: Metric) ->
     return result
 
 
-def _total_seconds(members: Sequence[Result]) -> Seconds:
+def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> Seconds:
+    """Every candidate had to be trained, but only the members predict."""
     studies: dict[str | None, float] = defaultdict(float)  # seeds and budgets share one
-    for member in members:
-        study = member.details.get("study")
-        studies[study] = max(studies[study], member.seconds.tune)
+    for candidate in candidates:
+        study = candidate.details.get("study")
+        studies[study] = max(studies[study], candidate.seconds.tune)
     return Seconds(
-        fit=sum(member.seconds.fit for member in members),
+        fit=sum(candidate.seconds.fit for candidate in candidates),
         predict=sum(member.seconds.predict for member in members),
         tune=sum(studies.values()),
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
@@ -12,7 +11,7 @@ from tabbench.specs import Settings, Spec
 from tabbench.specs.space import check_space
 from tabbench.stats.metrics import DEFAULT_METRIC, Task, metric_for
 from tabbench.store import identity
-from tabbench.store.result import Fingerprints, Result, Status
+from tabbench.store.result import Fingerprints, Outcome, Result
 from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
 from tabbench.wording import run_title
 
@@ -46,11 +45,11 @@ class Run(Spec):
         name = f"{slug(self.dataset)}-{slug(self.settings.about.name)}-f{self.fold}-{study_id}"
         return min(studies.glob(f"[!.]*-{study_id}"), default=studies / name)
 
-    def result(self, status: Status, **outcome: Any) -> Result:
+    def result(self, outcome: Outcome) -> Result:
         """A record of this run. The plan knows all of it but the outcome."""
         known = self.model_dump(exclude={"settings", "folder"})
         model, seed = self.settings.about.name, self.settings.seed
-        return Result(status=status, model=model, seed=seed, metric=self.metric, **known, **outcome)
+        return Result(model=model, seed=seed, metric=self.metric, **known, **dict(outcome))
 
     def is_satisfied_by(self, stored: Result | None) -> bool:
         """Whether a stored result leaves nothing to do."""

@@ -2,7 +2,6 @@
 
 import logging
 from datetime import UTC, datetime
-from typing import Any
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
@@ -13,7 +12,7 @@ from tabbench.runs.log import logging_to
 from tabbench.runs.plan import Run
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
-from tabbench.store.result import RESULT_FILE, Result, Status, read_result, write_result
+from tabbench.store.result import RESULT_FILE, Outcome, Result, read_result, write_result
 from tabbench.store.runs import LOG_FILE, STARTED_FILE
 from tabbench.store.settings import CONFIG_FILE, write_settings
 from tabbench.store.sweeps import Entry
@@ -53,28 +52,25 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
     write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
     try:
         with logging_to(run.folder / LOG_FILE):
-            status, outcome = _try(run, table, split, listener)
+            outcome = _try(run, table, split, listener)
     except InputError:
         remove(run.folder / STARTED_FILE)
         if not (run.folder / RESULT_FILE).exists():
             remove(run.folder / CONFIG_FILE)
             remove(run.folder / LOG_FILE)
         raise
-    return record(
-        run,
-        status,
-        rows={"train": len(split.train), "val": len(split.val), "test": len(split.test)},
-        warnings=list(table.warnings),
-        peak_memory_mb=machine.peak_memory_mb(),
-        **outcome,
-    )
+    rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
+    known = {"warnings": list(table.warnings), "peak_memory_mb": machine.peak_memory_mb()}
+    return record(run, outcome.model_copy(update={"rows": rows, **known}))
 
 
-def record(run: Run, status: Status, **outcome: Any) -> Result:
+def record(run: Run, outcome: Outcome) -> Result:
     """Store how a run ended. Only a success replaces a finished result."""
     finished = datetime.now(UTC).isoformat(timespec="seconds")
-    result = run.result(status, versions=machine.versions(), finished=finished, **outcome)
-    if status == "done" or (earlier := read_result(run.folder)) is None or earlier.status != "done":
+    stamp = {"versions": machine.versions(), "finished": finished}
+    result = run.result(outcome.model_copy(update=stamp))
+    earlier = None if result.status == "done" else read_result(run.folder)
+    if earlier is None or earlier.status != "done":
         write_result(run.folder, result)
     remove(run.folder / STARTED_FILE)
     return result
@@ -90,18 +86,18 @@ def entry_of(run: Run) -> Entry:
     )
 
 
-def _try(run: Run, table: Table, split: Split, listener: Listener) -> tuple[Status, dict[str, Any]]:
+def _try(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
     # Imported here so that a finished run is shown without loading scikit-learn.
-    from tabbench.runs.outcome import attempt
+    from tabbench.runs.outcome import fit_and_score
 
     logger.info("%s", run.title)
     try:
-        return "done", attempt(run, table, split, listener)
+        return fit_and_score(run, table, split, listener)
     except UnsupportedError as error:
         logger.info("Unsupported: %s", error)
-        return "unsupported", {"error": str(error)}
+        return Outcome(status="unsupported", error=str(error))
     except Exception as error:
         if not is_models_failure(error):
             raise
         logger.info("The run failed.", exc_info=True)
-        return "failed", {"error": describe_failure(error)}
+        return Outcome(status="failed", error=describe_failure(error))

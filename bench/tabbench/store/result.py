@@ -31,11 +31,10 @@ class Fingerprints(Record):
     split: str
 
 
-class Result(Record):
-    """docs/formats.md describes each field."""
+class Subject(Record):
+    """What was run."""
 
     format: int = FORMAT
-    status: Status
     model: str
     label: str
     config_id: str
@@ -46,6 +45,14 @@ class Result(Record):
     fold: int
     seed: int
     metric: str
+    fingerprints: Fingerprints
+
+
+class Outcome(Record):
+    """How it ended."""
+
+    status: Status
+    error: str | None = None
     scores: dict[str, dict[str, float]] = {}
     rows: dict[str, int] = {}
     columns: dict[str, list[str]] = {}
@@ -54,14 +61,16 @@ class Result(Record):
     time_limit_reached: bool = False
     trials: int = 0
     seconds: Seconds = Seconds()
-    fingerprints: Fingerprints
     details: dict[str, Any] = {}
     warnings: list[str] = []
-    error: str | None = None
     versions: dict[str, str] = {}
     hardware: dict[str, str | int] = {}
     peak_memory_mb: float | None = None
     finished: str | None = None
+
+
+class Result(Outcome, Subject):
+    """docs/formats.md describes each field."""
 
 
 def read_result(folder: Path) -> Result | None:

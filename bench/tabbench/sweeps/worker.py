@@ -16,6 +16,7 @@ from tabbench.runs.log import logging_to, output_to
 from tabbench.runs.plan import Run
 from tabbench.runs.runner import execute_locked, record
 from tabbench.store.locks import BusyError, locked
+from tabbench.store.result import Outcome
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
 from tabbench.sweeps.planned_inputs import PlannedData, restore_code
@@ -66,7 +67,7 @@ def record_failure(run: Run, cause: str) -> Ending:
         with locked(run.folder, wait=False):
             with logging_to(run.folder / LOG_FILE):
                 logger.info("The run failed. %s", cause, exc_info=sys.exception())
-            record(run, "failed", error=cause)
+            record(run, Outcome(status="failed", error=cause))
     except BusyError:
         pass
     return Ending(run_id=run.run_id, status="failed", error=cause)

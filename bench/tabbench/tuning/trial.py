@@ -3,17 +3,15 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-
-import numpy as np
+from functools import lru_cache
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import DivergedError, InputError, TabbenchError, UnsupportedError
+from tabbench.errors import InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
-from tabbench.fitting.method import fit_pipeline
+from tabbench.fitting.method import fit_method
 from tabbench.fitting.pipeline import prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
@@ -39,7 +37,7 @@ class TrialRunner:
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
         self.metric = settings.metric_on(table.task)
-        self._prepare = lru_cache(_KEPT_PREPARATIONS)(partial(prepare, table, split))
+        self._prepare = lru_cache(_KEPT_PREPARATIONS)(prepare)
         model_factory(settings)  # so that imports are not on the first trial's clock
 
     def run(self, trial: Trial, earlier: Sequence[Trial], seconds_left: float) -> Trial:
@@ -48,16 +46,19 @@ class TrialRunner:
         pruner = Pruner(earlier if self.settings.tune.prune else [])
         best = best_of(earlier)
 
-        def report(epoch: int, score: float) -> None:
-            self.listener.trial(trial.number, epoch, best.val_score if best else None)
-            if pruner.gives_up_after(self.metric.error(score)):
-                raise _Pruned
-            if time.monotonic() - started > seconds_left:
-                raise OutOfTime
+        display, metric = self.listener, self.metric
+
+        class Watch(Listener):
+            def epoch(self, epoch: int, score: float) -> None:
+                display.trial(trial.number, epoch, best.val_score if best else None)
+                if pruner.gives_up_after(metric.error(score)):
+                    raise _Pruned
+                if time.monotonic() - started > seconds_left:
+                    raise OutOfTime
 
         self.listener.trial(trial.number, 0, best.val_score if best else None)
         try:
-            score = self._score(self.settings.updated(trial.settings), report)
+            score = self._score(self.settings.updated(trial.settings), Watch())
             trial = replace(trial, state="complete", val_score=score, loss=self.metric.error(score))
         except _Pruned:
             score = self.metric.error(pruner.lowest)  # `error` is its own inverse
@@ -73,13 +74,9 @@ class TrialRunner:
             trial = replace(trial, state="failed", error=describe_failure(error))
         return replace(trial, seconds=round(time.monotonic() - started, 3), curve=pruner.curve)
 
-    def _score(self, settings: Settings, report: Callable[[int, float], None]) -> float:
-        prepared = self._prepare(settings.preprocess)
-        model = fit_pipeline(settings, self.table, self.split, report, prepared).pipeline.model
-        predictions = model.predict(prepared.val)
-        if not np.isfinite(predictions).all():
-            raise DivergedError("The fitted model predicts values that are not finite.")
-        score = self.metric(prepared.val.y, predictions)
+    def _score(self, settings: Settings, listener: Listener) -> float:
+        fitted = fit_method(settings, self.table, self.split, listener, self._prepare)
+        score = self.metric(self.table.target[fitted.rows], fitted.held_out)
         if not math.isfinite(score):
             raise TabbenchError(
                 f"{self.metric.name} is undefined on these validation rows. "
