@@ -77,7 +77,12 @@ def test_a_saved_model_predicts_as_it_did(run):
     stored = pd.read_parquet(run / "predictions.parquet").set_index("row")
     now = api.load(run, device="cpu").predictions(SAMPLE / "houses.csv").loc[stored.index]
     columns = list(stored.filter(like="proba_")) or ["prediction"]
-    np.testing.assert_allclose(now[columns], stored[columns], **CLOSE)
+    if "tabpfn" in run.name:
+        # It adds a hash of each preprocessed row as a column of noise, which another processor's
+        # rounding draws anew. That is a mean difference of 0.01; the wrong rows give 0.05.
+        assert (now[columns] - stored[columns]).abs().mean(axis=None) < 0.025
+    else:
+        np.testing.assert_allclose(now[columns], stored[columns], **CLOSE)
 
 
 @pytest.mark.parametrize("kind", ["classifier", "regressor"])
