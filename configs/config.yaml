@@ -7,7 +7,6 @@ defaults:
   - split: auto
   - suite: null
   - cluster: local
-  - override hydra/job_logging: none
 
 model: {} # `_target_` names the class; the other keys are its arguments
 

@@ -79,13 +79,6 @@ def test_names_arrive_as_typed(text):
     assert settings.dataset.target == settings.name == text
 
 
-@pytest.mark.parametrize("model", ["dummy", "catboost", "protogate", "tabpfn_paper", "ftt_paper"])
-def test_lists_know_a_model_as_hydra_composes_it(model):
-    listed = {"name", "tasks", "requires", "extra", "fast"}
-    composed = settings_for(f"model={model}").about
-    assert CATALOG.about(model).model_dump(include=listed) == composed.model_dump(include=listed)
-
-
 @pytest.mark.parametrize("command", ["data", "run model=dummy", "sweep model=dummy"])
 def test_names_send_no_commands_to_the_terminal(command):
     name = "a\x1b[2Jb"

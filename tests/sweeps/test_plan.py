@@ -10,8 +10,7 @@ import pytest
 from helpers import CATALOG, tabbench
 from sweep_helpers import SCRIPTED, add_scripted_model, fitted_seeds, folder_of, results
 from tabbench.config.catalog import Catalog
-from tabbench.config.compose import compose_settings
-from tabbench.config.model_sets import expand_model_sets
+from tabbench.config.compose import compose_settings, expand_model_sets
 from tabbench.config.overrides import Override, parse_override
 from tabbench.sweeps import plan as planning
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
-from tabbench.config.catalog import GROUPS, Catalog
+from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
-from tabbench.config.overrides import Override, override_of
+from tabbench.config.overrides import Override, literal
 from tabbench.errors import InputError
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
@@ -28,12 +28,7 @@ def catalog_with(config_dir: Folders) -> Catalog:
 
 def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
     """`keys` are dotted or nested, as in `{"trainer.lr": 0.01}` or `{"trainer": {"lr": 0.01}}`."""
-    overrides = [
-        Override(key, ("null" if value is None else str(value),))
-        if key in GROUPS
-        else override_of(key, value)
-        for key, value in flatten(keys).items()
-    ]
+    overrides = [Override(key, (literal(value),)) for key, value in flatten(keys).items()]
     composed = compose_settings(overrides, catalog_with(config_dir))
     if len(composed) != 1:
         raise InputError(
@@ -46,6 +41,4 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
 
 def compose_for_frame(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
     """Settings for rows in memory, which take the `dataset` keys that files do."""
-    stand_in = {"dataset.path": "frame.csv"}
-    settings = compose({**keys, **stand_in}, config_dir)
-    return settings.updated({"dataset.source": "frame", "dataset.path": None})
+    return compose({**keys, "dataset.source": "frame", "dataset.path": None}, config_dir)

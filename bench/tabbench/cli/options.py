@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
 
 import yaml
 
 from tabbench.config.catalog import Catalog
 from tabbench.config.overrides import Override, parse_override
+from tabbench.specs import Spec
 
 
 def add_config_dir(parser: argparse.ArgumentParser) -> None:
@@ -31,5 +31,7 @@ def read_overrides(arguments: argparse.Namespace) -> tuple[list[Override], Catal
     return [parse_override(text) for text in arguments.overrides], Catalog(arguments.config_dir)
 
 
-def print_configs(configs: Sequence[dict[str, Any]]) -> None:
+def print_configs(specs: Sequence[Spec]) -> int:
+    configs = [spec.model_dump(mode="json") for spec in specs]
     print(yaml.safe_dump_all(configs, sort_keys=False, allow_unicode=True), end="")
+    return 0

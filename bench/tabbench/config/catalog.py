@@ -5,26 +5,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
-import yaml
+from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
+from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
-from hydra.errors import HydraException
 from hydra.version import VersionBase
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf import DictConfig
 
-from tabbench.config.overrides import Override, quote
+from tabbench.config.overrides import Override, applied, check_keys, composing, literal
 from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
-from tabbench.specs.base import flatten
 
 CONFIG_MODULE = "tabbench.configs"
 GROUPS = ("model", "dataset", "split", "space", "suite", "cluster")
-_LISTED = {"name", "tasks", "requires", "extra", "fast"}
+_LISTED = {"tasks", "requires", "extra", "fast"}
 
 
 class Catalog:
@@ -37,29 +38,34 @@ class Catalog:
                 raise InputError(f"--config-dir {folder}: there is no such folder.")
             if str(folder) not in sys.path:
                 sys.path.insert(0, str(folder))
-        self._composed: dict[tuple[Override, ...], dict[str, Any]] = {}
+        self._roots = *reversed(self.user_dirs), Path(str(files(CONFIG_MODULE)))
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     def options(self, group: str) -> dict[str, Path]:
         """The names that `group=` takes. Files that start with `_` only serve other files."""
-        return {name: path for name, path in self._files(group).items() if name[0] != "_"}
+        paths = (path for root in self._roots for path in (root / group).glob("[!_]*.yaml"))
+        return dict(sorted({path.stem: path for path in paths}.items()))
 
-    def _files(self, group: str) -> dict[str, Path]:
-        roots = *reversed(self.user_dirs), Path(str(files(CONFIG_MODULE)))
-        found = {path.stem: path for root in roots for path in (root / group).glob("*.yaml")}
-        return dict(sorted(found.items()))
-
-    def about(self, model: str) -> AboutSpec:
-        """What lists of models go by. Hydra would take a tenth of a second to compose each."""
-        paths, pending, about = self._files("model"), [model], {"name": model}
-        while pending:
-            if path := paths.pop(pending.pop(), None):
-                try:
-                    content = yaml.safe_load(path.read_bytes())
-                    about = (content.get("about") or {}) | about
-                    pending += [name for name in content.get("defaults", ()) if type(name) is str]
-                except (yaml.YAMLError, AttributeError, TypeError) as error:
-                    raise InputError(f"{path} is not a model's YAML file: {error}") from None
-        return AboutSpec.parse({key: about[key] for key in about.keys() & _LISTED})
+    def models(self) -> dict[str, AboutSpec]:
+        """What lists of models go by. Hydra only names the files that each is made of, as whole
+        compositions would take seconds."""
+        models = {}
+        with private_hydra() as own:
+            search_path = own.config_loader.get_search_path()
+            for folder in self.user_dirs:
+                search_path.append("user", f"file://{folder}")
+            repository = CachingConfigRepository(ConfigRepository(search_path))
+            for name in self.options("model"):
+                about: dict[str, Any] = {"name": name}
+                with composing([f"model={name}"]):
+                    choices = OverridesParser.create().parse_overrides([f"model={quote(name)}"])
+                    parts = create_defaults_list(repository, "config", choices, False, False)
+                    for part in (part for part in parts.defaults if not part.package):
+                        found: Any = repository.load_config(str(part.config_path))
+                        block = found.config.get("about") or {}
+                        about |= {key: block[key] for key in block if key in _LISTED}
+                models[name] = AboutSpec.parse(about)
+        return models
 
     def summary(self, group: str, name: str) -> str:
         """The first comment in an option's file."""
@@ -74,65 +80,44 @@ class Catalog:
 
     def defaults(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The config as the chosen files have it, before any single key is set."""
-        choices = [override for override in overrides if override.key in GROUPS]
-        for choice in choices:
-            name, options = "".join(choice.values), self.options(choice.key)
-            if name not in options and (choice.key, name) != ("space", "null"):
-                raise InputError(
-                    f"{choice}: there is no such {choice.key}. {suggest(name, options)}"
-                )
-        return self._compose(tuple(choices))
+        return applied(self._compose([o for o in overrides if o.key in GROUPS]))
 
     def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
-        """The config as plain values. Each override has one value. Do not edit the result."""
-        defaults = self.defaults(overrides)
-        for override in overrides:
-            if override.key not in GROUPS and "+" not in override.prefix:
-                check_key(override.key, defaults, overrides)
-        return self._compose(tuple(overrides))
+        """The config as plain values. Each override has one value."""
+        choices = [override for override in overrides if self._is_group(override.key)]
+        config = self._compose(choices)
+        check_keys([o for o in overrides if o.key in GROUPS or o not in choices], applied(config))
+        return applied(config, [override for override in overrides if override not in choices])
 
-    def _compose(self, overrides: tuple[Override, ...]) -> dict[str, Any]:
-        if overrides not in self._composed:
-            try:
-                with _private_hydra():
-                    config = hydra.compose("config", [self.search_path, *map(str, overrides)])
-                    values: Any = OmegaConf.to_container(
-                        config, resolve=True, throw_on_missing=True
-                    )
-            except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-                cause = "\n".join(str(error).strip().split("\n\n")[0].splitlines()[:4])
-                raise InputError(
-                    f"Cannot compose {' '.join(map(str, overrides))}: {cause}"
-                ) from None
-            self._composed[overrides] = values
-        return self._composed[overrides]
+    def _is_group(self, key: str) -> bool:
+        """One of ours, or a user's own, as in `+experiment=small`."""
+        return any((root / key.partition("@")[0]).is_dir() for root in self._roots)
+
+    def _compose(self, choices: Sequence[Override]) -> DictConfig:
+        for choice in (choice for choice in choices if choice.key in GROUPS):
+            if choice.text not in (options := self.options(choice.key)):
+                hint = suggest(choice.text, options)
+                raise InputError(f"{choice}: there is no such {choice.key}. {hint}")
+        if (words := tuple(map(str, choices))) not in self._composed:
+            with composing(words), private_hydra():
+                self._composed[words] = hydra.compose("config", [self.search_path, *words])
+        return self._composed[words]
 
 
-def check_key(key: str, defaults: dict[str, Any], overrides: Sequence[Override] = ()) -> None:
-    block: Any = defaults
-    parents: list[str] = []
-    for part in key.split("."):
-        if not isinstance(block, dict):
-            return  # inside a list or a null: Hydra has the last word
-        if part not in block:
-            owner = next((f" for {o}" for o in overrides if [o.key] == parents[:1]), "")
-            elsewhere = [name for name in flatten(defaults) if name.endswith(f".{part}")]
-            siblings = [".".join([*parents, name]) for name in block if name != "_target_"]
-            hint = f"Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, siblings)
-            raise InputError(f"There is no setting {key}{owner}. {hint}")
-        block = block[part]
-        parents.append(part)
+def quote(text: str) -> str:
+    """Text as one value in Hydra's grammar."""
+    return QuotedString(literal(text), Quote.single).with_quotes()
 
 
 @contextmanager
-def _private_hydra() -> Iterator[None]:
+def private_hydra() -> Iterator[Hydra]:
     """Hydra keeps its state in singletons, and the calling program may be using them too."""
     singletons = Singleton._instances
     own: list[type] = [GlobalHydra, JobRuntime, VersionBase]
     outer = {kind: singletons.pop(kind) for kind in own if kind in singletons}
     try:
         with hydra.initialize_config_module(CONFIG_MODULE, job_name="tabbench", version_base="1.3"):
-            yield
+            yield cast(Hydra, GlobalHydra.instance().hydra)
     finally:
         for kind in own:
             singletons.pop(kind, None)

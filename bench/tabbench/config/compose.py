@@ -1,24 +1,142 @@
-"""From overrides to the settings of every model on every dataset.
+"""From overrides to the settings of every model on every dataset, or of a stored run again.
 
 The model's side and the data's side of the config are composed apart and then paired, so
 20 models on 50 datasets take 70 compositions and not 1,000.
 """
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
+from typing import Any
 
-from tabbench.config.catalog import Catalog
+from omegaconf import DictConfig
+
+from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
-from tabbench.config.models import compose_methods
-from tabbench.config.overrides import Override
+from tabbench.config.overrides import Override, applied, check_keys, combinations, literal
+from tabbench.config.spaces import edited_space, edits_space
+from tabbench.errors import InputError
+from tabbench.models.factory import is_installed
 from tabbench.specs import Settings
+from tabbench.specs.base import flatten
+from tabbench.specs.method import normalised, reopened
+from tabbench.specs.space import SEARCHABLE_BLOCKS
+from tabbench.store.code import code_fingerprint
+from tabbench.store.settings import CONFIG_FILE, read_settings
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_MODEL = "mlp"
+MODEL_SETS = ("all", "fast")
 
 
 def compose_settings(overrides: Sequence[Override], catalog: Catalog) -> list[Settings]:
     """Settings for each combination of the overrides' values, dataset by dataset."""
-    methods = compose_methods([o for o in overrides if o.block not in DATA_BLOCKS], catalog)
+    of_method = expand_model_sets([o for o in overrides if o.block not in DATA_BLOCKS], catalog)
+    methods = [_compose_method(chosen, catalog) for chosen in combinations(of_method)]
+    _note_idle_keys(of_method, methods)
     datasets = compose_datasets([o for o in overrides if o.block in DATA_BLOCKS], catalog)
     return [
         Settings.parse(method | data | {"metric": method["metric"] or data["metric"]})
         for data, method in product(datasets, methods)
     ]
+
+
+def settings_from(
+    location: str | Path, overrides: Sequence[Override], catalog: Catalog
+) -> Settings:
+    """The settings in a YAML file or a run's folder, with single keys overridden."""
+    path = Path(location).expanduser()
+    path = path / CONFIG_FILE if path.is_dir() else path
+    settings = read_settings(path)
+    config, defaults = reopened(settings)
+    del config["derived"]
+    if (folder := path.resolve().parent).parent.name in ("runs", "studies"):
+        config["results_dir"] = str(folder.parents[1])  # the results may have moved since
+    edits = [override for override in overrides if not edits_space(override)]
+    for override in overrides:
+        if len(override.values) > 1 or (override in edits and override.key in GROUPS):
+            raise InputError(f"{override}: with --from, only single keys can be set, to one value.")
+    check_keys(edits, config)
+    edits_method = any(override.block in SEARCHABLE_BLOCKS for override in edits)
+    if edits_method and settings.about.name in catalog.options("model"):
+        # A key may be going back to its default, which only the model's file still knows.
+        defaults = flatten(catalog.defaults([Override("model", (settings.about.name,))])) | defaults
+    config = applied(DictConfig(literal(config)), edits)
+    method = _derive(config, defaults, settings.derived.space_changed, overrides, catalog)
+    _note_idle_keys(overrides, [method])
+    return Settings.parse(method)
+
+
+def expand_model_sets(overrides: Sequence[Override], catalog: Catalog) -> list[Override]:
+    """The overrides, with exactly one `model=` that lists models by name."""
+    typed = [override for override in overrides if override.key == "model"]
+    names: list[str] = []
+    for name in (choice.text for choice in typed[-1].alternatives()) if typed else ():
+        names += _members(name, catalog) if name in MODEL_SETS else [name]
+    others = [override for override in overrides if override.key != "model"]
+    return [Override("model", tuple(dict.fromkeys(names or [DEFAULT_MODEL]))), *others]
+
+
+def _members(model_set: str, catalog: Catalog) -> Iterator[str]:
+    """No set holds the `_paper` variants, which repeat a model at many times its cost."""
+    for name, about in catalog.models().items():
+        if name.endswith("_paper") or (model_set == "fast" and not about.fast):
+            continue
+        if is_installed(about):
+            yield name
+        else:
+            needed = f"the extra tabbench[{about.extra}]" if about.extra else about.requires
+            logger.warning("model=%s leaves out %s, which needs %s.", model_set, name, needed)
+
+
+def _compose_method(overrides: Sequence[Override], catalog: Catalog) -> dict[str, Any]:
+    name = next(override.text for override in overrides if override.key == "model")
+    for_hydra = [override for override in overrides if not edits_space(override)]
+    chosen_space = next((override.text for override in for_hydra if override.key == "space"), None)
+    has_none = not chosen_space and not catalog.defaults(for_hydra)["space"]
+    if has_none and name in catalog.options("space"):
+        for_hydra.append(Override("space", (name,)))
+    config = {k: v for k, v in catalog.compose(for_hydra).items() if k not in DATA_BLOCKS}
+    config["about"]["name"] = name
+    space_changed = {} if chosen_space in (None, name) else {"space": chosen_space}
+    return _derive(config, flatten(catalog.defaults(for_hydra)), space_changed, overrides, catalog)
+
+
+def _derive(
+    config: dict[str, Any],
+    defaults: dict[str, Any],
+    space_changed: dict[str, Any],
+    overrides: Sequence[Override],
+    catalog: Catalog,
+) -> dict[str, Any]:
+    """Finish a config whose single keys have been set."""
+    space, space_edits = edited_space(config["space"], overrides)
+    derived = {
+        "space_changed": space_changed | space_edits,
+        "code": code_fingerprint(str(config["model"].get("_target_"))),
+        # A stored file's own folders are not put on the import path: it may be a stranger's.
+        "config_dirs": [str(folder) for folder in catalog.user_dirs],
+    }
+    results_dir = str(Path(str(config["results_dir"])).expanduser())
+    finished = {"space": space, "results_dir": results_dir, "derived": derived}
+    return normalised(config | finished, defaults)
+
+
+def _note_idle_keys(overrides: Sequence[Override], methods: Sequence[dict[str, Any]]) -> None:
+    for override in overrides:
+        block, _, key = override.key.partition(".")
+        if block == "trainer" and key and not any(key in one["trainer"] for one in methods):
+            names = ", ".join(dict.fromkeys(method["about"]["name"] for method in methods))
+            logger.warning("%s has no effect on %s.", override.key, names)
+    tuned = [method for method in methods if method["tune"]["trials"] != 0]
+    for name in dict.fromkeys(method["about"]["name"] for method in tuned if not method["space"]):
+        logger.warning("%s has nothing to search, so it runs untuned.", name)
+    keys = [override.key for override in overrides if override.block in ("tune", "space")]
+    if keys and not tuned and "tune.trials" not in keys:
+        logger.warning(
+            "%s has no effect while tuning is off. Use `tabbench tune`, or set tune.trials "
+            "to a number, or to null for a budget in time alone.",
+            keys[0],
+        )

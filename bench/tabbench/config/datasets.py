@@ -15,16 +15,7 @@ from tabbench.specs.dataset import OPENML_SOURCES
 DATA_BLOCKS = ("dataset", "split", "suite")
 
 # These keys describe one table. In a mix they go to the datasets that are still to be described.
-_KEYS_OF_ONE_TABLE = {
-    "path",
-    "test_path",
-    "id",
-    "target",
-    "numeric",
-    "categorical",
-    "dates",
-    "drop",
-}
+_OF_ONE_TABLE = {"path", "test_path", "id", "target", "numeric", "categorical", "dates", "drop"}
 _PATH_KEYS = ("path", "test_path", "cache_dir")
 
 
@@ -59,10 +50,10 @@ def compose_datasets(overrides: Sequence[Override], catalog: Catalog) -> list[di
         members += _suite_members(suite, settings, catalog) if suite else []
 
     blocks = [member.block(catalog) for member in members]
-    takers = {override: _takers(override, blocks) for override in settings}
+    takers = {override.key: _takers(override, blocks) for override in settings}
     configs = []
     for position, member in enumerate(members):
-        for chosen in combinations([o for o in settings if position in takers[o]]):
+        for chosen in combinations([o for o in settings if position in takers[o.key]]):
             if (config := _compose(member, chosen, catalog)) not in configs:
                 configs.append(config)
     return configs
@@ -83,7 +74,7 @@ def _takers(override: Override, blocks: Sequence[Mapping[str, Any]]) -> list[int
         is_for_openml = key in DatasetSpec.keys_of("openml")
         owner = "dataset=openml or dataset=openml_task" if is_for_openml else "dataset=file"
         raise InputError(f"{override}: none of these datasets takes it. It goes with {owner}.")
-    if key not in _KEYS_OF_ONE_TABLE:
+    if key not in _OF_ONE_TABLE:
         return able
     undescribed = [i for i in able if not (blocks[i].get("path") or blocks[i].get("id"))]
     files = [i for i in undescribed if blocks[i]["source"] not in OPENML_SOURCES]
@@ -103,7 +94,7 @@ def _compose(member: _Member, overrides: Sequence[Override], catalog: Catalog) -
     own_split = {} if "split" in typed else member.entry.get("split", {})
     own_split = own_split if isinstance(own_split, dict) else {"kind": own_split}
     split = config["split"] | {k: v for k, v in own_split.items() if f"split.{k}" not in typed}
-    yaml_folder = catalog.options("dataset")[member.choice.values[0]].parent
+    yaml_folder = catalog.options("dataset")[member.choice.text].parent
     for key in _PATH_KEYS:
         if dataset.get(key):
             folder = member.folder if key in member.entry else yaml_folder
@@ -122,11 +113,11 @@ def _absolute(location: Any, yaml_folder: Path | None) -> str:
 def _suite_members(
     suite: Sequence[Override], settings: Sequence[Override], catalog: Catalog
 ) -> Iterator[_Member]:
-    name = next(("".join(o.values) for o in suite if o.key == "suite"), None)
+    name = next((o.text for o in suite if o.key == "suite"), None)
     if name is None:
         raise InputError(f"{suite[0]} needs a suite, such as suite=openml.")
     if name.isdecimal() and name not in catalog.options("suite"):
-        suite, name = [Override("suite", ("openml",)), Override("suite.id", (name,))], "openml"
+        suite, name = [Override("suite", ("openml",)), Override("suite.id", (int(name),))], "openml"
     block = catalog.compose(suite)["suite"]
     entries = block["datasets"]
     if not isinstance(entries, list) or not (entries or block.get("id")):

@@ -1,19 +1,25 @@
-"""Command-line overrides, taken as people type them."""
+"""Overrides: what people type or pass from Python, and what it does to a config."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from itertools import product
 from os.path import exists, expanduser
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
 
-from tabbench.errors import InputError
+from tabbench.errors import InputError, suggest
+from tabbench.specs.base import flatten
 
 # Keys whose values are users' own words, which Hydra's grammar would refuse or take for numbers.
 TEXT_KEYS = {
@@ -44,38 +50,47 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 @dataclass(frozen=True)
 class Override:
-    """`key=value` in Hydra's grammar. Several values make a sweep; `prefix` is `+`, `++` or `~`."""
+    """Several values make a sweep, and text in them may interpolate other settings.
+
+    `prefix` is Hydra's: `+` adds a key, `++` sets or adds it, and `~` deletes it.
+    """
 
     key: str
-    values: tuple[str, ...]
+    values: tuple[Any, ...]
     prefix: str = ""
+    typed: str | None = None
 
     def __str__(self) -> str:
-        return self.prefix + self.key + (f"={','.join(self.values)}" if self.values else "")
+        return self.typed or f"{self.prefix}{self.key}={self.text}"
 
     @property
     def block(self) -> str:
         return re.split(r"[./]", self.key)[0]
 
+    @property
+    def value(self) -> Any:
+        return self.values[0] if self.values and self.prefix != "~" else None
+
+    @property
+    def text(self) -> str:
+        return ",".join("null" if value is None else str(value) for value in self.values)
+
     def alternatives(self) -> list["Override"]:
-        return [Override(self.key, (value,), self.prefix) for value in self.values] or [self]
+        each = [replace(self, values=(value,), typed=None) for value in self.values]
+        return each if len(each) > 1 else [self]
 
 
 def parse_override(typed: str) -> Override:
-    head, equals, value = typed.partition("=")
+    head, equals, text = typed.partition("=")
     key = head.lstrip("+~")
     if not equals and not head.startswith("~"):
         raise InputError(f"{typed!r} is not a setting. Write key=value, as in model=ftt.")
-    if equals and value != "null" and not _QUOTED.match(value):
-        value = _quote_words(key, value)
     try:
-        parsed = OverridesParser.create().parse_override(head + equals + value)
-        is_sweep = parsed.is_sweep_override()
-        values = tuple(parsed.sweep_string_iterator()) if is_sweep else (value,) * len(equals)
+        values = _read_values(key, text) if equals else ()
     except HydraException as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"Cannot read {typed!r}: {cause}. Text may need 'inner quotes'.") from None
-    return Override(key, values, head.removesuffix(key))
+    return Override(key, values, head.removesuffix(key), typed)
 
 
 def combinations(overrides: Sequence[Override]) -> Iterator[tuple[Override, ...]]:
@@ -84,37 +99,90 @@ def combinations(overrides: Sequence[Override]) -> Iterator[tuple[Override, ...]
     return product(*(override.alternatives() for override in last_of_each.values()))
 
 
-def override_of(key: str, value: Any) -> Override:
-    """The override that sets `key` to a Python value."""
-    return Override(key, (_literal(value),))
-
-
-def quote(text: str) -> str:
-    literal = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)  # OmegaConf would interpolate it
-    return QuotedString(literal, Quote.single).with_quotes()
-
-
-def _quote_words(key: str, value: str) -> str:
-    if key in TEXT_LIST_KEYS:
-        inner = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-        if _QUOTED.match(inner.strip()):
-            return f"[{inner}]"
-        return _literal([word.strip() for word in next(csv.reader([inner]), [])])
-    if key not in TEXT_KEYS:
-        return value
-    # A comma is part of a name, except between paths that all exist.
-    paths = value.split(",")
-    is_sweep = key == "dataset.path" and all(map(exists, map(expanduser, paths)))
-    return ",".join(map(quote, paths)) if is_sweep else quote(value)
-
-
-def _literal(value: Any) -> str:
-    if value is None:
-        return "null"
+def literal(value: Any) -> Any:
+    """A Python value in the types that a config holds, with nothing taken for an interpolation."""
     if isinstance(value, str | Path):
-        return quote(str(value))
+        return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_literal(item)}" for key, item in value.items()) + "}"
+        return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(_literal, value)) + "]"
-    return str(value)
+        return [literal(item) for item in value]
+    if isinstance(value, np.floating):
+        return float(str(value))  # float32's 0.1 is 0.1
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def applied(config: DictConfig, overrides: Sequence[Override] = ()) -> dict[str, Any]:
+    """The config as plain values, after overrides of single keys with one value each."""
+    config = deepcopy(config) if overrides else config
+    with composing(overrides):
+        for override in overrides:
+            _apply(override, config)
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+    return values
+
+
+def value_of(override: Override) -> Any:
+    """Its value where there are no other settings to refer to."""
+    with composing([override]):
+        return OmegaConf.to_object(OmegaConf.create([override.value]))[0]  # type: ignore[index]
+
+
+@contextmanager
+def composing(overrides: Sequence[object]) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError, ValueError, TypeError) as error:
+        cause = "\n".join(str(error).strip().split("\n\n")[0].splitlines()[:4])
+        subject = " ".join(map(str, overrides)) or "the config"
+        raise InputError(f"Cannot compose {subject}: {cause}") from None
+
+
+def check_keys(overrides: Sequence[Override], config: dict[str, Any]) -> None:
+    """Refuse a key that the config lacks, unless it is being added."""
+    for key in (override.key for override in overrides if "+" not in override.prefix):
+        block: Any = config
+        parents: list[str] = []
+        for part in key.split("."):
+            if not isinstance(block, dict):
+                break  # inside a list or a null: OmegaConf has the last word
+            if part not in block:
+                owner = next((f" for {o}" for o in overrides if [o.key] == parents[:1]), "")
+                elsewhere = [name for name in flatten(config) if name.endswith(f".{part}")]
+                siblings = [".".join([*parents, name]) for name in block if name != "_target_"]
+                hint = f"Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, siblings)
+                raise InputError(f"There is no setting {key}{owner}. {hint}")
+            block = block[part]
+            parents.append(part)
+
+
+def _apply(override: Override, config: DictConfig) -> None:
+    is_block = override.key.isidentifier() and OmegaConf.is_dict(config.get(override.key))
+    if is_block and not isinstance(override.value, dict):
+        raise ValueError(f"this is a block. Set its keys, as in {override.key}.KEY=VALUE.")
+    if override.prefix == "~":
+        parent, _, leaf = override.key.rpartition(".")
+        block = OmegaConf.select(config, parent)
+        OmegaConf.set_struct(block, False)
+        del block[leaf if isinstance(block, DictConfig) else int(leaf)]
+    else:
+        OmegaConf.update(config, override.key, override.value, force_add="+" in override.prefix)
+
+
+def _read_values(key: str, text: str) -> tuple[Any, ...]:
+    is_bare = text != "null" and not _QUOTED.match(text)
+    if is_bare and key in TEXT_KEYS:
+        # A comma is part of a name, except between paths that all exist.
+        paths = text.split(",")
+        is_sweep = key == "dataset.path" and all(map(exists, map(expanduser, paths)))
+        return tuple(literal(paths if is_sweep else [text]))
+    if is_bare and key in TEXT_LIST_KEYS:
+        inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+        if not _QUOTED.match(inner.strip()):
+            return (literal([word.strip() for word in next(csv.reader([inner]), [])]),)
+        text = f"[{inner}]"
+    parse = OverridesParser.create().parse_override
+    parsed = parse(f"{key}={text}")
+    if not parsed.is_sweep_override():
+        return (parsed.value(),)
+    return tuple(parse(f"{key}={one}").value() for one in parsed.sweep_string_iterator())

@@ -6,30 +6,16 @@ Hydra would merge a new range into the old one, so these overrides are applied h
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-
-from tabbench.config.overrides import Override
+from tabbench.config.overrides import Override, value_of
 from tabbench.errors import InputError, suggest
-from tabbench.specs.base import flatten
+from tabbench.specs.base import flatten, set_keys
 from tabbench.specs.space import SEARCHABLE_BLOCKS, entries_of
 
 
 def edits_space(override: Override) -> bool:
     """True for `space.KEY=...`, `space={...}` and `space=null`, but not for `space=NAME`."""
-    if override.key != "space":
-        return override.key.startswith("space.")
-    text = "".join(override.values)
-    return override.prefix == "~" or text == "null" or text.startswith("{")
-
-
-def value_of(override: Override) -> Any:
-    """Its value in Python, for a config that Hydra does not compose."""
-    try:
-        return OmegaConf.to_object(OmegaConf.create([_parsed(override)]))[0]  # type: ignore[index]
-    except OmegaConfBaseException:
-        raise InputError(f"{override}: this value cannot refer to other settings.") from None
+    is_whole = override.key == "space" and isinstance(override.value, dict | None)
+    return is_whole or override.key.startswith("space.")
 
 
 def edited_space(
@@ -41,17 +27,11 @@ def edited_space(
         entries = _edit(entries, override.key.partition(".")[2], value_of(override))
     for override in overrides:
         if override.block in SEARCHABLE_BLOCKS and override.key != "model":
-            fixed = flatten({override.key: _parsed(override)})
+            fixed = flatten({override.key: override.value})
             entries = {k: v for k, v in entries.items() if not any(_overlap(k, f) for f in fixed)}
     keys = sorted(before | entries)
     changed = {key: entries.get(key) for key in keys if entries.get(key) != before.get(key)}
-    return _nested(entries), changed
-
-
-def _parsed(override: Override) -> Any:
-    if override.prefix == "~":
-        return None
-    return OverridesParser.create().parse_override(str(override)).value()
+    return set_keys({}, entries), changed
 
 
 def _edit(entries: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
@@ -77,14 +57,3 @@ def _edit(entries: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
 
 def _overlap(key: str, other: str) -> bool:
     return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
-
-
-def _nested(entries: Mapping[str, Any]) -> dict[str, Any]:
-    space: dict[str, Any] = {}
-    for key, entry in entries.items():
-        *parents, leaf = key.split(".")
-        block = space
-        for parent in parents:
-            block = block.setdefault(parent, {})
-        block[leaf] = entry
-    return space

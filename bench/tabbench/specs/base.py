@@ -36,14 +36,7 @@ class Spec(BaseModel):
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy with other values for some dotted keys, such as `trainer.lr`."""
-        values = self.model_dump()
-        for key, value in changes.items():
-            *parents, leaf = key.split(".")
-            block = values
-            for parent in parents:
-                block = block[parent]
-            block[leaf] = value
-        return self.parse(values)
+        return self.parse(set_keys(self.model_dump(), changes))
 
     def essentials(self) -> dict[str, Any]:
         """The settings that are not at their neutral value."""
@@ -59,6 +52,17 @@ def flatten(block: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{key}"] = value
     return flat
+
+
+def set_keys(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Put values into nested blocks by dotted key, in place."""
+    for key, value in changes.items():
+        *parents, leaf = key.split(".")
+        block = values
+        for parent in parents:
+            block = block.setdefault(parent, {})
+        block[leaf] = value
+    return values
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:

@@ -70,12 +70,11 @@ class Settings(Spec):
     @model_validator(mode="before")
     @classmethod
     def _from_first_release(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or "derived" in values:
-            return values
-        values = deepcopy(values)
-        tune = values["tune"] if isinstance(values.get("tune"), dict) else {}
-        derived = _pop_derived(values, tune)
-        return values | {"derived": derived}
+        if isinstance(values, dict) and "derived" not in values:
+            values = deepcopy(values)
+            tune = values.get("tune")
+            values["derived"] = _pop_derived(values, tune if isinstance(tune, dict) else {})
+        return values
 
     @field_validator("model")
     @classmethod

@@ -1,21 +1,29 @@
-"""Planning a sweep: every combination checked, and sorted into finished and still to run."""
+"""Planning a sweep: every combination checked, and sorted into finished and still to run.
 
+A planned run is taken up in another process, perhaps days later. Its identity is fixed, so code
+or data that has changed since is refused.
+"""
+
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 from tabbench.data.loading import load_table
-from tabbench.data.splits import make_splits
+from tabbench.data.splits import Split, make_splits
+from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.models.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
 from tabbench.runs.runner import entry_of, stored_result
 from tabbench.specs import ClusterSpec, Settings
+from tabbench.store.code import code_fingerprint
 from tabbench.store.result import read_result
 from tabbench.store.runs import RunStore
 from tabbench.store.sweeps import SweepFolder
-from tabbench.sweeps.planned_inputs import PlannedData
+
+_STALE = "has changed since the sweep was planned. Repeat the command."
 
 
 @dataclass
@@ -87,6 +95,34 @@ def saving_models_sparingly(everything: Sequence[Settings]) -> list[Settings]:
     if all(settings.dataset == everything[0].dataset for settings in everything):
         return list(everything)
     return [s.model_copy(update={"save_model": bool(s.save_model)}) for s in everything]
+
+
+def restore_code(settings: Settings) -> None:
+    """Put the user's config folders on the import path, and check the model's source."""
+    sys.path[:0] = [path for path in reversed(settings.derived.config_dirs) if path not in sys.path]
+    if code_fingerprint(settings.model_class) != settings.derived.code:
+        raise InputError(f"The source of {settings.model_class} {_STALE}")
+
+
+class PlannedData:
+    """Gives each run its rows, keeping only the latest dataset."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], Table] = {}
+
+    def of(self, run: Run) -> tuple[Table, Split]:
+        dataset, split_spec = run.settings.dataset, run.settings.split
+        key = dataset.model_dump_json(), split_spec.model_dump_json(exclude={"only"})
+        if key not in self._latest:
+            self._latest.clear()
+            self._latest[key] = load_table(dataset, split_spec)
+        table = self._latest[key]
+        if table.fingerprint != run.fingerprints.data:
+            raise InputError(f"The data of {dataset.path or run.dataset} {_STALE}")
+        (split,) = make_splits(table, split_spec)
+        if split.fingerprint != run.fingerprints.split:
+            raise InputError(f"The split of {run.dataset} {_STALE}")
+        return table, split
 
 
 def _check_models(everything: Sequence[Settings]) -> None:

@@ -23,7 +23,7 @@ from tabbench.store.joblog import cause_of_death
 from tabbench.store.sweeps import Ending, SweepFolder
 from tabbench.sweeps.local import Endings, run_in_workers
 from tabbench.sweeps.plan import Sweep
-from tabbench.sweeps.slurm_site import Scheduler, SchedulerError
+from tabbench.sweeps.slurm_site import SlurmError, SlurmSite
 
 logger = logging.getLogger(__name__)
 
@@ -44,9 +44,9 @@ class Job:
         return _job_name(self.folder)
 
 
-def find_queued(sweep: Sweep, scheduler: Scheduler) -> list[Job]:
+def find_queued(sweep: Sweep, site: SlurmSite) -> list[Job]:
     """The jobs of earlier sweeps that will yet do some of this sweep's runs."""
-    queue, pending = scheduler.queue(), {run.run_id: run for run in sweep.pending}
+    queue, pending = site.queue(), {run.run_id: run for run in sweep.pending}
     names = {name for _, name in queue}
     jobs = []
     for folder in SweepFolder.all_in(sweep.store.root):
@@ -59,19 +59,19 @@ def find_queued(sweep: Sweep, scheduler: Scheduler) -> list[Job]:
     return jobs
 
 
-def submit(runs: Sequence[Run], folder: SweepFolder, scheduler: Scheduler) -> list[Job]:
+def submit(runs: Sequence[Run], folder: SweepFolder, site: SlurmSite) -> list[Job]:
     tasks: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
         tasks[run.config_id, run.fingerprints.data, run.fingerprints.split].append(run)
     by_needs: dict[tuple[int, int], list[list[Run]]] = defaultdict(list)
     for task in tasks.values():
-        by_needs[scheduler.needs(task[0])].append(task)
+        by_needs[site.needs(task[0])].append(task)
     jobs: list[Job] = []
-    size = scheduler.max_array_size
+    size = site.max_array_size
     try:
         for needs, alike in by_needs.items():
-            executor = SlurmExecutor(folder.slurm_folder, scheduler.cluster.requeues)
-            executor.update_parameters(job_name=_job_name(folder), **scheduler.parameters(*needs))
+            executor = SlurmExecutor(folder.slurm_folder, site.cluster.requeues)
+            executor.update_parameters(job_name=_job_name(folder), **site.parameters(*needs))
             for start in range(0, len(alike), size):
                 jobs += _submit_array(alike[start : start + size], folder, executor)
     except FailedJobError as error:
@@ -84,7 +84,7 @@ def submit(runs: Sequence[Run], folder: SweepFolder, scheduler: Scheduler) -> li
     return jobs
 
 
-def wait_for(jobs: Sequence[Job], scheduler: Scheduler) -> Endings:
+def wait_for(jobs: Sequence[Job], site: SlurmSite) -> Endings:
     """Yield each run as it ends. Those of a job that leaves the queue without a word fail."""
     awaited: dict[SweepFolder, dict[str, tuple[Job, Run]]] = defaultdict(dict)
     for job in jobs:
@@ -95,7 +95,7 @@ def wait_for(jobs: Sequence[Job], scheduler: Scheduler) -> Endings:
         time.sleep(pause)
         pause = min(pause * 1.05, _LONGEST_PAUSE)
         # A job counts as lost one round after it left, as a shared file system may lag behind.
-        lost, gone = gone, _out_of_queue(jobs, scheduler)
+        lost, gone = gone, _out_of_queue(jobs, site)
         for folder, runs in awaited.items():
             for ending in _new_endings(folder, runs, lost & gone):
                 yield runs.pop(ending.run_id)[1], ending
@@ -141,10 +141,10 @@ def _outside_any_job() -> Iterator[None]:
         yield
 
 
-def _out_of_queue(jobs: Sequence[Job], scheduler: Scheduler) -> set[str]:
+def _out_of_queue(jobs: Sequence[Job], site: SlurmSite) -> set[str]:
     try:
-        queue = scheduler.queue()
-    except SchedulerError as error:  # a controller that is busy or restarting has lost no job
+        queue = site.queue()
+    except SlurmError as error:  # a controller that is busy or restarting has lost no job
         logger.warning("%s", error)
         return set()
     return {job.id for job in jobs if (job.id, job.name) not in queue}

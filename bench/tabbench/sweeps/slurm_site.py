@@ -15,11 +15,11 @@ _DEFAULT_CPUS = 2
 _WARNING_SECONDS = 120  # before the time limit, for a task to requeue itself
 
 
-class SchedulerError(TabbenchError):
+class SlurmError(TabbenchError):
     """A Slurm command failed."""
 
 
-class Scheduler:
+class SlurmSite:
     def __init__(self, cluster: ClusterSpec) -> None:
         if shutil.which("sbatch") is None:
             raise InputError(
@@ -89,5 +89,5 @@ class Scheduler:
 def _ask(*command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        raise SchedulerError(f"{command[0]} failed: {done.stderr.strip()}")
+        raise SlurmError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout

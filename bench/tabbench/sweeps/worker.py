@@ -19,7 +19,7 @@ from tabbench.store.locks import BusyError, locked
 from tabbench.store.result import Outcome
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
-from tabbench.sweeps.planned_inputs import PlannedData, restore_code
+from tabbench.sweeps.plan import PlannedData, restore_code
 from tabbench.training import machine
 
 logger = logging.getLogger(__name__)

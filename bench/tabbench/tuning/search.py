@@ -14,6 +14,7 @@ from tabbench.data.table import Table
 from tabbench.errors import TabbenchError
 from tabbench.fitting.progress import Listener
 from tabbench.specs import Settings, TuneSpec
+from tabbench.specs.method import varied
 from tabbench.specs.space import check_space, current_values, search_space
 from tabbench.store.files import remove
 from tabbench.store.locks import locked
@@ -136,9 +137,5 @@ def _seconds_of(trials: Sequence[Trial]) -> float:
 
 
 def _settings_of(trial: Trial, settings: Settings) -> Settings:
-    before = current_values(settings)
-    changed = {key: value for key, value in trial.settings.items() if value != before[key]}
-    untuned = {"tune": TuneSpec().model_dump(), "name": None, "force": False}
-    untuned["derived.space_changed"] = {}
-    changed = settings.derived.changed | changed
-    return settings.updated(trial.settings | untuned | {"derived.changed": changed})
+    untuned = {"tune": TuneSpec(), "name": None, "force": False}
+    return varied(settings, trial.settings | untuned | {"derived.space_changed": {}})

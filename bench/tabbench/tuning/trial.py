@@ -16,6 +16,7 @@ from tabbench.fitting.pipeline import prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
+from tabbench.specs.method import varied
 from tabbench.store.study import Trial, best_of
 from tabbench.tuning.pruning import Pruner
 
@@ -58,7 +59,7 @@ class TrialRunner:
 
         self.listener.trial(trial.number, 0, best.val_score if best else None)
         try:
-            score = self._score(self.settings.updated(trial.settings), Watch())
+            score = self._score(varied(self.settings, trial.settings), Watch())
             trial = replace(trial, state="complete", val_score=score, loss=self.metric.error(score))
         except _Pruned:
             score = self.metric.error(pruner.lowest)  # `error` is its own inverse

@@ -49,8 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
     configs = compose_datasets([o for o in overrides if o.block in DATA_BLOCKS], catalog)
     everything = [_Data.parse(config) for config in configs]
     if arguments.cfg:
-        options.print_configs([data.model_dump(mode="json") for data in everything])
-        return 0
+        return options.print_configs(everything)
 
     statuses = []
     for data in everything:

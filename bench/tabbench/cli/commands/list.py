@@ -9,6 +9,7 @@ from tabbench.cli import options
 from tabbench.cli.console import console, plain_table
 from tabbench.config.catalog import Catalog
 from tabbench.models.factory import is_installed
+from tabbench.specs import AboutSpec
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,15 +26,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     group, catalog = arguments.what.removesuffix("s"), Catalog(arguments.config_dir)
     table = plain_table(Column(group, no_wrap=True, style="bold"), "")
+    models = catalog.models() if group == "model" else {}
     for name in catalog.options(group):
-        remarks = _remarks_on_model(name, catalog) if group == "model" else []
+        remarks = _remarks_on(models[name]) if models else []
         table.add_row(name, " ".join([catalog.summary(group, name), *remarks]))
     console.print(table)
     return 0
 
 
-def _remarks_on_model(name: str, catalog: Catalog) -> Iterator[str]:
-    about = catalog.about(name)
+def _remarks_on(about: AboutSpec) -> Iterator[str]:
     if len(about.tasks) < 3:
         yield f"Tasks: {', '.join(about.tasks)}."
     if not is_installed(about):

@@ -15,8 +15,7 @@ import pandas as pd
 
 from tabbench.cli import saved_model
 from tabbench.cli.console import say
-from tabbench.config.overrides import parse_override
-from tabbench.config.spaces import value_of
+from tabbench.config.overrides import parse_override, value_of
 from tabbench.data.loading import read_cells
 from tabbench.data.readers.cells import find_column
 from tabbench.errors import InputError

@@ -12,9 +12,8 @@ import argparse
 from tabbench.cli import options
 from tabbench.cli.console import show_notices
 from tabbench.cli.views.run import TrainingLine, show_data, show_result
-from tabbench.config.compose import compose_settings
+from tabbench.config.compose import compose_settings, settings_from
 from tabbench.config.multirun import multirun
-from tabbench.config.stored import settings_from
 from tabbench.data.loading import load_table
 from tabbench.errors import InputError
 from tabbench.runs.plan import plan_on_table
@@ -35,20 +34,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     overrides, catalog = options.read_overrides(arguments)
-    if arguments.multirun and not (arguments.cfg or arguments.stored):
-        return multirun(overrides, catalog, _multirun_job)
+    for_hydra = [override for override in overrides if override.block == "hydra"]
     if arguments.stored:
         everything = [settings_from(arguments.stored, overrides, catalog)]
     else:
-        everything = compose_settings([o for o in overrides if o.block != "hydra"], catalog)
+        everything = compose_settings([o for o in overrides if o not in for_hydra], catalog)
     if arguments.cfg:
-        options.print_configs([settings.model_dump(mode="json") for settings in everything])
-        return 0
-    if for_hydra := [override for override in overrides if override.block == "hydra"]:
-        raise InputError(f"{for_hydra[0]} is a setting of Hydra's multirun. Add -m, or remove it.")
+        return options.print_configs(everything)
     # A run that was made on a cluster can be repeated here.
     if not arguments.stored or any(override.block == "cluster" for override in overrides):
         refuse_cluster(everything)
+    if arguments.multirun and not arguments.stored:
+        return multirun(everything, for_hydra, catalog, _multirun_job)
+    if for_hydra:
+        raise InputError(f"{for_hydra[0]} is a setting of Hydra's multirun. Add -m, or remove it.")
     if len(everything) > 1:
         raise InputError(
             f"These settings make {len(everything)} combinations. "

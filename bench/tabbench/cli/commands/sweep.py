@@ -17,7 +17,7 @@ from tabbench.store.sweeps import Ending
 from tabbench.sweeps import slurm
 from tabbench.sweeps.local import run_in_workers
 from tabbench.sweeps.plan import Sweep, plan_sweep, saving_models_sparingly
-from tabbench.sweeps.slurm_site import Scheduler
+from tabbench.sweeps.slurm_site import SlurmSite
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     everything = saving_models_sparingly(compose_settings(*options.read_overrides(arguments)))
     if arguments.cfg:
-        options.print_configs([settings.model_dump(mode="json") for settings in everything])
-        return 0
+        return options.print_configs(everything)
     sweep = plan_sweep(everything)
     show_plan(sweep)
     status = int(bool(sweep.unreadable))
@@ -57,12 +56,12 @@ def _run_here(sweep: Sweep) -> list[Ending]:
 
 
 def _run_on_slurm(sweep: Sweep) -> list[Ending]:
-    scheduler = Scheduler(sweep.cluster)
-    queued = slurm.find_queued(sweep, scheduler)
+    site = SlurmSite(sweep.cluster)
+    queued = slurm.find_queued(sweep, site)
     taken = {run.run_id for job in queued for run in job.runs}
     runs = [run for run in sweep.pending if run.run_id not in taken]
-    submitted = slurm.submit(runs, sweep.store_plan(runs), scheduler) if runs else []
+    submitted = slurm.submit(runs, sweep.store_plan(runs), site) if runs else []
     show_jobs(submitted, queued, sweep)
     if not sweep.cluster.wait:
         return []
-    return follow(slurm.wait_for([*queued, *submitted], scheduler), sweep)
+    return follow(slurm.wait_for([*queued, *submitted], site), sweep)

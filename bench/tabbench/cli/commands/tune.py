@@ -13,7 +13,7 @@ import argparse
 
 from tabbench.cli import options
 from tabbench.cli.commands import run
-from tabbench.config.stored import settings_from
+from tabbench.config.compose import settings_from
 
 DEFAULT_TRIALS = 50
 
@@ -27,6 +27,6 @@ def main(arguments: argparse.Namespace) -> int:
         arguments.stored and settings_from(arguments.stored, [], catalog).tune.enabled
     )
     if "tune.trials" not in given and not has_stored_budget:
-        is_timed = given.get("tune.time_limit", ("null",)) != ("null",)
+        is_timed = given.get("tune.time_limit", (None,)) != (None,)
         arguments.overrides.insert(0, f"tune.trials={'null' if is_timed else DEFAULT_TRIALS}")
     return run.main(arguments)
