@@ -15,7 +15,7 @@ from tabbench.errors import InputError
 from tabbench.runs.labels import label_of
 from tabbench.specs.method import varied
 from tabbench.store.identity import config_id
-from tabbench.store.settings import write_settings
+from tabbench.store.runs import write_settings
 
 MODELS = CATALOG.models()
 

@@ -23,7 +23,7 @@ from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened
 from tabbench.specs.space import SEARCHABLE_BLOCKS
 from tabbench.store.code import code_fingerprint
-from tabbench.store.settings import CONFIG_FILE, read_settings
+from tabbench.store.runs import CONFIG_FILE, read_settings
 
 logger = logging.getLogger(__name__)
 

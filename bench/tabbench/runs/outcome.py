@@ -17,8 +17,7 @@ from tabbench.stats.metrics import score_all
 from tabbench.store.files import atomic, write_text
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
 from tabbench.store.result import Outcome, Seconds
-from tabbench.store.runs import HISTORY_FILE, MODEL_FOLDER
-from tabbench.store.settings import BEST_FILE, write_settings
+from tabbench.store.runs import BEST_FILE, HISTORY_FILE, MODEL_FOLDER, write_settings
 from tabbench.training import machine
 
 logger = logging.getLogger(__name__)

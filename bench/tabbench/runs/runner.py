@@ -13,8 +13,7 @@ from tabbench.runs.plan import Run
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
 from tabbench.store.result import RESULT_FILE, Outcome, Result, read_result, write_result
-from tabbench.store.runs import LOG_FILE, STARTED_FILE
-from tabbench.store.settings import CONFIG_FILE, write_settings
+from tabbench.store.runs import CONFIG_FILE, LOG_FILE, STARTED_FILE, write_settings
 from tabbench.store.sweeps import Entry
 from tabbench.training import machine
 

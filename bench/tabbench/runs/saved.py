@@ -16,8 +16,7 @@ from tabbench.store.files import atomic
 from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, write_rows
-from tabbench.store.runs import HISTORY_FILE, MODEL_FOLDER
-from tabbench.store.settings import CONFIG_FILE, read_settings
+from tabbench.store.runs import CONFIG_FILE, HISTORY_FILE, MODEL_FOLDER, read_settings
 
 
 def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) -> None:

@@ -1,4 +1,4 @@
-"""The folders under `results_dir/runs/`."""
+"""The folders under `results_dir/runs/`, and the settings that `run --from` reads in them."""
 
 import logging
 import re
@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tabbench.errors import StoreError
+import yaml
+
+from tabbench.errors import InputError, StoreError
+from tabbench.specs import Settings
+from tabbench.store.files import write_text
 from tabbench.store.result import Result, read_result
 
 logger = logging.getLogger(__name__)
 
+BEST_FILE = "best.yaml"
+CONFIG_FILE = "config.yaml"
 HISTORY_FILE = "history.csv"
 LOG_FILE = "log.txt"
 MODEL_FOLDER = "model"
@@ -59,3 +65,15 @@ def _progress(folder: Path) -> int:
     except StoreError:
         return -1
     return 0 if result is None else 1 if result.status == "failed" else 2
+
+
+def write_settings(path: Path, settings: Settings) -> None:
+    values = settings.model_dump(mode="json") | {"force": False}
+    write_text(path, yaml.safe_dump(values, sort_keys=False))
+
+
+def read_settings(path: Path) -> Settings:
+    try:
+        return Settings.parse(yaml.safe_load(path.read_bytes()))
+    except (OSError, yaml.YAMLError) as error:
+        raise InputError(f"Cannot read the settings in {path}: {error}") from None

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from tabbench.errors import StoreError
-from tabbench.store.joblog import cause_of_death
 from tabbench.store.locks import is_locked, owner_of
 from tabbench.store.result import Result, Status, read_result
 from tabbench.store.runs import LOG_FILE, STARTED_FILE, RunStore
-from tabbench.store.sweeps import Entry, SweepFolder, read_record
+from tabbench.store.sweeps import Entry, SweepFolder, cause_of_death, read_record
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ No file here has two writers, so sweeps can share a results folder and folders m
 """
 
 import logging
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,19 @@ from tabbench.store.result import FORMAT, Record, Status
 logger = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Record)
+
+_START = "Starting with JobEnvironment"  # submitit's first line, again after each requeue
+_TAIL_BYTES = 200_000
+_REQUEUED = re.compile(r"Requeued job|DUE TO (JOB REQUEUE|PREEMPTION|NODE FAILURE)")
+_CAUSES = {
+    r"oom[-_]kill|Out Of Memory|Exceeded job memory": "ran out of memory. Raise cluster.mem_gb",
+    r"DUE TO TIME LIMIT|timed-out too many times": (
+        "ran out of time. Raise cluster.timeout_min or cluster.requeues"
+    ),
+    r"\*\*\* (JOB|STEP) .* CANCELLED": "was cancelled",
+    r"srun: error: .*: (Killed|Terminated)": "was killed",
+}
+_ERROR_LINE = re.compile(r"^(?:[\w.]+Error|srun: error): .*", re.MULTILINE)
 
 
 class Entry(Record):
@@ -109,3 +123,21 @@ def read_record(path: Path, kind: type[R]) -> R | None:
     except (OSError, ValidationError):
         logger.warning("%s cannot be read, and is ignored.", path)
         return None
+
+
+def cause_of_death(job: str, log: Path) -> str | None:
+    """From a Slurm job's log, its only word if it is killed. None while it may be alive."""
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+            text = file.read().decode(errors="replace").rpartition(_START)[2]
+    except OSError:
+        return None
+    if _REQUEUED.search(text):
+        return None
+    for pattern, cause in _CAUSES.items():
+        if re.search(pattern, text):
+            return f"Slurm job {job} {cause}."
+    if "srun: error" in text and (error := _ERROR_LINE.search(text)):
+        return f"Slurm job {job} stopped: {error[0]}"
+    return None

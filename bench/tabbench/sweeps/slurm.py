@@ -19,8 +19,7 @@ import tabbench
 from tabbench.errors import InputError
 from tabbench.runs.plan import Run
 from tabbench.store.files import remove, writing
-from tabbench.store.joblog import cause_of_death
-from tabbench.store.sweeps import Ending, SweepFolder
+from tabbench.store.sweeps import Ending, SweepFolder, cause_of_death
 from tabbench.sweeps.local import Endings, run_in_workers
 from tabbench.sweeps.plan import Sweep
 from tabbench.sweeps.slurm_site import SlurmError, SlurmSite

@@ -18,7 +18,7 @@ from tabbench.specs.method import varied
 from tabbench.specs.space import check_space, current_values, search_space
 from tabbench.store.files import remove
 from tabbench.store.locks import locked
-from tabbench.store.settings import BEST_FILE, write_settings
+from tabbench.store.runs import BEST_FILE, write_settings
 from tabbench.store.study import TRIALS_FILE, Study, Trial, best_of, write_trials
 from tabbench.tuning.sampling import Sampler
 from tabbench.tuning.trial import OutOfTime, TrialRunner

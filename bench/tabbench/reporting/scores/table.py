@@ -9,7 +9,7 @@ import pandas as pd
 import yaml
 
 from tabbench.store.result import Result
-from tabbench.store.settings import CONFIG_FILE
+from tabbench.store.runs import CONFIG_FILE
 
 # The columns of a scores CSV, each with the value that stands for "not known".
 COLUMNS: dict[str, str | float] = {
