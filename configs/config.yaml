@@ -6,6 +6,7 @@ defaults:
   - dataset: null
   - split: auto
   - suite: null
+  - protocol: null
   - cluster: local
 
 model: {} # `_target_` names the class; the other keys are its arguments
@@ -17,6 +18,7 @@ about:
   extra: null # the extra of tabbench that installs it
   gpu: true # whether the model can use one
   fast: false # whether `model=fast` includes it
+  early_stopping: true # false if validation rows teach it nothing: a bag then refits it once
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing
   files: [] # arguments that name a file or folder, whose content then counts in place of its path
@@ -49,6 +51,12 @@ dataset:
 suite:
   datasets: []
 
+bag:
+  folds: 0 # inner folds over the training and validation rows, a fit for each; 0 is one holdout
+  repeats: 1
+
+refit: false # once the length of training is known, fit again on training and validation rows
+
 metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
 
 tune:
@@ -56,6 +64,8 @@ tune:
   time_limit: null # seconds for all trials of one model on one fold
   sampler: tpe # tpe or random
   prune: true # stop a trial once its learning curve shows that it will not win
+  ensemble: false # blend the trials, in place of taking the best one
+  regimes: false # make a default, a tuned and a tuned + ensembled run from the one study
   seed: 0 # of the search and its fits; `seed` only refits the winner
 
 space: {} # the range of each searched setting; a model's file chooses its own

@@ -2,6 +2,9 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from tabbench.errors import InputError, suggest
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:
@@ -49,3 +52,21 @@ def duration(seconds: float) -> str:
             amount = seconds / length
             return f"{amount:.{int(amount < 9.95 and unit != 'ms')}f}{unit}"
     return "<1ms"
+
+
+def names_matching(word: str, names: Sequence[str], what: str) -> list[str]:
+    """The names that a typed list of patterns means. Labels hold brackets and commas themselves,
+    as in `mlp[dropout=0.1,lr=0.01]`."""
+    found, parts = [], word.split(",")
+    while parts:
+        for end in range(len(parts), 0, -1):
+            piece = ",".join(parts[:end]).strip()
+            pattern = piece.replace("[", "[[]")
+            matches = [piece] if piece in names else [n for n in names if fnmatchcase(n, pattern)]
+            if matches:
+                break
+        else:
+            raise InputError(f"There is no {what} {piece!r} here. {suggest(piece, names)}")
+        found += matches
+        del parts[:end]
+    return found

@@ -3,6 +3,7 @@
 about:
   gpu: false
   fast: true
+  early_stopping: false
   trainer_keys: []
 
 preprocess:

@@ -2,6 +2,7 @@
 # What the pretrained models share. They scale columns and fill missing values themselves.
 about:
   extra: foundation
+  early_stopping: false
   trainer_keys: []
   files: [base_path]
 

@@ -8,7 +8,7 @@ import pytest
 
 import tabbench as api
 from helpers import make_frame, only_run, tabbench
-from tabbench.runs.ensemble import greedy_weights
+from tabbench.fitting.blend import greedy_weights
 from tabbench.stats.metrics import METRICS
 from tabbench.store.result import read_result
 
@@ -126,3 +126,44 @@ def test_an_ensemble_is_one_row_though_a_model_ran_on_one_dataset_only():
     api.run("linear", "iris")
     assert tabbench("ensemble").status == 0
     assert list(api.leaderboard()["model"]).count("ensemble") == 1
+
+
+def test_named_ensembles_of_chosen_models_stand_side_by_side():
+    train()
+    assert tabbench("ensemble", "--model", "dummy,k*", "--name", "weak").status == 0
+    assert tabbench("ensemble").status == 0
+    found = {r.label: r for r in map(read_result, Path("results/runs").glob("*-ensemble-*"))}
+    assert {name: r.details["candidates"] for name, r in found.items()} == {
+        "weak": 2,
+        "ensemble": 3,
+    }
+    assert tabbench("ensemble", "--name", "knn").status == 2
+    assert "Did you mean 'linear'" in tabbench("ensemble", "--model", "liner").err
+
+
+def test_bags_and_holdouts_blend_on_the_rows_that_they_share():
+    train(bag={"folds": 2})
+    assert "160 out-of-fold rows" in tabbench("ensemble").out
+    api.run("knn", "train.csv", "y")
+    assert "the 32 held-out rows that all candidates share" in tabbench("ensemble").out
+    folder, result = ensemble()
+    explanation = api.load(folder).explain(repeats=1)
+    assert explanation.n_rows == 32
+    assert explanation.score == pytest.approx(result.scores["val"]["rmse"])
+
+
+def test_damage_to_a_run_costs_only_that_run_and_a_failure_nothing():
+    dummy, linear, knn = train()
+    folder, _ = ensemble()
+    before = tabbench("predict", folder, "train.csv").out
+    for run in (dummy, linear, knn):
+        shutil.rmtree(run / "rows")
+    ensemble()
+    assert tabbench("predict", folder, "train.csv").out == before
+    (linear / "model" / "gone").symlink_to("nowhere")
+    assert tabbench("ensemble").status == 1
+    assert tabbench("predict", folder, "train.csv").out == before
+    (linear / "predictions.parquet").write_bytes(b"PAR1")
+    outcome = tabbench("ensemble")
+    assert (outcome.status, "leaves out linear" in outcome.err) == (0, True)
+    assert ensemble()[1].details["candidates"] == 2

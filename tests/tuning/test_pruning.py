@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tabbench.store.study import Trial
-from tabbench.tuning.pruning import Pruner
+from tabbench.tuning.pruning import FoldPruner, Pruner
 
 
 def decay(floor, half_life, epochs=200):
@@ -57,3 +57,16 @@ def test_a_long_curve_is_stored_briefly_with_its_best_epoch():
     curve = finished([1 / epoch for epoch in range(1, 5001)] + [1.0]).curve
     assert len(curve) < 50
     assert (curve[64], max(curve)) == (1 / 64, 5000)
+
+
+def test_a_bagged_trial_is_dropped_only_when_clearly_behind_on_the_same_folds():
+    leader = Trial(0, {}, {}, "complete", loss=0.3, curve={1: 0.1, 2: 0.5, 3: 0.3, 4: 0.3})
+
+    def decisions(*losses):
+        pruner = FoldPruner([leader])
+        return [pruner.gives_up_after(loss) for loss in losses]
+
+    assert decisions(0.15, 0.56) == [False, True]
+    assert decisions(0.2, 0.45, 0.31) == [False] * 3  # behind on average, but within the noise
+    assert decisions(0.05, 0.4, 0.2) == [False] * 3
+    assert decisions(float("nan"), 0.6, 0.41) == [False, False, True]

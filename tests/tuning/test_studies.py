@@ -342,3 +342,12 @@ def test_a_model_with_nothing_to_search_runs_untuned():
     assert "dummy has nothing to search" in outcome.err
     assert results_by_label()["dummy"].trials == 0
     assert "stored result" in tabbench("run", "model=dummy", "dataset=iris").out
+
+
+@pytest.mark.parametrize("prune", [True, False])
+def test_hopeless_bagged_trials_stop_after_their_first_folds(toy, fold, prune):
+    tuned = tune(toy_settings("tune.trials=8", "bag.folds=5", f"tune.prune={prune}"), *fold)
+    pruned = [trial for trial in tuned.trials if trial.state == "pruned"]
+    assert bool(pruned) == prune
+    assert len(toy.fits) == 5 * 8 - 3 * len(pruned)
+    assert tuned.best.settings["model.x"] == min(toy.fits, key=lambda f: abs(f["x"] - 0.7))["x"]

@@ -1,5 +1,6 @@
 """Any of our models as a scikit-learn estimator."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -14,19 +15,23 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from tabbench.api.arguments import Folders, compose_for_frame
 from tabbench.data.loading import read_like, table_from_frame
-from tabbench.data.splits import make_splits
+from tabbench.data.splits import bag_notices, make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import InputError
 from tabbench.fitting.method import fit_method
+from tabbench.fitting.progress import Listener
+from tabbench.specs.space import search_space
 from tabbench.stats.metrics import metric_for
+
+logger = logging.getLogger(__name__)
 
 
 class _Estimator(BaseEstimator):
     """`settings` holds config keys, as in `{"model.d_token": 128, "tune.trials": 20}`.
 
-    `fit` holds out `validation_fraction` of the rows for early stopping and tuning. It types and
-    preprocesses columns as `tabbench run` does, so X may hold text, dates and NaN. Nothing is
-    written to disk.
+    `fit` holds out `validation_fraction` of the rows for early stopping and tuning, or each row
+    in turn under `bag.folds`. It types and preprocesses columns as `tabbench run` does, so X may
+    hold text, dates and NaN. Nothing is written to disk.
     """
 
     _task: str
@@ -74,13 +79,16 @@ class _Estimator(BaseEstimator):
             raise InputError("An estimator takes no `split`: give it to `cross_val_score` as cv.")
         rows = np.arange(len(table))  # all of them train or validate; `test` is never read
         (split,) = make_splits(replace(table, folds=(Fold(rows, test=rows),)), settings.split)
-        if settings.tune.enabled:
+        for notice in bag_notices(table, split, settings.split, settings.bag):
+            logger.warning("%s", notice)
+        if search_space(settings):
             from tabbench.tuning.search import tune  # Optuna is slow to import
 
-            settings = tune(settings, table, split).settings
-        fitted = fit_method(settings, table, split)
+            fitted = tune(settings, table, split).fit(table, split, Listener())
+        else:
+            fitted = fit_method(settings, table, split)
         self._columns = frame.columns
-        self.pipeline_, self.history_ = fitted.predictor, fitted.fit.history
+        self.pipeline_, self.history_ = fitted.predictor, fitted.fits[0].history
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -103,7 +111,7 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self, "pipeline_")
         frame = self._frame(X, reset=False).set_axis(self._columns, axis=1)
         output = self.pipeline_.predict(read_like(frame, self.pipeline_.layout))
-        return output.astype(self.pipeline_.model.precision)
+        return output.astype(self.pipeline_.pipelines[0].model.precision)
 
 
 class TabbenchClassifier(ClassifierMixin, _Estimator):

@@ -10,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 from tabbench.api.arguments import Folders, as_list, catalog_with
+from tabbench.api.locating import find_run
 from tabbench.data.columns.layout import source_columns
 from tabbench.data.loading import read_like
 from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Blend
+from tabbench.fitting.blend import Predictor
 from tabbench.fitting.explanation import Explanation, explain_run
-from tabbench.fitting.pipeline import Pipeline
-from tabbench.runs.saved import load_fitted
+from tabbench.runs.saved import judged_folder, load_fitted, validated_folder
 from tabbench.specs.settings import check_device
 from tabbench.store.predictions import prediction_columns
+from tabbench.store.runs import MODEL_FOLDER
 from tabbench.wording import quoted
 
 NewRows: TypeAlias = pd.DataFrame | str | PathLike[str]
@@ -33,7 +34,9 @@ class SavedModel:
     """
 
     folder: Path
-    fitted: Pipeline | Blend
+    fitted: Predictor
+    device: str = "auto"
+    trust: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return f"tabbench.load({str(self.folder)!r})"
@@ -66,8 +69,12 @@ class SavedModel:
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
     def explain(self, metric: str | None = None, repeats: int = 5) -> Explanation:
-        """Rank the columns on the run's validation rows, shuffling each `repeats` times."""
-        return explain_run(self.folder, self.fitted, metric, repeats)
+        """Rank the columns on the run's held-out rows, shuffling each `repeats` times."""
+        run = judged_folder(self.folder)
+        validated = self.fitted
+        if (place := validated_folder(run)) != self.folder / MODEL_FOLDER:
+            validated = load_fitted(place, self.device, self.trust)
+        return explain_run(run, validated, metric, repeats)
 
     def _output(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         if not isinstance(rows, pd.DataFrame | str | PathLike):
@@ -89,11 +96,11 @@ def load(
     trust: str | Sequence[str] = (),
     config_dir: Folders = (),
 ) -> SavedModel:
-    """Load the model that a run saved. No code from its files is run.
+    """Load a run's, a refit's or a results folder's best model. No code from its files is run.
 
     A class from outside tabbench loads only if `trust` names its module or package.
     `config_dir` says where that module is, if it has moved.
     """
     catalog_with(config_dir)  # puts the folders on the import path
-    folder = Path(run_dir).expanduser()
-    return SavedModel(folder, load_fitted(folder, check_device(device), as_list(trust)))
+    folder, trusted = find_run(run_dir), as_list(trust)
+    return SavedModel(folder, load_fitted(folder, check_device(device), trusted), device, trusted)

@@ -26,19 +26,26 @@ class Runs:
     """What a call of `run` made: the content of result.json by folder, for each fold and seed.
 
     It stands for its first run's folder wherever a path is taken, as in `tabbench.load(runs)`.
+    Of the three regimes of a protocol, `folder` and `scores` are those of the last.
     """
 
     results: dict[Path, Result]
 
     @property
     def folder(self) -> Path:
-        return next(iter(self.results))
+        return next(iter(self._last_regime))
+
+    @property
+    def _last_regime(self) -> dict[Path, Result]:
+        last = list(self.results.values())[-1].config_id
+        return {folder: r for folder, r in self.results.items() if r.config_id == last}
 
     @property
     def scores(self) -> dict[str, dict[str, float]]:
         """`scores["test"]["accuracy"]` and so on, averaged over the folds and seeds."""
+        results = self._last_regime.values()
         return {
-            part: pd.DataFrame([r.scores[part] for r in self.results.values()]).mean().to_dict()
+            part: pd.DataFrame([r.scores[part] for r in results]).mean().to_dict()
             for part in ("val", "test")
         }
 
@@ -46,7 +53,7 @@ class Runs:
         return str(self.folder)
 
     def __repr__(self) -> str:
-        first, count = self.results[self.folder], len(self.results)
+        first, count = self.results[self.folder], len(self._last_regime)
         score = self.scores["test"].get(first.metric, float("nan"))
         averaged = f", mean of {count} runs" if count > 1 else ""
         return f"<{first.label} on {first.dataset}: test {first.metric} {score:.4g}{averaged}>"
@@ -77,6 +84,8 @@ def run(
         target = composed.dataset.target if target is None else target
         if target is None:
             raise InputError("Name the column to predict, or give its values, with `target`.")
+        if isinstance(target, str):  # for `refit`
+            composed = composed.updated({"dataset.target": target})
         table = table_from_frame(dataset, target, composed.dataset, composed.split)
     elif not isinstance(dataset, str | PathLike):
         raise InputError(

@@ -21,6 +21,7 @@ COMMANDS = {
     "compare": "show what changed between two leaderboards",
     "report": "write a self-contained HTML report",
     "ensemble": "blend stored runs into a weighted ensemble",
+    "refit": "train a run's model on every row, to ship it",
     "predict": "apply a saved model to a new file",
     "explain": "rank the columns that a saved model relies on",
     "list": "list the models, datasets or suites",

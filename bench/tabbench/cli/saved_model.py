@@ -3,11 +3,14 @@
 import argparse
 
 from tabbench.api.loading import SavedModel, load
+from tabbench.api.locating import several_runs
 from tabbench.cli.options import add_config_dir
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN_DIR", help="a folder under results/runs/")
+def add_arguments(parser: argparse.ArgumentParser, nargs: int | str = "+") -> None:
+    """A shell may have expanded a pattern to several runs, which deserves its own message."""
+    summary = "a folder under results/runs/, a refit, or a results folder for its winner"
+    parser.add_argument("run", nargs=nargs, metavar="RUN_DIR", help=summary)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (auto)")
     parser.add_argument(
         "--trust",
@@ -20,8 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def load_from(arguments: argparse.Namespace) -> SavedModel:
+    if len(arguments.run) > 1:
+        raise several_runs(arguments.run)
     return load(
-        arguments.run,
+        arguments.run[0],
         device=arguments.device,
         trust=arguments.trust,
         config_dir=arguments.config_dir,

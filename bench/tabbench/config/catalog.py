@@ -24,7 +24,7 @@ from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
 
 CONFIG_MODULE = "tabbench.configs"
-GROUPS = ("model", "dataset", "split", "space", "suite", "cluster")
+GROUPS = ("model", "dataset", "split", "space", "suite", "protocol", "cluster")
 _LISTED = {"tasks", "requires", "extra", "fast"}
 
 

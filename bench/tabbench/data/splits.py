@@ -10,9 +10,10 @@ import numpy as np
 
 from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
-from tabbench.specs import SplitSpec
+from tabbench.specs import BagSpec, SplitSpec
 
 _CV_FOLDS = 5
+_FEWEST_ROWS = 5  # in an inner fold, whose member stops on them
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +61,69 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
                 )
         splits.append(split)
     return splits
+
+
+def inner_splits(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[Split]:
+    """The rows of each member of a bag, repeat after repeat. They have no test rows.
+
+    There are fewer folds than asked for where rows, groups, times or a class run short.
+    """
+    rows = np.union1d(split.train, split.val)
+    if spec.kind == "time":
+        folds = _forward_folds(table, rows, spec, bag)
+    else:
+        seeds = [[spec.seed, 2, split.fold, repeat] for repeat in range(bag.repeats)]
+        folds = [fold for seed in seeds for fold in _dealt_folds(table, rows, bag.folds, seed)]
+    return [Split(split.kind, split.fold, fold.train, fold.test, rows[:0]) for fold in folds]
+
+
+def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[str]:
+    """Where the inner folds are not as asked. A bag that cannot be made at all is refused."""
+    count = len(inner_splits(table, split, spec, bag)) // bag.repeats if bag.folds else 0
+    if count == bag.folds:
+        return []
+    scarce = {"group": "groups", "time": "times"}.get(spec.kind, "rows")
+    of_class = ", in all or in the rarest class," * bool(table.classes and spec.kind != "time")
+    return [f"Too few {scarce}{of_class} for bag.folds={bag.folds}: using {count}."]
+
+
+def _dealt_folds(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> list[Fold]:
+    """Deal out the rows, or whole groups, like cards: class after class, the rarest first."""
+    keys = rows if table.split_key is None else table.split_key[rows]
+    units, unit_of = np.unique(keys, return_inverse=True)
+    classes = table.target[rows] if table.classes else np.zeros(len(rows), int)
+    spread = np.bincount(np.unique(classes * len(units) + unit_of) // len(units))  # units a class
+    rarest = np.full(len(units), np.inf)
+    np.minimum.at(rarest, unit_of, spread[classes] + classes / len(spread))
+    order = np.random.RandomState(seed).permutation(len(units))
+    order = order[np.argsort(rarest[order], kind="stable")]
+    order = order[rarest[order] >= 2]  # the only unit of a class always trains
+    if len(order) < 2:
+        raise InputError(
+            f"bag.folds={wanted}: {table.name} has too few rows or groups of each class to "
+            "hold any out. Set bag.folds=0."
+        )
+    count = max(2, min(wanted, spread[spread > 1].min(), len(order), len(rows) // _FEWEST_ROWS))
+    fold_of = np.full(len(units), -1)
+    fold_of[order] = np.arange(len(order)) % count
+    return [Fold(rows[fold_of[unit_of] != n], rows[fold_of[unit_of] == n]) for n in range(count)]
+
+
+def _forward_folds(table: Table, rows: np.ndarray, spec: SplitSpec, bag: BagSpec) -> list[Fold]:
+    """The later half in blocks, each held out from a member that trains on all earlier rows.
+
+    Members with less than half would say little of how long a fit on all rows should train.
+    """
+    assert table.split_key is not None
+    if bag.repeats > 1:
+        raise InputError(
+            f"bag.repeats={bag.repeats}: the inner folds of a time split would be the same each "
+            "time. Raise bag.folds instead."
+        )
+    times = len(np.unique(table.split_key[rows]))
+    count = max(1, min(bag.folds, times // 2, len(rows) // 2 // _FEWEST_ROWS))
+    blocks = _blocks(table, rows, 0.5 + np.arange(count) / (2 * count), spec, [])
+    return [Fold(rows[blocks <= n], rows[blocks == n + 1]) for n in range(count)]
 
 
 def _own_folds(table: Table, spec: SplitSpec) -> list[int]:

@@ -1,4 +1,4 @@
-"""Which of the user's columns a saved model relies on, judged on validation rows."""
+"""Which of the user's columns a saved model relies on, judged on rows that it held out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,12 +9,13 @@ import pandas as pd
 
 from tabbench.data.columns.layout import origins
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Blend
+from tabbench.fitting.blend import Predictor
 from tabbench.fitting.pipeline import Pipeline
 from tabbench.stats.metrics import Metric, Task, metric_for
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import read_rows
+from tabbench.store.runs import VALIDATED_FOLDER
 
 
 @dataclass(frozen=True)
@@ -36,38 +37,91 @@ class Explanation:
 
 
 def explain_run(
-    folder: Path, fitted: Pipeline | Blend, metric: str | None = None, repeats: int = 5
+    folder: Path, validated: Predictor, metric: str | None = None, repeats: int = 5
 ) -> Explanation:
+    """`validated` is what made the run's held-out predictions."""
     result = read_result(folder)
     if result is None:
         raise InputError(f"{folder} is not a run's folder, so it has no validation rows.")
     if repeats < 1:
         raise InputError(f"repeats={repeats}: shuffle each column at least once.")
+    if any(one.fold and not len(one.fold["val"]) for one in validated.pipelines):
+        raise InputError(
+            f"The model in {folder} was refitted on its validation rows, so `explain` needs the "
+            f"folder {VALIDATED_FOLDER}/ beside it. Repeat the run with force=true."
+        )
     features, training = read_rows(folder)
-    predictions = read_predictions(folder)
-    target, _ = scorer_arrays(predictions.set_index("row").loc[features.index], "val")
-    scorer = _defined_metric(metric or result.metric, result.task, target, fitted.predict(features))
-    sources = origins(fitted.layout)
-    score, columns = permutation_importance(fitted, features, target, scorer, sources, repeats)
-    if isinstance(fitted, Blend):
-        return Explanation(scorer.name, score, len(features), columns)
-
-    account = fitted.model.explain(fitted.preprocessor.transform(features))
-    owners = np.array([sources[name] for name in fitted.preprocessor.origins])
-    belongs = (owners[:, None] == columns["column"].to_numpy(str)).astype(np.float32)
-    masks = None
+    predictions = read_predictions(folder).query("part == 'val'").set_index("row")
+    features = features[features.index.isin(predictions.index)]  # an ensemble may have fewer
+    target, _ = scorer_arrays(predictions.loc[features.index], "val")
+    output = predict_held_out(validated, features)
+    scorer = _defined_metric(metric or result.metric, result.task, target, output)
+    sources = origins(validated.layout)
+    score, columns = permutation_importance(validated, features, target, scorer, sources, repeats)
+    account = _account(validated, features, training, sources, columns["column"].to_numpy(str))
     if "importance" in account:
-        columns["own_share"] = _shares(account["importance"] @ belongs)
-    if "masks" in account:
-        masks = account["masks"] @ belongs
-        for step, mask in enumerate(masks.swapaxes(0, 1), start=1):
-            columns[f"step_{step}"] = _shares(mask)
+        columns["own_share"] = _shares(account["importance"])
+    masks = account.get("masks")
+    for step, mask in enumerate(() if masks is None else masks.swapaxes(0, 1), start=1):
+        columns[f"step_{step}"] = _shares(mask)
     neighbours = _neighbours(account, features.index, training) if "neighbours" in account else None
     return Explanation(scorer.name, score, len(features), columns, masks, neighbours)
 
 
+def predict_held_out(predictor: Predictor, features: pd.DataFrame) -> np.ndarray:
+    """Each row, indexed by its number in the source, from the members that held it out."""
+    if isinstance(predictor, Pipeline):
+        return predictor.predict(features)
+    total = np.zeros((len(features), len(predictor.classes) or 1))
+    weights = np.zeros((len(features), 1))
+    for member, weight in zip(predictor.members, predictor.weights, strict=True):
+        if (own := _holds_out(member, features.index)).any():
+            total[own] += weight * predict_held_out(member, features[own]).reshape(own.sum(), -1)
+            weights[own] += weight
+    return total / weights if predictor.classes else (total / weights).ravel()
+
+
+def _holds_out(predictor: Predictor, rows: pd.Index) -> np.ndarray:
+    fold = predictor.fold if isinstance(predictor, Pipeline) else None
+    return rows.isin(fold["val"]) if fold else np.ones(len(rows), bool)
+
+
+def _account(
+    validated: Predictor,
+    features: pd.DataFrame,
+    training: pd.Series,
+    sources: Mapping[str, str],
+    columns: np.ndarray,
+) -> dict[str, np.ndarray]:
+    """A model's own reasons, by the user's columns and the source's row numbers.
+
+    In a bag each row has those of a member that held it out. A mix of models has none.
+    """
+    members = [validated] if isinstance(validated, Pipeline) else validated.members
+    if len(members) > 1 and not all(isinstance(one, Pipeline) and one.fold for one in members):
+        return {}
+    account: dict[str, np.ndarray] = {}
+    for member in validated.pipelines:
+        if not (own := _holds_out(member, features.index)).any():
+            continue
+        owners = np.array([sources[name] for name in member.preprocessor.origins])
+        belongs = (owners[:, None] == columns).astype(np.float32)
+        numbers = member.fold["train"] if member.fold else training.index.to_numpy()
+        for name, part in member.model.explain(
+            member.preprocessor.transform(features[own])
+        ).items():
+            if name in ("importance", "masks"):
+                part = part @ belongs
+            part = numbers[part] if name == "neighbours" else part
+            whole = account.setdefault(name, np.zeros((len(features), *part.shape[1:]), part.dtype))
+            if whole.shape[1:] != part.shape[1:]:  # on few rows, folds differ in their neighbours
+                return {}
+            whole[own] = part
+    return account
+
+
 def permutation_importance(
-    fitted: Pipeline | Blend,
+    validated: Predictor,
     features: pd.DataFrame,
     target: np.ndarray,
     metric: Metric,
@@ -75,17 +129,17 @@ def permutation_importance(
     repeats: int,
 ) -> tuple[float, pd.DataFrame]:
     """The intact score, and the ranked columns. The features of one column move together."""
-    score = metric(target, fitted.predict(features))
+    score = metric(target, predict_held_out(validated, features))
     random = np.random.RandomState(0)
     orders = np.concatenate([random.permutation(len(features)) for _ in range(repeats)])
     # All shuffles in one call: a retrieval model encodes its training rows anew for each.
-    copies = pd.concat([features] * repeats, ignore_index=True)
+    copies = pd.concat([features] * repeats)
     ranking = []
     for column in dict.fromkeys(sources[name] for name in features):
         shuffled = copies.copy(deep=False)
         for name in (name for name in features if sources[name] == column):
             shuffled[name] = features[name].array[orders]
-        outputs = np.split(fitted.predict(shuffled), repeats)
+        outputs = np.split(predict_held_out(validated, shuffled), repeats)
         harm = [metric.error(metric(target, output)) - metric.error(score) for output in outputs]
         ranking.append((column, np.mean(harm), np.std(harm)))
     table = pd.DataFrame(ranking, columns=["column", "importance", "std"])
@@ -107,7 +161,7 @@ def _shares(weights: np.ndarray) -> np.ndarray:
 def _neighbours(
     account: Mapping[str, np.ndarray], rows: pd.Index, training: pd.Series
 ) -> pd.DataFrame:
-    found = training.iloc[account["neighbours"].ravel()]
+    found = training.loc[account["neighbours"].ravel()]
     return pd.DataFrame(
         {
             "row": rows.repeat(account["neighbours"].shape[1]),

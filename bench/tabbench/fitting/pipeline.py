@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from safetensors.numpy import load_file, save
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.data.preprocess import Preprocessor
@@ -22,13 +23,14 @@ from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.store.code import code_fingerprint
 from tabbench.store.manifest import read_manifest, write_manifest
-from tabbench.training.context import Context
+from tabbench.training.context import Context, Length
 from tabbench.training.machine import allocated_threads
 from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
 PIPELINE_FILE = "pipeline.json"
+_FOLD_FILE = "fold.safetensors"
 
 
 @dataclass(frozen=True)
@@ -72,12 +74,20 @@ def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
 
 @dataclass(frozen=True)
 class Pipeline:
+    """`fold` has the source's numbers of its `train` and `val` rows, where they are not those of
+    its run: in a member of a bag, and in a refit, which holds nothing out."""
+
     settings: Settings
     preprocessor: Preprocessor
     model: Model
     classes: tuple[str, ...]
     known_classes: list[int]
     layout: dict[str, Any]
+    fold: dict[str, np.ndarray] | None = None
+
+    @property
+    def pipelines(self) -> list[Self]:
+        return [self]
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         """Probabilities with a column for each class of the dataset, or values."""
@@ -98,6 +108,8 @@ class Pipeline:
         write_manifest(folder / PIPELINE_FILE, manifest)
         self.preprocessor.save(folder)
         self.model.save(folder)
+        if self.fold:
+            (folder / _FOLD_FILE).write_bytes(save(self.fold))
 
     @classmethod
     def load(cls, folder: Path, device: str = "auto", trust: Sequence[str] = ()) -> Self:
@@ -111,9 +123,9 @@ class Pipeline:
         model = model_factory(settings)(preprocessor.schema(len(known)))
         model.trust = tuple(trust)
         model.load(folder, device)
-        return cls(
-            settings, preprocessor, model, tuple(manifest["classes"]), known, manifest["layout"]
-        )
+        fold = load_file(folder / _FOLD_FILE) if (folder / _FOLD_FILE).exists() else None
+        classes = tuple(manifest["classes"])
+        return cls(settings, preprocessor, model, classes, known, manifest["layout"], fold)
 
 
 @dataclass(frozen=True)
@@ -130,6 +142,7 @@ def fit_pipeline(
     split: Split,
     report: Callable[[int, float], None],
     prepare: Prepare = prepare,
+    length: Length | None = None,
 ) -> Fit:
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
@@ -143,6 +156,7 @@ def fit_pipeline(
         threads=settings.threads or allocated_threads(),
         deadline=started + (settings.trainer.time_limit or math.inf),
         report=report,
+        length=length,
     )
     model = make_model(prepared.schema)
     history = model.fit(prepared.train, prepared.val, context)

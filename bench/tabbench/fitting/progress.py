@@ -1,4 +1,4 @@
-"""How a run tells a display what it is doing."""
+"""How a fit tells a display, or a study, what it is doing."""
 
 
 class Listener:
@@ -8,4 +8,7 @@ class Listener:
         """Tuning trial `index`, from 0, has done `epoch` epochs. The score is the study's best."""
 
     def epoch(self, epoch: int, score: float) -> None:
-        """A validation score of the final fit."""
+        """A validation score of the fit under way."""
+
+    def members(self, done: int, count: int, score: float | None) -> None:
+        """`done` of a bag's or refit's fits have ended, the last with this held-out score."""

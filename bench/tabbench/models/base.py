@@ -23,6 +23,7 @@ class Model(ABC):
 
     trust: tuple[str, ...] = ()
     precision: type[np.floating] = np.float64
+    threads: int | None = None
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema

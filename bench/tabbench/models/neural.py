@@ -95,7 +95,8 @@ class NeuralModel(Model):
         tf32 = using_tf32(self.trainer.precision == "tf32")
         with using_threads(self.threads), seeded(context.seed, self.device), tf32:
             self.network = self._build()
-            recipe = self._recipe(len(train))
+            # A refit keeps the batch size under which its epochs were counted.
+            recipe = self._recipe(context.length.rows if context.length else len(train))
             self.details |= {"batch_size": recipe.batch_size}
             if self.trainer.cuda_graph:
                 self.details["cuda_graph"] = recipe.cuda_graph

@@ -1,16 +1,19 @@
-"""Greedy ensemble selection (Caruana et al., ICML 2004) over stored predictions."""
+"""Stored runs blended into a new one, from their predictions and without training."""
 
+import logging
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import reduce
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from tabbench.errors import InputError
-from tabbench.fitting.blend import save_blend
+from tabbench.errors import InputError, StoreError
+from tabbench.fitting.blend import blend_saved, greedy_weights, weighted_mean
+from tabbench.runs.saved import validated_folder
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, metrics_for, score_all
 from tabbench.store.files import atomic, remove
 from tabbench.store.identity import digest
@@ -22,105 +25,154 @@ from tabbench.store.predictions import (
     read_predictions,
     scorer_arrays,
 )
-from tabbench.store.result import Fingerprints, Result, Seconds, write_result
+from tabbench.store.result import Fingerprints, Result, Seconds, read_result, write_result
 from tabbench.store.rows import ROWS_FOLDER
-from tabbench.store.runs import MODEL_FOLDER, RunStore
+from tabbench.store.runs import MODEL_FOLDER, VALIDATED_FOLDER, RunStore
+from tabbench.wording import names_matching
+
+logger = logging.getLogger(__name__)
 
 NAME = "ensemble"
-ROUNDS = 40
 
 Stored = tuple[Path, Result]
 
 
-def greedy_weights(
-    target: np.ndarray, candidates: Sequence[np.ndarray], metric: Metric, rounds: int = ROUNDS
-) -> np.ndarray:
-    """Add, with replacement, whichever candidate helps the mean most, and keep the best round."""
+@dataclass(frozen=True)
+class Request:
+    """`models` are patterns for the candidates' labels or names. With none, all runs are."""
 
-    def standing_of(blend: np.ndarray) -> tuple[float, float]:
-        return metric.sort_key(metric(target, blend)), metric.tiebreak(target, blend)
+    metric: str | None = None
+    models: Sequence[str] = ()
+    name: str = NAME
 
-    counts, total = np.zeros(len(candidates)), np.zeros_like(candidates[0])
-    history = []
-    for size in range(1, rounds + 1):
-        standing, chosen = min(
-            (standing_of((total + candidate) / size), number)
-            for number, candidate in enumerate(candidates)
-        )
-        counts[chosen] += 1
-        total += candidates[chosen]
-        history.append((standing, counts / size))
-    return min(history, key=lambda entry: entry[0])[1]
+    @property
+    def options(self) -> list[str]:
+        """What asks for the same again on the command line."""
+        asked = [("--metric", self.metric), *(("--model", model) for model in self.models)]
+        asked.append(("--name", None if self.name == NAME else self.name))
+        return [word for option, value in asked if value for word in (option, value)]
 
 
-def build_ensembles(store: RunStore, metric: str | None = None) -> Iterator[Stored]:
-    """Store an ensemble for each table and fold, in place of any earlier one."""
+@dataclass(frozen=True)
+class _Candidate:
+    folder: Path
+    result: Result
+    predictions: pd.DataFrame
+
+    @property
+    def held_out(self) -> pd.Index:
+        return pd.Index(self.predictions.query("part == 'val'")["row"])
+
+    def on(self, held_out: pd.Index) -> pd.DataFrame:
+        """The test rows, and these of the held-out ones."""
+        table = self.predictions
+        return table[(table["part"] == "test") | table["row"].isin(held_out)].reset_index(drop=True)
+
+
+def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
+    """Store an ensemble for each table and fold, in place of any earlier one of that name."""
     stored = list(store.results())
-    others = [(folder, r) for folder, r in stored if r.model != NAME and r.status != "failed"]
+    chosen = _choose(stored, request)
     # Those of the whole folder: a model that skips one task must not split the leaderboard row.
-    config_id = digest({"of": sorted({r.config_id for _, r in others}), "metric": metric}, 8)
+    configs = sorted({result.config_id for _, result in chosen})
+    config_id = digest({"of": configs, "metric": request.metric, "name": request.name}, 8)
     fields: dict[tuple[Fingerprints, int], list[Stored]] = defaultdict(list)
-    for folder, result in others:
+    for folder, result in chosen:
         if result.status == "done":
             fields[result.fingerprints, result.fold].append((folder, result))
     if not fields:
         raise InputError(f"{store.root} holds no finished runs to blend.")
     for (prints, fold), runs in fields.items():
-        run_id = digest({"config": config_id, "of": sorted(r.run_id for _, r in runs)}, 12)
+        if not (candidates := list(_readable(runs))):
+            continue
+        run_id = digest(
+            {"config": config_id, "of": sorted(c.result.run_id for c in candidates)}, 12
+        )
         folder = store.folder_for(run_id, model=NAME, dataset=runs[0][1].dataset, fold=fold, seed=0)
         with locked(folder):
-            result = _build(folder, config_id, run_id, runs, _metric_for(runs, metric))
-        for earlier, r in stored:
-            if (r.model, r.fingerprints, r.fold) == (NAME, prints, fold) and earlier != folder:
+            result = _build(folder, candidates, request, config_id=config_id, run_id=run_id)
+        for earlier, old in stored:
+            is_namesake = (old.model, old.label) == (NAME, request.name)
+            if is_namesake and (old.fingerprints, old.fold) == (prints, fold) and earlier != folder:
                 remove(earlier)
         yield folder, result
 
 
-def _metric_for(runs: Sequence[Stored], asked: str | None) -> Metric:
-    """The one asked for where it suits the task, else the runs' own if they agree."""
-    task, used = runs[0][1].task, {result.metric for _, result in runs}
-    if asked in [metric.name for metric in metrics_for(task)]:
-        return METRICS[asked]
-    return METRICS[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
+def _choose(stored: Sequence[Stored], request: Request) -> list[Stored]:
+    runs = [(folder, r) for folder, r in stored if r.model != NAME and r.status != "failed"]
+    labels = {result.label for _, result in runs}
+    if not request.name.strip() or request.name in labels - {NAME}:
+        raise InputError(f"--name {request.name!r}: choose a name that no model here has.")
+    if not request.models:
+        return runs
+    names = sorted(labels | {result.model for _, result in runs})
+    wanted = {name for word in request.models for name in names_matching(word, names, "model")}
+    # A model's name stands for all its rows only where it is not itself the label of one.
+    return [(f, r) for f, r in runs if r.label in wanted or r.model in wanted - labels]
+
+
+def _readable(runs: Sequence[Stored]) -> Iterator[_Candidate]:
+    for folder, result in runs:
+        try:
+            yield _Candidate(folder, result, read_predictions(folder))
+        except StoreError as error:
+            logger.warning("The ensemble leaves out %s. %s", result.label, error)
 
 
 def _build(
-    folder: Path, config_id: str, run_id: str, runs: Sequence[Stored], metric: Metric
+    folder: Path, candidates: Sequence[_Candidate], request: Request, *, config_id: str, run_id: str
 ) -> Result:
-    validation = [scorer_arrays(read_predictions(run), "val") for run, _ in runs]
-    weights = greedy_weights(validation[0][0], [output for _, output in validation], metric)
-    members = [(run, stored, float(w)) for (run, stored), w in zip(runs, weights, strict=True) if w]
-    members.sort(key=lambda member: -member[2])
-    by_folder = {run: weight for run, _, weight in members}
-    predictions = _blend_predictions(by_folder)
-    _save_model(folder, by_folder)
-    with atomic(folder / PREDICTIONS_FILE) as draft:
-        predictions.to_parquet(draft, index=False)
-
-    first = members[0][1]
-    shared = {"dataset", "task", "split", "fold", "rows", "fingerprints", "warnings", "hardware"}
+    results = [candidate.result for candidate in candidates]
+    metric = _metric_for(results, request.metric)
+    shared = reduce(pd.Index.intersection, (candidate.held_out for candidate in candidates))
+    if shared.empty:
+        raise InputError(
+            f"The runs on {results[0].dataset} share no held-out rows. Choose some with --model."
+        )
+    held_out = [scorer_arrays(candidate.on(shared), "val") for candidate in candidates]
+    weights = greedy_weights(held_out[0][0], [output for _, output in held_out], metric).tolist()
+    members = [(c, weight) for c, weight in zip(candidates, weights, strict=True) if weight]
+    members.sort(key=lambda member: -member[1])
+    predictions = _blend_predictions([c.on(shared) for c, _ in members], [w for _, w in members])
+    first = members[0][0].result
+    inherited = {"dataset", "task", "split", "fold", "rows", "fingerprints", "warnings", "hardware"}
     result = Result(
         status="done",
         model=NAME,
-        label=NAME,
+        label=request.name,
         config_id=config_id,
         run_id=run_id,
         seed=0,
         metric=metric.name,
         scores={p: score_all(first.task, *scorer_arrays(predictions, p)) for p in ("val", "test")},
-        seconds=_total_seconds([r for _, r in runs], [member for _, member, _ in members]),
+        seen=max(member.result.share_seen for member, _ in members),
+        seconds=_total_seconds(results, [member.result for member, _ in members]),
         details={
-            "candidates": len(runs),
+            "candidates": len(candidates),
             "members": [
-                {"run": run.name, "label": member.label, "seed": member.seed, "weight": weight}
-                for run, member, weight in members
+                {"run": c.folder.name, "label": c.result.label, "seed": c.result.seed, "weight": w}
+                for c, w in members
             ],
+            "held_out_rows": len(shared),
+            "most_held_out_rows": max(len(candidate.held_out) for candidate in candidates),
+            "options": request.options,
         },
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        **first.model_dump(include=shared),
+        **first.model_dump(include=inherited),
     )
+    _save_model(folder, result, members)
+    with atomic(folder / PREDICTIONS_FILE) as draft:
+        predictions.to_parquet(draft, index=False)
     write_result(folder, result)
     return result
+
+
+def _metric_for(results: Sequence[Result], asked: str | None) -> Metric:
+    """The one asked for where it suits the task, else the runs' own if they agree."""
+    task, used = results[0].task, {result.metric for result in results}
+    if asked in [metric.name for metric in metrics_for(task)]:
+        return METRICS[asked]
+    return METRICS[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
 
 
 def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> Seconds:
@@ -136,18 +188,31 @@ def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> S
     )
 
 
-def _blend_predictions(weights: dict[Path, float]) -> pd.DataFrame:
-    tables = [read_predictions(run) for run in weights]
+def _blend_predictions(tables: Sequence[pd.DataFrame], weights: Sequence[float]) -> pd.DataFrame:
     classes = classes_of(tables[0])
     outputs = [t.iloc[:, -len(classes) :] if classes else t["prediction"] for t in tables]
-    blended = np.tensordot(list(weights.values()), [o.to_numpy() for o in outputs], axes=1)
+    blended = weighted_mean([output.to_numpy() for output in outputs], weights)
     return tables[0][["row", "part", "target"]].join(prediction_columns(blended, classes))
 
 
-def _save_model(folder: Path, weights: dict[Path, float]) -> None:
-    remove(folder / MODEL_FOLDER)  # an earlier ensemble's
-    if all((run / MODEL_FOLDER).is_dir() for run in weights):
+def _save_model(folder: Path, result: Result, members: Sequence[tuple[_Candidate, float]]) -> None:
+    """Copies, so that the ensemble outlives a move or a retraining of its members."""
+    weights = {member.folder: weight for member, weight in members}
+    if not all((run / MODEL_FOLDER).is_dir() for run in weights):
+        earlier = read_result(folder)
+        if not earlier or earlier.details["members"] != result.details["members"]:
+            for name in (MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER):
+                remove(folder / name)
+        return
+    with atomic(folder / MODEL_FOLDER) as draft:
+        blend_saved(draft, {run / MODEL_FOLDER: weight for run, weight in weights.items()})
+    if any((run / VALIDATED_FOLDER).is_dir() for run in weights):
+        with atomic(folder / VALIDATED_FOLDER) as draft:
+            blend_saved(draft, {validated_folder(run): weight for run, weight in weights.items()})
+    else:
+        remove(folder / VALIDATED_FOLDER)
+    # Each keeps a sample of its held-out rows. That of the fewest has most of the shared ones.
+    with_rows = [member for member, _ in members if (member.folder / ROWS_FOLDER).is_dir()]
+    if source := min(with_rows, key=lambda member: len(member.held_out), default=None):
         with atomic(folder / ROWS_FOLDER) as draft:
-            shutil.copytree(next(iter(weights)) / ROWS_FOLDER, draft)
-        with atomic(folder / MODEL_FOLDER) as draft:
-            save_blend(draft, {run / MODEL_FOLDER: weight for run, weight in weights.items()})
+            shutil.copytree(source.folder / ROWS_FOLDER, draft)

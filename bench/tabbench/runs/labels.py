@@ -3,15 +3,39 @@
 import json
 from typing import Any
 
-from tabbench.specs import Settings, TuneSpec
+from tabbench.specs import Settings
 from tabbench.specs.space import current_values, search_space
+from tabbench.store.result import Protocol, Regime
 
 
 def label_of(settings: Settings) -> str:
     if settings.name:
         return settings.name
-    is_tuned = bool(search_space(settings))
-    ranges = settings.derived.space_changed if is_tuned else {}
+    if not search_space(settings):
+        return _method_label(settings, {})
+    return f"{_method_label(settings, settings.derived.space_changed)} ({_show_budget(settings)})"
+
+
+def protocol_of(settings: Settings) -> Protocol:
+    regime = regime_of(settings)
+    name = settings.name and settings.name.removesuffix(f" ({regime})")
+    return Protocol(
+        method=name or _method_label(settings, {}),
+        regime=regime,
+        folds=settings.bag.folds,
+        repeats=settings.bag.repeats,
+        refit=settings.refits,
+        pruned=None if regime == "default" else settings.tune.prune,
+    )
+
+
+def regime_of(settings: Settings) -> Regime:
+    if not search_space(settings):
+        return "default"
+    return "tuned + ensembled" if settings.tune.ensemble else "tuned"
+
+
+def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     # A key that is taken out of the search stays at its value, be that the default.
     values = current_values(settings)
     fixed = {key: values[key] for key in ranges if ranges[key] is None and key in values}
@@ -22,8 +46,12 @@ def label_of(settings: Settings) -> str:
         changes["metric"] = settings.metric
     shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
     shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
-    label = settings.about.name + (f"[{','.join(shown)}]" if shown else "")
-    return f"{label} ({_show_budget(settings.tune)})" if is_tuned else label
+    if folds := settings.bag.folds:
+        shown.append(f"bag={folds}" + f"x{settings.bag.repeats}" * (settings.bag.repeats > 1))
+    # A model with nothing to stop on is refitted in any bag, asked or not.
+    if settings.refit and (settings.about.early_stopping or not folds):
+        shown.append("refit")
+    return settings.about.name + (f"[{','.join(shown)}]" if shown else "")
 
 
 def _show_range(key: str, entry: Any) -> str:
@@ -33,9 +61,10 @@ def _show_range(key: str, entry: Any) -> str:
     return f"{key.partition('.')[2]}~{entry['type']}({','.join(fields)})"
 
 
-def _show_budget(tune: TuneSpec) -> str:
+def _show_budget(settings: Settings) -> str:
+    tune = settings.tune
     parts = [
-        "tuned",
+        regime_of(settings),
         tune.trials,
         tune.time_limit and f"{tune.time_limit:.10g} s",
         tune.sampler != "tpe" and tune.sampler,

@@ -2,6 +2,8 @@
 
 import logging
 import time
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -17,59 +19,64 @@ from tabbench.stats.metrics import score_all
 from tabbench.store.files import atomic, write_text
 from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
 from tabbench.store.result import Outcome, Seconds
-from tabbench.store.runs import BEST_FILE, HISTORY_FILE, MODEL_FOLDER, write_settings
+from tabbench.store.runs import (
+    BEST_FILE,
+    HISTORY_FILE,
+    MEMBERS_FOLDER,
+    MODEL_FOLDER,
+    write_settings,
+)
 from tabbench.training import machine
+
+if TYPE_CHECKING:
+    from tabbench.tuning.search import Tuned
 
 logger = logging.getLogger(__name__)
 
 
 def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
     """Write all of a run's files but result.json."""
-    tuned, details = None, {}
+    logged, keep_in = _Logged(listener, run.metric), run.folder / MEMBERS_FOLDER
     if search_space(run.settings):
-        from tabbench.tuning.search import tune  # Optuna is slow to import
-
-        tuned = tune(run.settings, table, split, listener, run.study_folder())
-        logger.info("Trial %d wins, with %s", tuned.best.number, tuned.best.settings)
-        write_settings(run.folder / BEST_FILE, tuned.settings)
-        details = {
-            "study": run.study_folder().name,
-            "best_trial": tuned.best.number,
-            "best_settings": tuned.best.settings,
-        }
-    settings = tuned.settings if tuned else run.settings
-    fitted = fit_method(settings, table, split, _Logged(listener, run.metric))
+        tuned = _tune(run, table, split, listener)
+        fitted = tuned.fit(table, split, logged, keep_in)
+    else:
+        tuned, fitted = None, fit_method(run.settings, table, split, logged, keep_in=keep_in)
     started = time.monotonic()
     test = finite(fitted.predictor.predict(table.features.iloc[split.test]))
-    predict_seconds = time.monotonic() - started
+    seconds = Seconds(
+        fit=fitted.seconds, predict=time.monotonic() - started, tune=tuned.seconds if tuned else 0
+    )
     parts = {"val": (fitted.rows, fitted.held_out), "test": (split.test, test)}
     tables = [
         prediction_table(part, table.rows[rows], table.target[rows], predictions, table.classes)
         for part, (rows, predictions) in parts.items()
     ]
     _write_files(run, fitted, table, split, pd.concat(tables))
-    fit, model, preprocessor = fitted.fit, fitted.predictor.model, fitted.predictor.preprocessor
-    used = set(preprocessor.origins)
+    histories, model = [fit.history for fit in fitted.fits], fitted.predictor.pipelines[0].model
+    details = model.details | (_describe_study(run, tuned) if tuned else {})
+    if run.settings.bag.folds:
+        details["bag"] = {"members": len(histories), "held_out_rows": len(fitted.rows)}
     return Outcome(
         status="done",
         scores={
             part: score_all(table.task, table.target[rows], predictions)
             for part, (rows, predictions) in parts.items()
         },
-        columns={
-            "numeric": preprocessor.numeric,
-            "categorical": [column.name for column in preprocessor.categorical],
-            "dropped": [*table.dropped, *(name for name in table.features if name not in used)],
-        },
-        epochs=fit.history.epochs or None,
-        best_epoch=fit.history.best_epoch,
-        time_limit_reached=fit.history.time_limit_reached,
+        columns=_columns(fitted, table),
+        epochs=round(fmean(history.epochs for history in histories)) or None,
+        best_epoch=round(fmean(history.best_epoch or 0 for history in histories)) or None,
+        time_limit_reached=any(history.time_limit_reached for history in histories),
         trials=len(tuned.trials) if tuned else 0,
-        seconds=Seconds(
-            fit=fit.seconds, predict=predict_seconds, tune=tuned.seconds if tuned else 0
-        ),
-        details=model.details | details,
-        hardware={"cpu": machine.cpu_name(), "device": model.hardware, "threads": fit.threads},
+        recipe=list(fitted.recipe),
+        seen=fitted.n_seen / len(table),
+        seconds=seconds,
+        details=details,
+        hardware={
+            "cpu": machine.cpu_name(),
+            "device": model.hardware,
+            "threads": fitted.fits[0].threads,
+        },
     )
 
 
@@ -81,14 +88,52 @@ class _Logged(Listener):
         logger.info("epoch %d: validation %s %.6g", epoch, self.metric, score)
         self.display.epoch(epoch, score)
 
+    def members(self, done: int, count: int, score: float | None) -> None:
+        if score is not None:
+            logger.info("member %d of %d: held-out %s %.6g", done, count, self.metric, score)
+        self.display.members(done, count, score)
+
+
+def _tune(run: Run, table: Table, split: Split, listener: Listener) -> "Tuned":
+    from tabbench.tuning.search import tune  # Optuna is slow to import
+
+    tuned = tune(run.settings, table, split, listener, run.study_folder())
+    logger.info("Trial %d wins, with %s", tuned.best.number, tuned.best.settings)
+    write_settings(run.folder / BEST_FILE, tuned.settings)
+    return tuned
+
+
+def _describe_study(run: Run, tuned: "Tuned") -> dict[str, Any]:
+    blended = [{"trial": number, "weight": weight} for number, weight in tuned.weights.items()]
+    return {
+        "study": run.study_folder().name,
+        "best_trial": tuned.best.number,
+        "best_settings": tuned.best.settings,
+    } | ({"blended_trials": blended} if run.settings.tune.ensemble else {})
+
+
+def _columns(fitted: Fitted, table: Table) -> dict[str, list[str]]:
+    preprocessors = [pipeline.preprocessor for pipeline in fitted.predictor.pipelines]
+    used = {name for preprocessor in preprocessors for name in preprocessor.origins}
+    return {
+        "numeric": [name for name in table.numeric if name in used],
+        "categorical": [name for name in table.categorical if name in used],
+        "dropped": [*table.dropped, *(name for name in table.features if name not in used)],
+    }
+
 
 def _write_files(
     run: Run, fitted: Fitted, table: Table, split: Split, predictions: pd.DataFrame
 ) -> None:
     # The model goes first: it is the largest file, and the likeliest to meet a full disk.
     if run.settings.save_model is not False or (run.folder / MODEL_FOLDER).exists():
-        save_fitted(run.folder, fitted.predictor, table, split)
+        save_fitted(run.folder, fitted, table, split)
     with atomic(run.folder / PREDICTIONS_FILE) as draft:
         predictions.to_parquet(draft, index=False)
-    curve = pd.DataFrame(fitted.fit.history.curve or {"epoch": [], "val_score": [], "seconds": []})
-    write_text(run.folder / HISTORY_FILE, curve.to_csv(index=False))
+    curve = [
+        row | ({"member": number} if len(fitted.fits) > 1 else {})
+        for number, fit in enumerate(fitted.fits)
+        for row in fit.history.curve
+    ]
+    history = pd.DataFrame(curve or {"epoch": [], "val_score": [], "seconds": []})
+    write_text(run.folder / HISTORY_FILE, history.to_csv(index=False))

@@ -6,9 +6,9 @@ from pathlib import Path
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.runs.labels import label_of
+from tabbench.runs.labels import label_of, protocol_of, regime_of
 from tabbench.specs import Settings, Spec
-from tabbench.specs.space import check_space
+from tabbench.specs.space import check_space, search_space
 from tabbench.stats.metrics import DEFAULT_METRIC, Task, metric_for
 from tabbench.store import identity
 from tabbench.store.result import Fingerprints, Outcome, Result
@@ -48,8 +48,9 @@ class Run(Spec):
     def result(self, outcome: Outcome) -> Result:
         """A record of this run. The plan knows all of it but the outcome."""
         known = self.model_dump(exclude={"settings", "folder"})
-        model, seed = self.settings.about.name, self.settings.seed
-        return Result(model=model, seed=seed, metric=self.metric, **known, **dict(outcome))
+        known |= {"model": self.settings.about.name, "seed": self.settings.seed}
+        known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
+        return Result(**known, **dict(outcome))
 
     def is_satisfied_by(self, stored: Result | None) -> bool:
         """Whether a stored result leaves nothing to do."""
@@ -71,9 +72,25 @@ def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:
 def plan_runs(
     settings: Settings, table: Table, splits: Sequence[Split], store: RunStore
 ) -> list[Run]:
-    """A run for each fold and seed."""
+    """A run for each regime, fold and seed."""
     settings = _with_metric_for(table, settings)
     check_space(settings)
+    return [run for one in _regimes(settings) for run in _runs_of(one, table, splits, store)]
+
+
+def _regimes(settings: Settings) -> list[Settings]:
+    if not (settings.tune.regimes and search_space(settings)):
+        return [settings]
+    changes = [{"tune.trials": 0}, {"tune.ensemble": False}, {"tune.ensemble": True}]
+    default, *tuned = (settings.updated(change | {"tune.regimes": False}) for change in changes)
+    if settings.name:
+        tuned = [one.updated({"name": f"{settings.name} ({regime_of(one)})"}) for one in tuned]
+    return [default, *tuned]
+
+
+def _runs_of(
+    settings: Settings, table: Table, splits: Sequence[Split], store: RunStore
+) -> list[Run]:
     label, config_id = label_of(settings), identity.config_id(settings)
     runs = []
     for split in splits:

@@ -3,7 +3,7 @@
 import logging
 from datetime import UTC, datetime
 
-from tabbench.data.splits import Split
+from tabbench.data.splits import Split, bag_notices
 from tabbench.data.table import Table
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
@@ -13,7 +13,7 @@ from tabbench.runs.plan import Run
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
 from tabbench.store.result import RESULT_FILE, Outcome, Result, read_result, write_result
-from tabbench.store.runs import CONFIG_FILE, LOG_FILE, STARTED_FILE, write_settings
+from tabbench.store.runs import CONFIG_FILE, LOG_FILE, MEMBERS_FOLDER, STARTED_FILE, write_settings
 from tabbench.store.sweeps import Entry
 from tabbench.training import machine
 
@@ -47,6 +47,8 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
     # Whoever held the lock before us may have finished this very run.
     if stored := stored_result(run):
         return stored
+    for notice in (notices := bag_notices(table, split, run.settings.split, run.settings.bag)):
+        logger.warning("%s", notice)
     write_settings(run.folder / CONFIG_FILE, run.settings)
     write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
     try:
@@ -59,7 +61,7 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
             remove(run.folder / LOG_FILE)
         raise
     rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
-    known = {"warnings": list(table.warnings), "peak_memory_mb": machine.peak_memory_mb()}
+    known = {"warnings": [*table.warnings, *notices], "peak_memory_mb": machine.peak_memory_mb()}
     return record(run, outcome.model_copy(update={"rows": rows, **known}))
 
 
@@ -71,6 +73,8 @@ def record(run: Run, outcome: Outcome) -> Result:
     earlier = None if result.status == "done" else read_result(run.folder)
     if earlier is None or earlier.status != "done":
         write_result(run.folder, result)
+    if result.status != "failed":
+        remove(run.folder / MEMBERS_FOLDER)
     remove(run.folder / STARTED_FILE)
     return result
 

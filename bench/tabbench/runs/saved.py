@@ -10,41 +10,72 @@ import pandas as pd
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
-from tabbench.fitting.blend import BLEND_FILE, Blend
-from tabbench.fitting.pipeline import PIPELINE_FILE, Pipeline
+from tabbench.fitting.blend import Predictor, holds_predictor, load_predictor
+from tabbench.fitting.method import Fitted
 from tabbench.store.files import atomic
 from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, write_rows
-from tabbench.store.runs import CONFIG_FILE, HISTORY_FILE, MODEL_FOLDER, read_settings
+from tabbench.store.runs import (
+    CONFIG_FILE,
+    HISTORY_FILE,
+    MODEL_FOLDER,
+    VALIDATED_FOLDER,
+    read_settings,
+)
+
+REFIT_FILE = "refit.json"
+PARENT_FOLDER = "parent"  # in a refit's folder
 
 
-def save_fitted(folder: Path, pipeline: Pipeline, table: Table, split: Split) -> None:
-    """Write model/ and rows/ into a run's folder."""
+def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
+    """Write model/ into a run's folder, and what `explain` needs beside it."""
     labels = np.array(table.classes)[table.target] if table.classes else table.target
-    validation = table.features.iloc[split.val].set_axis(table.rows[split.val])
-    write_rows(folder, validation, pd.Series(labels, table.rows).iloc[split.train])
+    held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
+    is_bag = fitted.validated.pipelines[0].fold is not None
+    training = np.union1d(split.train, split.val) if is_bag else split.train
+    write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
+    if fitted.validated is not fitted.predictor:
+        with atomic(folder / VALIDATED_FOLDER) as draft:
+            fitted.validated.save(draft)
     with atomic(folder / MODEL_FOLDER) as draft:
-        pipeline.save(draft)
+        fitted.predictor.save(draft)
+
+
+def validated_folder(folder: Path) -> Path:
+    """Where a run keeps the models that made its held-out predictions."""
+    return folder / (VALIDATED_FOLDER if (folder / VALIDATED_FOLDER).is_dir() else MODEL_FOLDER)
+
+
+def judged_folder(folder: Path) -> Path:
+    """The run that has held-out rows for the model in `folder`: its own, or a refit's parent."""
+    if not (folder / REFIT_FILE).is_file():
+        return folder
+    if not (folder / PARENT_FOLDER / MODEL_FOLDER).is_dir():
+        raise InputError(
+            f"A refit inherits its importances, but {folder / PARENT_FOLDER} holds no model. "
+            "Repeat the parent run with save_model=true, and explain that."
+        )
+    return folder / PARENT_FOLDER
 
 
 def stored_tables(folder: Path) -> list[Path]:
     """The files of a run that a command's output could be named after, and must not replace."""
-    return [folder / PREDICTIONS_FILE, folder / HISTORY_FILE, *(folder / ROWS_FOLDER).glob("*")]
+    own = [folder / PREDICTIONS_FILE, folder / HISTORY_FILE, *(folder / ROWS_FOLDER).glob("*")]
+    return [*own, *(folder / PARENT_FOLDER).rglob("*.parquet")]
 
 
-def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Pipeline | Blend:
+def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
     """The model in a run's folder, or in a model/ folder taken out of one."""
-    for place in (folder / MODEL_FOLDER, folder):
-        for manifest, kind in ((PIPELINE_FILE, Pipeline), (BLEND_FILE, Blend)):
-            if (place / manifest).is_file():
-                try:
-                    return kind.load(place, device, trust)
-                except TabbenchError:
-                    raise
-                except Exception as error:  # each library has its own for a damaged file
-                    raise StoreError(f"Could not load the model in {place}: {error}") from error
-    raise InputError(_why_no_model(folder))
+    place = next(filter(holds_predictor, (folder / MODEL_FOLDER, folder)), None)
+    if place is None:
+        raise InputError(why_no_model(folder))
+    try:
+        return load_predictor(place, device, trust)
+    except TabbenchError:
+        raise
+    except Exception as error:  # each library has its own for a damaged file
+        raise StoreError(f"Could not load the model in {place}: {error}") from error
 
 
 def saving_command(folder: Path) -> str:
@@ -58,13 +89,13 @@ def saving_command(folder: Path) -> str:
     return shlex.join(["tabbench", "run", "--from", str(folder), *folders, "save_model=true"])
 
 
-def _why_no_model(folder: Path) -> str:
+def why_no_model(folder: Path) -> str:
     result = read_result(folder)
     if result is None:
         problem = "holds no finished run" if folder.exists() else "does not exist"
         return (
-            f"{folder} {problem}. Name one folder under results/runs/: "
-            "`tabbench leaderboard` shows the winner's."
+            f"{folder} {problem}. Name one folder under results/runs/, or a results folder with "
+            "one dataset to use its winner."
         )
     if result.status != "done":
         return f"The run in {folder} has no model. It is {result.status}: {result.error}"
@@ -74,5 +105,6 @@ def _why_no_model(folder: Path) -> str:
         )
     members = [folder.parent / member["run"] for member in result.details["members"]]
     commands = [saving_command(m) for m in members if not (m / MODEL_FOLDER).is_dir()]
-    commands.append(f"tabbench ensemble {shlex.quote(str(folder.parent.parent))}")
+    words = ["tabbench", "ensemble", str(folder.parent.parent), *result.details.get("options", ())]
+    commands.append(shlex.join(words))
     return "\n  ".join([f"The ensemble in {folder} lacks its members' models. Run:", *commands])

@@ -2,13 +2,14 @@
 
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
-from tabbench.specs.dataset import DatasetSpec, SplitSpec
+from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.settings import Settings
 from tabbench.specs.tuning import TuneSpec
 
 __all__ = [
     "AboutSpec",
+    "BagSpec",
     "ClusterSpec",
     "DatasetSpec",
     "PreprocessSpec",

@@ -111,3 +111,18 @@ class SplitSpec(Spec):
         if self.kind == "time" and (self.repeats or 1) > 1:
             raise ValueError("repeats of a time split would all be the same: use split.folds")
         return self
+
+
+class BagSpec(Spec):
+    """Inner folds over the training and validation rows together. With none, one holdout."""
+
+    folds: NonNegativeInt = 0
+    repeats: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _is_a_bag(self) -> Self:
+        if self.folds == 1:
+            raise ValueError("bag.folds should be 2 or more, or 0 for one holdout")
+        if self.repeats > 1 and not self.folds:
+            raise ValueError(f"bag.repeats={self.repeats} needs bag.folds, such as bag.folds=8")
+        return self

@@ -18,6 +18,7 @@ class AboutSpec(Spec):
     extra: str | None = None
     gpu: bool = True
     fast: bool = False
+    early_stopping: bool = True
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
     files: tuple[str, ...] = ()

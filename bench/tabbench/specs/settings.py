@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt, field_validator, model_validator
 from tabbench.errors import InputError
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
-from tabbench.specs.dataset import DatasetSpec, SplitSpec
+from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.tuning import TuneSpec
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
@@ -36,6 +36,8 @@ class Settings(Spec):
     preprocess: PreprocessSpec = PreprocessSpec()
     dataset: DatasetSpec
     split: SplitSpec = SplitSpec()
+    bag: BagSpec = BagSpec()
+    refit: bool = False
     metric: str | None = None
     tune: TuneSpec = TuneSpec()
     space: dict[str, Any] = {}
@@ -63,6 +65,11 @@ class Settings(Spec):
     @property
     def model_arguments(self) -> dict[str, Any]:
         return {key: value for key, value in self.model.items() if key != "_target_"}
+
+    @property
+    def refits(self) -> bool:
+        """A model with nothing to stop on gains nothing from a bag but held-out predictions."""
+        return self.refit or bool(self.bag.folds and not self.about.early_stopping)
 
     def metric_on(self, task: Task) -> Metric:
         return METRICS[self.metric or DEFAULT_METRIC[task]]

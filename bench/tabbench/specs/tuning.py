@@ -14,6 +14,8 @@ class TuneSpec(Spec):
     time_limit: PositiveFloat | None = None
     sampler: Literal["tpe", "random"] = "tpe"
     prune: bool = True
+    ensemble: bool = False
+    regimes: bool = False
     seed: int = Field(default=0, ge=0, lt=2**31)
 
     @property

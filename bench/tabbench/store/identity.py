@@ -22,28 +22,38 @@ def config_id(settings: Settings) -> str:
 
 
 def run_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
-    content = {"data": data_fingerprint, "split": split_fingerprint, "fold": fold}
+    content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
     return digest(method_of(settings) | content | {"seed": settings.seed}, 12)
 
 
 def study_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
-    """Leaves out the seed and the budget: all of them share one study."""
-    content = {"data": data_fingerprint, "split": split_fingerprint, "fold": fold}
+    """Leaves out the seed, the budget and what is made of the trials: all share one study."""
+    content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
     return digest(_fit_of(settings) | content | {"search": _search_of(settings)}, 12)
 
 
 def method_of(settings: Settings) -> dict[str, Any]:
+    method = _fit_of(settings) | ({"refit": True} if settings.refits else {})
     if not (search := _search_of(settings)):
-        return _fit_of(settings)
+        return method
     budget = {"trials": settings.tune.trials, "time_limit": settings.tune.time_limit}
-    return _fit_of(settings) | {"search": search, "budget": budget}
+    blended = {"ensemble": True} if settings.tune.ensemble else {}
+    return method | {"search": search, "budget": budget} | blended
+
+
+def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, Any]:
+    # A source's own split has one fingerprint under every seed, but other inner folds.
+    inner = {"inner": settings.split.seed} if settings.bag.folds else {}
+    return {"data": data, "split": split, "fold": fold} | inner
 
 
 def _search_of(settings: Settings) -> dict[str, Any]:
     """Empty if tuning is off or has nothing to search."""
     if not (space := search_space(settings)):
         return {}
-    method = settings.tune.model_dump(exclude={"trials", "time_limit"}, exclude_defaults=True)
+    method = settings.tune.model_dump(
+        exclude={"trials", "time_limit", "ensemble", "regimes"}, exclude_defaults=True
+    )
     ranges = {key: searched.essentials() for key, searched in space.items()}
     return method | {"revision": TUNING_REVISION, "space": ranges}
 
@@ -63,7 +73,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "trainer": settings.trainer.essentials(),
         "preprocess": settings.preprocess.essentials(),
         "metric": settings.metric,
-    }
+    } | ({"bag": settings.bag.essentials()} if settings.bag.folds else {})
 
 
 def _content_of(location: object) -> list[str]:

@@ -13,6 +13,7 @@ FORMAT = 1
 RESULT_FILE = "result.json"
 
 Status = Literal["done", "failed", "unsupported"]
+Regime = Literal["default", "tuned", "tuned + ensembled"]
 
 
 class Record(BaseModel):
@@ -31,6 +32,30 @@ class Fingerprints(Record):
     split: str
 
 
+class Protocol(Record):
+    """How a run was fitted. `method` is the label that a model's three regimes share."""
+
+    method: str
+    regime: Regime
+    folds: int
+    repeats: int
+    refit: bool
+    pruned: bool | None
+
+
+class Ingredient(Record):
+    """`copies` models under different seeds, each with these `settings` in place of the run's.
+
+    `epochs` is the length of training that did best on `rows` rows, if the model has any.
+    """
+
+    settings: dict[str, Any] = {}
+    weight: float = 1
+    copies: int = 1
+    epochs: int | None = None
+    rows: int
+
+
 class Subject(Record):
     """What was run."""
 
@@ -46,6 +71,7 @@ class Subject(Record):
     seed: int
     metric: str
     fingerprints: Fingerprints
+    protocol: Protocol | None = None
 
 
 class Outcome(Record):
@@ -60,6 +86,8 @@ class Outcome(Record):
     best_epoch: int | None = None
     time_limit_reached: bool = False
     trials: int = 0
+    recipe: list[Ingredient] = []
+    seen: float | None = None
     seconds: Seconds = Seconds()
     details: dict[str, Any] = {}
     warnings: list[str] = []
@@ -71,6 +99,11 @@ class Outcome(Record):
 
 class Result(Outcome, Subject):
     """docs/formats.md describes each field."""
+
+    @property
+    def share_seen(self) -> float:
+        """The share of the table's rows that the model has trained on."""
+        return self.seen or self.rows["train"] / sum(self.rows.values())
 
 
 def read_result(folder: Path) -> Result | None:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import shlex
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +20,9 @@ BEST_FILE = "best.yaml"
 CONFIG_FILE = "config.yaml"
 HISTORY_FILE = "history.csv"
 LOG_FILE = "log.txt"
+MEMBERS_FOLDER = "members"  # of a bag that is not finished
 MODEL_FOLDER = "model"
+VALIDATED_FOLDER = "validated"  # the models behind a refitted run's held-out predictions
 STARTED_FILE = "started.json"
 
 
@@ -77,3 +80,12 @@ def read_settings(path: Path) -> Settings:
         return Settings.parse(yaml.safe_load(path.read_bytes()))
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
+
+
+def refit_advice(folder: Path, result: Result) -> str:
+    """What goes with a winner's name: it has not learnt from every row, and how to mend that."""
+    out = f"{slug(result.dataset)}-model"
+    return (
+        f"It has learnt from {result.share_seen:.0%} of the rows. For a model that has learnt from "
+        f"all: {shlex.join(['tabbench', 'refit', str(folder), '--out', out])}"
+    )

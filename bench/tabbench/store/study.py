@@ -15,17 +15,23 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock
 from optuna.trial import FrozenTrial, TrialState
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
 
 from tabbench.errors import StoreError
-from tabbench.store.files import write_text, writing
+from tabbench.store.files import atomic, write_text, writing
 
 JOURNAL_FILE = "journal.log"
 TRIALS_FILE = "trials.csv"
+_HELD_OUT_FOLDER = "held_out"
+
+HeldOut = dict[str, np.ndarray]  # `rows` of the table, and the `predictions` for them
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
@@ -33,7 +39,7 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 @dataclass(frozen=True)
 class Trial:
     """`point` is where the sampler sees `settings`. `loss` is the score as `Metric.error` turns
-    it, and `curve` the lowest loss so far at some epochs."""
+    it, and `curve` the lowest loss so far at some epochs or, in a bag, the loss of each fold."""
 
     number: int
     settings: dict[str, Any]
@@ -67,6 +73,8 @@ class Study:
     """With a `folder`, whose lock the caller holds, everything is written through to it."""
 
     def __init__(self, folder: Path | None = None) -> None:
+        self._folder = folder and folder / _HELD_OUT_FOLDER
+        self._held_out: dict[int, HeldOut] = {}
         self.journal = (folder or Path()) / JOURNAL_FILE
         try:
             with writing(self.journal), quiet_optuna():
@@ -87,6 +95,24 @@ class Study:
         with writing(self.journal):
             self._study.add_trial(trial.for_optuna(axes))
         self.trials.append(trial)
+
+    def keep_held_out(self, number: int, rows: np.ndarray, predictions: np.ndarray) -> HeldOut:
+        held_out = {"rows": rows, "predictions": np.ascontiguousarray(predictions)}
+        if self._folder:
+            with atomic(self._folder / f"{number}.safetensors") as draft:
+                draft.write_bytes(save(held_out))
+        else:
+            self._held_out[number] = held_out
+        return held_out
+
+    def held_out(self, number: int) -> HeldOut | None:
+        """None if they are damaged, or the study is from before they were kept."""
+        if not self._folder:
+            return self._held_out.get(number)
+        try:
+            return load_file(self._folder / f"{number}.safetensors")
+        except (OSError, SafetensorError):
+            return None
 
     def recall(self, name: str) -> Any:
         return self._study.user_attrs.get(name)

@@ -75,7 +75,8 @@ class _Worker:
         if not self.pool.active:  # its process was killed between two runs
             self.pool.join()
             self.pool = _new_pool()
-        settings = run.settings.model_copy(update={"threads": run.settings.threads or self.threads})
+        share = {"threads": run.settings.threads or self.threads, "jobs": 1}  # the sweep has them
+        settings = run.settings.model_copy(update=share)
         arguments = run.model_copy(update={"settings": settings}), self.number
         return self.pool.schedule(work_on, arguments, timeout=settings.cluster.run_time_limit)
 

@@ -11,7 +11,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tabbench.data.loading import load_table
-from tabbench.data.splits import Split, make_splits
+from tabbench.data.splits import Split, bag_notices, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.models.factory import model_factory, require_installed
@@ -160,9 +160,11 @@ def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
     for (dataset, split), group in groupby(everything, lambda s: (s.dataset, s.split)):
         table = load_table(dataset, split)
         splits = make_splits(table, split)
-        sweep.warnings += [f"{table.name}: {warning}" for warning in table.warnings]
         runs = [
             run for settings in group for run in plan_runs(settings, table, splits, sweep.store)
         ]
+        bags = dict.fromkeys(run.settings.bag for run in runs)
+        fewer = [notice for bag in bags for notice in bag_notices(table, splits[0], split, bag)]
+        sweep.warnings += [f"{table.name}: {warning}" for warning in (*table.warnings, *fewer)]
         del table, splits
-        yield from sorted(runs, key=lambda run: (run.settings.seed, run.fold))
+        yield from sorted(runs, key=lambda r: (r.settings.seed, r.settings.tune.ensemble, r.fold))

@@ -18,6 +18,7 @@ from submitit.helpers import Checkpointable, clean_env
 import tabbench
 from tabbench.errors import InputError
 from tabbench.runs.plan import Run
+from tabbench.specs.space import search_space
 from tabbench.store.files import remove, writing
 from tabbench.store.sweeps import Ending, SweepFolder, cause_of_death
 from tabbench.sweeps.local import Endings, run_in_workers
@@ -61,7 +62,9 @@ def find_queued(sweep: Sweep, site: SlurmSite) -> list[Job]:
 def submit(runs: Sequence[Run], folder: SweepFolder, site: SlurmSite) -> list[Job]:
     tasks: dict[tuple[object, ...], list[Run]] = defaultdict(list)
     for run in runs:
-        tasks[run.config_id, run.fingerprints.data, run.fingerprints.split].append(run)
+        # Runs that share a study share a task: a second one would hold its node and wait.
+        method = run.study_folder().name if search_space(run.settings) else run.config_id
+        tasks[method, run.fingerprints.data, run.fingerprints.split].append(run)
     by_needs: dict[tuple[int, int], list[list[Run]]] = defaultdict(list)
     for task in tasks.values():
         by_needs[site.needs(task[0])].append(task)

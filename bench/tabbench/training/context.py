@@ -13,9 +13,18 @@ def _ignore(step: int, score: float) -> None:
 
 
 @dataclass(frozen=True)
+class Length:
+    """The epochs or rounds after which training on `rows` rows was at its best."""
+
+    epochs: int
+    rows: int
+
+
+@dataclass(frozen=True)
 class Context:
     """`deadline` is a reading of `time.monotonic`. `report(step, score)` hears each validation
-    score, and may raise to abandon the fit, as pruning does."""
+    score, and may raise to abandon the fit, as pruning does. A refit is given the `length`
+    to train for, and its validation rows are merely some of its training rows."""
 
     metric: Metric
     seed: int = 0
@@ -23,6 +32,7 @@ class Context:
     threads: int = 1
     deadline: float = math.inf
     report: Callable[[int, float], None] = _ignore
+    length: Length | None = None
 
     @property
     def out_of_time(self) -> bool:

@@ -53,6 +53,8 @@ class EarlyStopping:
         error = self.context.metric.sort_key(score)
         is_tie = error == self._best_error
         improved = tiebreak() < self._best_tiebreak() if is_tie else error < self._best_error
+        if length := self.context.length:
+            improved = epoch <= length.epochs
         if improved:
             self._best_error, self._best_tiebreak, history.best_epoch = error, tiebreak, epoch
         history.time_limit_reached = self.context.out_of_time
@@ -62,6 +64,8 @@ class EarlyStopping:
     @property
     def should_stop(self) -> bool:
         history = self.history
+        if length := self.context.length:
+            return history.time_limit_reached or history.epochs >= length.epochs
         stale = history.epochs - (history.best_epoch or 0)
         return history.time_limit_reached or stale >= self.patience
 

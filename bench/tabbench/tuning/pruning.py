@@ -1,4 +1,4 @@
-"""Stopping a trial once its learning curve shows that it will not win.
+"""Stopping a trial once its learning curve, or its first folds, show that it will not win.
 
 Comparing trials at the same epoch alone, as median pruning and Hyperband do, punishes a low
 learning rate, which is often the best one. So the rule also asks how fast a trial still gains.
@@ -7,6 +7,7 @@ It counts epochs, never seconds, and so decides alike on every machine.
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, stdev
 
 from tabbench.store.study import Trial, best_of
 
@@ -48,3 +49,36 @@ class Pruner:
         is_behind = self.lowest > leader.get(min(epoch, best_epoch), math.inf)
         gain = self._lowest[epoch // 2] - self.lowest
         return is_behind and self.lowest - _HOPE * gain > leader[best_epoch]
+
+
+class FoldPruner:
+    """Follows a bagged trial's loss fold by fold, against the leader's on the same folds.
+
+    It gives up once the trial is behind by two standard errors of the paired differences.
+    """
+
+    def __init__(self, earlier: Sequence[Trial]) -> None:
+        self._leader = best_of(earlier)
+        self._losses: list[float] = []
+
+    @property
+    def curve(self) -> dict[int, float]:
+        """The loss of each fold that defines one, counted from 1."""
+        return {n: loss for n, loss in enumerate(self._losses, start=1) if math.isfinite(loss)}
+
+    @property
+    def lowest(self) -> float:
+        """What the loss over all folds would likely have been."""
+        assert self._leader
+        assert self._leader.loss is not None
+        return self._leader.loss + fmean(self._behind())
+
+    def gives_up_after(self, loss: float) -> bool:
+        """Hear the next fold's loss."""
+        self._losses.append(loss)
+        behind = self._behind()
+        return len(behind) > 1 and fmean(behind) > 2 * stdev(behind) / math.sqrt(len(behind))
+
+    def _behind(self) -> list[float]:
+        leader = self._leader.curve if self._leader else {}
+        return [loss - leader[fold] for fold, loss in self.curve.items() if fold in leader]

@@ -12,6 +12,8 @@ from pathlib import Path
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import TabbenchError
+from tabbench.fitting.blend import greedy_weights
+from tabbench.fitting.method import Fitted, blend_fitted, fit_method
 from tabbench.fitting.progress import Listener
 from tabbench.specs import Settings, TuneSpec
 from tabbench.specs.method import varied
@@ -19,7 +21,7 @@ from tabbench.specs.space import check_space, current_values, search_space
 from tabbench.store.files import remove
 from tabbench.store.locks import locked
 from tabbench.store.runs import BEST_FILE, write_settings
-from tabbench.store.study import TRIALS_FILE, Study, Trial, best_of, write_trials
+from tabbench.store.study import TRIALS_FILE, HeldOut, Study, Trial, best_of, write_trials
 from tabbench.tuning.sampling import Sampler
 from tabbench.tuning.trial import OutOfTime, TrialRunner
 
@@ -31,12 +33,30 @@ _MOST_DEATHS = 3
 
 @dataclass(frozen=True)
 class Tuned:
-    """`settings` are the winner's, with tuning off. `trials` are those within the budget."""
+    """`settings` are the winner's, with tuning off. `trials` are those within the budget.
+
+    `weights` has the trials to fit, by number: the best alone, unless `tune.ensemble` is on.
+    """
 
     settings: Settings
     best: Trial
     trials: list[Trial]
     seconds: float
+    weights: dict[int, float]
+
+    def fit(
+        self, table: Table, split: Split, listener: Listener, keep_in: Path | None = None
+    ) -> Fitted:
+        """Fit the chosen trials again, under the run's own seed."""
+        parts = []
+        for number in self.weights:
+            trial, folder = self.trials[number], keep_in and keep_in / f"trial-{number}"
+            part = fit_method(
+                varied(self.settings, trial.settings), table, split, listener, keep_in=folder
+            )
+            recipe = tuple(i.model_copy(update={"settings": trial.settings}) for i in part.recipe)
+            parts.append(replace(part, recipe=recipe))
+        return blend_fitted(parts, list(self.weights.values()))
 
 
 def tune(
@@ -46,13 +66,14 @@ def tune(
     listener: Listener | None = None,
     folder: Path | None = None,
 ) -> Tuned:
-    """Search on the split's validation rows, going on with the study in `folder` if given."""
+    """Search on held-out rows, going on with the study in `folder` if given."""
     check_space(settings)
     runner = TrialRunner(settings, table, split, listener or Listener())
     with locked(folder) if folder else nullcontext():
         search = _Search(settings, runner, folder)
         search.spend_budget()
         trials = search.within_budget()
+        weights = search.blend(trials) if settings.tune.ensemble else {}
         if folder and not best_of(search.study.trials):
             remove(search.study.journal)  # so that a retry starts afresh
     if not (best := best_of(trials)):
@@ -62,7 +83,7 @@ def tune(
             f"{str(trials[0].error).rstrip('.')}.{listing}"
         )
     seconds = max(_seconds_of(trials), settings.tune.time_limit or 0 if search.timed_out else 0)
-    return Tuned(_settings_of(best, settings), best, trials, seconds)
+    return Tuned(_settings_of(best, settings), best, trials, seconds, weights or {best.number: 1})
 
 
 class _Search:
@@ -110,6 +131,23 @@ class _Search:
             self._publish()
         self._publish()  # an earlier job may have died between the journal and these files
 
+    def blend(self, trials: Sequence[Trial]) -> dict[int, float]:
+        """The weight of each complete trial that has one, the largest first."""
+        held_out = {t.number: self._held_out(t) for t in trials if t.state == "complete"}
+        if not held_out:
+            return {}
+        target = self.runner.table.target[next(iter(held_out.values()))["rows"]]
+        candidates = [stored["predictions"] for stored in held_out.values()]
+        weights = greedy_weights(target, candidates, self.runner.metric)
+        ranked = sorted(zip(held_out, weights.tolist(), strict=True), key=lambda pair: -pair[1])
+        return {number: weight for number, weight in ranked if weight}
+
+    def _held_out(self, trial: Trial) -> HeldOut:
+        if stored := self.study.held_out(trial.number):
+            return stored
+        fitted = self.runner.fit(trial)
+        return self.study.keep_held_out(trial.number, fitted.rows, fitted.held_out)
+
     def _run(self, proposed: Trial) -> Trial:
         note, earlier = f"open attempts at trial {proposed.number}", self.study.trials
         deaths = self.study.recall(note) or 0
@@ -120,10 +158,13 @@ class _Search:
         self.study.note(note, deaths + ("SLURM_RESTART_COUNT" not in os.environ))
         seconds_left = self.time_limit - _seconds_of(earlier) if earlier else math.inf
         try:
-            return self.runner.run(proposed, earlier, seconds_left)
+            trial, fitted = self.runner.run(proposed, earlier, seconds_left)
+            if fitted:
+                self.study.keep_held_out(trial.number, fitted.rows, fitted.held_out)
         except BaseException:
             self.study.note(note, deaths)
             raise
+        return trial
 
     def _publish(self) -> None:
         if self.folder:

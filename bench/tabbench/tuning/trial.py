@@ -1,4 +1,4 @@
-"""One trial: a fit that is scored on the validation rows, unless it is stopped first."""
+"""One trial: a fit that is scored on its held-out rows, unless it is stopped first."""
 
 import logging
 import math
@@ -11,14 +11,14 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
-from tabbench.fitting.method import fit_method
+from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.store.study import Trial, best_of
-from tabbench.tuning.pruning import Pruner
+from tabbench.tuning.pruning import FoldPruner, Pruner
 
 logger = logging.getLogger(__name__)
 
@@ -41,29 +41,19 @@ class TrialRunner:
         self._prepare = lru_cache(_KEPT_PREPARATIONS)(prepare)
         model_factory(settings)  # so that imports are not on the first trial's clock
 
-    def run(self, trial: Trial, earlier: Sequence[Trial], seconds_left: float) -> Trial:
+    def run(
+        self, trial: Trial, earlier: Sequence[Trial], seconds_left: float
+    ) -> tuple[Trial, Fitted | None]:
         """Give a proposed trial its outcome. What is no fault of its settings is raised."""
-        started = time.monotonic()
-        pruner = Pruner(earlier if self.settings.tune.prune else [])
-        best = best_of(earlier)
-
-        display, metric = self.listener, self.metric
-
-        class Watch(Listener):
-            def epoch(self, epoch: int, score: float) -> None:
-                display.trial(trial.number, epoch, best.val_score if best else None)
-                if pruner.gives_up_after(metric.error(score)):
-                    raise _Pruned
-                if time.monotonic() - started > seconds_left:
-                    raise OutOfTime
-
-        self.listener.trial(trial.number, 0, best.val_score if best else None)
+        started, fitted = time.monotonic(), None
+        watch = _Watch(self, trial, earlier, started + seconds_left)
         try:
-            score = self._score(varied(self.settings, trial.settings), Watch())
+            fitted = self.fit(trial, watch)
+            score = self._score(fitted)
             trial = replace(trial, state="complete", val_score=score, loss=self.metric.error(score))
         except _Pruned:
-            score = self.metric.error(pruner.lowest)  # `error` is its own inverse
-            trial = replace(trial, state="pruned", val_score=score, loss=pruner.lowest)
+            loss = watch.pruner.lowest  # `error` is its own inverse
+            trial = replace(trial, state="pruned", val_score=self.metric.error(loss), loss=loss)
         except OutOfTime:
             raise
         except Exception as error:
@@ -73,10 +63,16 @@ class TrialRunner:
                 raise
             logger.info("Trial %d failed.", trial.number, exc_info=True)
             trial = replace(trial, state="failed", error=describe_failure(error))
-        return replace(trial, seconds=round(time.monotonic() - started, 3), curve=pruner.curve)
+        seconds = round(time.monotonic() - started, 3)
+        return replace(trial, seconds=seconds, curve=watch.pruner.curve), fitted
 
-    def _score(self, settings: Settings, listener: Listener) -> float:
-        fitted = fit_method(settings, self.table, self.split, listener, self._prepare)
+    def fit(self, trial: Trial, listener: Listener | None = None) -> Fitted:
+        settings = varied(self.settings, trial.settings)
+        return fit_method(
+            settings, self.table, self.split, listener, scores_only=True, prepare=self._prepare
+        )
+
+    def _score(self, fitted: Fitted) -> float:
         score = self.metric(self.table.target[fitted.rows], fitted.held_out)
         if not math.isfinite(score):
             raise TabbenchError(
@@ -84,3 +80,35 @@ class TrialRunner:
                 "Choose another metric or split."
             )
         return score
+
+
+class _Watch(Listener):
+    """Shows a trial's progress, and ends it when it is hopeless or the time is up."""
+
+    def __init__(
+        self, runner: TrialRunner, trial: Trial, earlier: Sequence[Trial], deadline: float
+    ) -> None:
+        self.metric, self.deadline = runner.metric, deadline
+        self.is_bagged = bool(runner.settings.bag.folds)
+        rivals = earlier if runner.settings.tune.prune else []
+        self.pruner = FoldPruner(rivals) if self.is_bagged else Pruner(rivals)
+        best = best_of(earlier)
+        self.show = lambda epoch: runner.listener.trial(
+            trial.number, epoch, best and best.val_score
+        )
+        self.show(0)
+
+    def epoch(self, epoch: int, score: float) -> None:
+        self.show(epoch)
+        self._go_on(not self.is_bagged and self.pruner.gives_up_after(self.metric.error(score)))
+
+    def members(self, done: int, count: int, score: float | None) -> None:
+        is_hopeless = score is not None and self.pruner.gives_up_after(self.metric.error(score))
+        if done < count:
+            self._go_on(is_hopeless)
+
+    def _go_on(self, is_hopeless: bool) -> None:
+        if is_hopeless:
+            raise _Pruned
+        if time.monotonic() > self.deadline:
+            raise OutOfTime

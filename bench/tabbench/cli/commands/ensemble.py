@@ -1,6 +1,10 @@
 """Blend the stored runs on each dataset and fold into a weighted ensemble, without training.
 
-The weights are chosen on validation rows. The result joins the leaderboard as `ensemble`.
+The weights are chosen on the held-out rows that the runs share. The result joins the leaderboard.
+
+examples:
+  tabbench ensemble results
+  tabbench ensemble results --model 'lightgbm*,catboost*' --name trees
 """
 
 import argparse
@@ -9,10 +13,10 @@ from pathlib import Path
 from rich.table import Column
 
 from tabbench.cli.console import console, plain_table, say
-from tabbench.runs.ensemble import build_ensembles
+from tabbench.runs.ensemble import NAME, Request, build_ensembles
 from tabbench.stats.metrics import get_metric
 from tabbench.store.result import Result
-from tabbench.store.runs import RunStore
+from tabbench.store.runs import RunStore, refit_advice
 from tabbench.wording import score_text
 
 
@@ -23,11 +27,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metric", help="what to optimise, on the tasks that it suits (the runs' own metric)"
     )
+    parser.add_argument(
+        "--model", action="append", default=[], help="only these models; * matches anything"
+    )
+    parser.add_argument("--name", default=NAME, help=f"its row on the leaderboard ({NAME})")
 
 
 def main(arguments: argparse.Namespace) -> int:
     metric = arguments.metric and get_metric(arguments.metric).name
-    for folder, result in build_ensembles(RunStore(arguments.folder), metric):
+    request = Request(metric, arguments.model, arguments.name)
+    for folder, result in build_ensembles(RunStore(arguments.folder), request):
         _show(folder, result)
     return 0
 
@@ -48,4 +57,17 @@ def _show(folder: Path, result: Result) -> None:
         if result.metric in of_part
     ]
     say(f"{result.metric}: {', '.join(scores) or 'undefined on these rows'}")
-    say(f"Saved in {folder}\n")
+    say(f"{_rows_used(result)} So the score on them is optimistic.")
+    say(f"Saved in {folder}")
+    say(refit_advice(folder, result) + "\n", "dim")
+
+
+def _rows_used(result: Result) -> str:
+    shared, most = result.details["held_out_rows"], result.details["most_held_out_rows"]
+    if shared < most:
+        return (
+            f"The weights were chosen on the {shared:,} held-out rows that all candidates share, "
+            f"though some have {most:,}: --model can pick those."
+        )
+    kind = "validation" if shared == result.rows["val"] else "out-of-fold"
+    return f"The weights were chosen on {shared:,} {kind} rows."

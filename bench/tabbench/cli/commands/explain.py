@@ -6,7 +6,6 @@ gates and prototypes, ModernNCA and TabR with the training rows behind a predict
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 from rich.bar import Bar
@@ -39,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.top < 1:
         raise InputError(f"--top {arguments.top}: show at least one column.")
-    in_use = stored_tables(Path(arguments.run).expanduser())
+    model = saved_model.load_from(arguments)
+    in_use = stored_tables(model.folder)
     if arguments.csv and arguments.neighbours:
         check_output(arguments.neighbours, [arguments.csv])
     csv, neighbours, figure = (
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
     )
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--figure {figure}: the name must end in .png, .pdf or .svg.")
-    explanation = saved_model.load_from(arguments).explain(arguments.metric, arguments.repeats)
+    explanation = model.explain(arguments.metric, arguments.repeats)
     _show_columns(explanation, arguments.top)
     _show_steps(explanation.columns)
     if csv:

@@ -2,7 +2,8 @@
 
 The file needs the columns that the model was trained on, in any order. It needs no target.
 
-example:
+examples:
+  tabbench predict results new.csv
   tabbench predict results/runs/houses-lightgbm-f0-s0-1a2b3c new.csv --out predictions.csv
 """
 
@@ -26,7 +27,7 @@ from tabbench.wording import counted
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    saved_model.add_arguments(parser)
+    saved_model.add_arguments(parser, nargs=1)
     parser.add_argument("file", metavar="FILE", help="the new rows: CSV, Parquet, Excel or ARFF")
     parser.add_argument(
         "reading", nargs="*", metavar="dataset.KEY=VALUE", help="for an ambiguous file"
@@ -38,11 +39,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    in_use = [arguments.file, *stored_tables(Path(arguments.run).expanduser())]
+    later = map(Path, [arguments.file, *arguments.reading])
+    arguments.run += [path for path in later if path.parent.name == "runs" and path.is_dir()]
+    model = saved_model.load_from(arguments)
+    in_use = [arguments.file, *stored_tables(model.folder)]
     out = None if arguments.out in (None, "", "-") else check_output(arguments.out, in_use)
     if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
         raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
-    reading, model = _dataset_keys(arguments.reading), saved_model.load_from(arguments)
+    reading = _dataset_keys(arguments.reading)
     predictions = model.predictions(arguments.file, **reading)
     if arguments.keep:
         cells = read_cells(arguments.file, model.fitted.layout, **reading)

@@ -10,7 +10,7 @@ from rich.table import Table
 from tabbench.cli.console import console, paragraph, plain_table, say
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.display import Column, dataset_columns, marked_names, summary_columns
-from tabbench.store.runs import MODEL_FOLDER
+from tabbench.store.runs import MODEL_FOLDER, refit_advice
 
 _SHORT_TITLES = {
     "mean rank": "mean\nrank",
@@ -76,5 +76,6 @@ def _show_winning_runs(board: Leaderboard) -> None:
     for run in runs[:_MOST_DATASETS]:
         kind = "Saved model" if (run.folder / MODEL_FOLDER).is_dir() else "Run (no saved model)"
         say(f"{kind} of {run.model} on {run.dataset}: {shlex.quote(str(run.folder))}")
+        say(f"  {refit_advice(run.folder, run.result)}", "dim")
     if len(runs) > _MOST_DATASETS:
         say("For another dataset's run, add --model and --dataset to `tabbench leaderboard`.")

@@ -24,6 +24,7 @@ from tabbench.store.runs import LOG_FILE
 from tabbench.wording import counted, run_title, score_text
 
 _SECONDS_BETWEEN_LINES = 2
+_NO_EPOCH: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
 
 
 def show_data(table: Table, splits: Sequence[Split]) -> None:
@@ -42,15 +43,12 @@ def show_data(table: Table, splits: Sequence[Split]) -> None:
         say(f"warning: {warning}", "yellow")
 
 
-class TrainingLine(Listener):
+class StatusLine(Listener):
     """One live line in a terminal; elsewhere a plain line every few seconds."""
 
-    def __init__(self, run: Run) -> None:
-        self.label = run.label
-        self.trials = run.settings.tune.trials
-        self.metric = METRICS[run.metric]
-        self.best: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
-        self.spinner = Spinner("dots", Text(f"{run.label}: starting"))
+    def __init__(self, label: str) -> None:
+        self.label, self.stage = label, ""
+        self.spinner = Spinner("dots", Text(f"{label}: starting"))
         self.live = Live(self.spinner, console=console, transient=True, refresh_per_second=4)
         self.last_printed = -math.inf
 
@@ -62,6 +60,29 @@ class TrainingLine(Listener):
     def __exit__(self, *exception: object) -> None:
         self.live.stop()
 
+    def members(self, done: int, count: int, score: float | None) -> None:
+        self.stage = f"{done} of {counted(count, 'fit')} done"
+        self.show(self.stage)
+
+    def show(self, state: str) -> None:
+        if console.is_terminal:
+            self.spinner.update(text=Text(f"{self.label}: {state}"))
+        elif time.monotonic() - self.last_printed >= _SECONDS_BETWEEN_LINES:
+            self.last_printed = time.monotonic()
+            say(f"{self.label}: {state}")
+
+
+class TrainingLine(StatusLine):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run.label)
+        self.trials = run.settings.tune.trials
+        self.metric = METRICS[run.metric]
+        self.best = _NO_EPOCH
+
+    def members(self, done: int, count: int, score: float | None) -> None:
+        super().members(done, count, score)
+        self.best = _NO_EPOCH
+
     def trial(self, index: int, epoch: int, best_score: float | None) -> None:
         state = f"{index}" + (f" of {self.trials}" if self.trials else "") + " trials done"
         if best_score is not None:
@@ -72,16 +93,11 @@ class TrainingLine(Listener):
         self.best = min(self.best, (self.metric.error(score), epoch, score))
         _, best_epoch, best_score = self.best
         self.show(
-            f"epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
+            f"{self.stage}; "
+            * bool(self.stage)
+            + f"epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
             f"best {score_text(best_score)} (epoch {best_epoch})"
         )
-
-    def show(self, state: str) -> None:
-        if console.is_terminal:
-            self.spinner.update(text=Text(f"{self.label}: {state}"))
-        elif time.monotonic() - self.last_printed >= _SECONDS_BETWEEN_LINES:
-            self.last_printed = time.monotonic()
-            say(f"{self.label}: {state}")
 
 
 def show_result(result: Result, folder: Path, was_stored: bool) -> None:
@@ -94,9 +110,8 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
         say(f"{title}: unsupported. {result.error}", "yellow")
         return
     say(title + (" (stored result; force=true redoes it)" if was_stored else ""), "bold")
-    table = plain_table(
-        "metric", *(Column(part, justify="right") for part in ("validation", "test"))
-    )
+    held_out = "out-of-fold" if "bag" in result.details else "validation"
+    table = plain_table("metric", *(Column(part, justify="right") for part in (held_out, "test")))
     for metric in metrics_for(result.task):
         scores = (result.scores[part].get(metric.name) for part in ("val", "test"))
         cells = ("undefined" if score is None else score_text(score) for score in scores)
@@ -104,6 +119,7 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
     console.print(table)
     if result.trials:
         _show_tuning(result, folder)
+        say(f"The {held_out} rows made this choice, so their scores are optimistic.")
     say(_effort(result))
     say(f"Stored in {folder}")
 
@@ -115,13 +131,21 @@ def _show_tuning(result: Result, folder: Path) -> None:
     say(f"Tuned in {result.seconds.tune:.1f} s. Best of {count}: {winner}")
     # As overrides, so that they can be pasted into a command.
     say("  " + shlex.join(f"{k}={show_value(v)}" for k, v in details["best_settings"].items()))
+    if blended := details.get("blended_trials"):
+        say("Blend of trials " + ", ".join(f"{b['trial']} ({b['weight']:.0%})" for b in blended))
     say(f"Trials in {folder.parents[1] / 'studies' / details['study']}")
 
 
 def _effort(result: Result) -> str:
     parts = [f"Fit {result.seconds.fit:.1f} s", f"predict {result.seconds.predict:.2f} s"]
+    if bag := result.details.get("bag"):
+        parts.append(counted(bag["members"], "member"))
     if result.epochs:
-        parts.append(f"best epoch {result.best_epoch} of {result.epochs}")
+        parts.append(
+            f"best epoch {result.best_epoch} of {result.epochs}" + " on average" * bool(bag)
+        )
+    if result.protocol and (result.protocol.refit or (bag and result.split == "time")):
+        parts.append("refitted on training and validation rows")
     if result.time_limit_reached:
         parts.append("stopped by the time limit")
     return ", ".join(parts)

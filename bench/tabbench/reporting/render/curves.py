@@ -81,6 +81,7 @@ def best_so_far(run: StoredRun) -> pd.Series:
 
 def _history(run: StoredRun) -> pd.Series:
     curve = _read(run.folder / HISTORY_FILE, ["epoch", "val_score"]).set_index("epoch")["val_score"]
+    curve = curve.iloc[: np.append(curve.index[1:] == 1, True).argmax() + 1]  # a bag's first member
     return curve if len(curve) > 1 else pd.Series()
 
 

@@ -3,15 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 import pandas as pd
 
-from tabbench.errors import InputError, suggest
+from tabbench.errors import InputError
 from tabbench.reporting.scores.names import join_sources, tell_apart
 from tabbench.reporting.scores.table import Scores
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, get_metric
-from tabbench.wording import listing
+from tabbench.wording import listing, names_matching
 
 _METRIC_ORDER = list(dict.fromkeys([*DEFAULT_METRIC.values(), *METRICS]))
 
@@ -97,32 +96,15 @@ def _matching(rows: pd.DataFrame, column: str, words: Sequence[str]) -> pd.Serie
         return pd.Series(True, index=rows.index)
     given = rows[f"given_{column}"]
     names = sorted({*rows[column].unique(), *given.unique()})
-    wanted = [name for word in words for name in _names_for(word, names, column)]
+    wanted = [name for word in words for name in names_matching(word, names, column)]
     return rows[column].isin(wanted) | given.isin(wanted)
-
-
-def _names_for(word: str, names: Sequence[str], what: str) -> list[str]:
-    # Labels hold brackets and commas themselves, as in `mlp[dropout=0.1,lr=0.01]`.
-    found, parts = [], word.split(",")
-    while parts:
-        for end in range(len(parts), 0, -1):
-            piece = ",".join(parts[:end]).strip()
-            pattern = piece.replace("[", "[[]")
-            matches = [piece] if piece in names else [n for n in names if fnmatchcase(n, pattern)]
-            if matches:
-                break
-        else:
-            raise InputError(f"There is no {what} {piece!r} here. {suggest(piece, names)}")
-        found += matches
-        del parts[:end]
-    return found
 
 
 def _in_tasks(rows: pd.DataFrame, words: Sequence[str]) -> pd.Series:
     if not words:
         return pd.Series(True, index=rows.index)
     choices = [*DEFAULT_METRIC, "classification"]
-    tasks = {task for word in words for task in _names_for(word, choices, "task")}
+    tasks = {task for word in words for task in names_matching(word, choices, "task")}
     if "classification" in tasks or {"binary", "multiclass"} <= tasks:
         tasks |= {"binary", "multiclass", "classification"}
     by_metric = {

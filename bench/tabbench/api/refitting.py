@@ -1,0 +1,81 @@
+"""`tabbench.refit`: the `refit` command as a function."""
+
+from collections.abc import Hashable, Sequence
+from os import PathLike, fspath
+from pathlib import Path
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tabbench.api.arguments import Folders, as_list, catalog_with
+from tabbench.api.loading import SavedModel
+from tabbench.api.locating import find_run, matching_folders, several_runs
+from tabbench.data.loading import load_table, table_from_frame
+from tabbench.data.table import Table
+from tabbench.errors import InputError
+from tabbench.fitting.progress import Listener
+from tabbench.models.trust import make_importable
+from tabbench.runs import refit as shipping
+from tabbench.specs import Settings
+from tabbench.specs.dataset import FILE_SOURCES
+
+Location = str | PathLike[str]
+
+
+def refit(
+    run: Location | Sequence[Location],
+    out: Location | None = None,
+    *,
+    data: pd.DataFrame | Location | None = None,
+    target: Hashable | ArrayLike | None = None,
+    device: str = "auto",
+    threads: int | None = None,
+    jobs: int = 1,
+    trust: str | Sequence[str] = (),
+    config_dir: Folders = (),
+    listener: Listener | None = None,
+) -> SavedModel:
+    """Fit a finished run's recipe on every row, test rows included, and save it in `out`.
+
+    `run` is what `load` takes. Any fold of a cross-validation stands for all of them. `data` is
+    the DataFrame that the run was given, with `target` if that was not a column's name, or the
+    file if it has moved. Without `out` the model goes under refits/ in the results folder.
+    """
+    catalog_with(config_dir)  # puts the folders on the import path
+    named, *others = (folder for one in as_list(run) for folder in matching_folders(one))
+    parent = shipping.read_parent(find_run(named, advise=False))
+    if {folder.resolve() for folder in others} - {folder.resolve() for folder in parent.folds}:
+        raise several_runs([named, *others])
+    default = parent.folder.resolve().parents[1] / "refits" / parent.folder.resolve().name
+    folder = default if out is None else Path(out).expanduser()
+    shipping.check_destination(folder)
+    trusted = as_list(trust)
+    for settings, _ in parent.recipe:
+        is_trusted = settings.model_class.startswith(tuple(f"{module}." for module in trusted))
+        make_importable(settings.model_class, settings.derived.config_dirs if is_trusted else ())
+    table = _table_of(parent.settings, data, target)
+    resources = {"device": device, "threads": threads, "jobs": jobs}
+    predictor = shipping.refit(parent, table, folder, resources, listener or Listener())
+    own = [settings.model_class.partition(".")[0] for settings, _ in parent.recipe]
+    return SavedModel(folder, predictor, device, [*trusted, *own])
+
+
+def _table_of(
+    settings: Settings, data: pd.DataFrame | Location | None, target: Hashable | ArrayLike | None
+) -> Table:
+    dataset = settings.dataset
+    if isinstance(data, pd.DataFrame):
+        target = dataset.target if target is None else target
+        if target is None:
+            raise InputError("Name the column to predict, or give its values, with `target`.")
+        return table_from_frame(data, target, dataset, settings.split)
+    if dataset.source == "frame":
+        raise InputError(
+            "This run was made from a DataFrame, so it has no file to read again. In Python, "
+            "call tabbench.refit(run, data=frame)."
+        )
+    if data is not None:
+        if dataset.source not in FILE_SOURCES:
+            raise InputError(f"This run did not read a file, so leave out {fspath(data)}.")
+        dataset = dataset.updated({"path": str(Path(data).expanduser().absolute())})
+    return load_table(dataset, settings.split)

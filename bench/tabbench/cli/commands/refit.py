@@ -1,0 +1,48 @@
+"""Train a finished run's model again on every row, test rows included: the model to ship.
+
+It trains for as long as the run found best. It has no test score and no leaderboard row. The run
+may be tuned, bagged or an ensemble, and one fold of a cross-validation stands for all of them.
+
+examples:
+  tabbench refit results --out houses-model
+  tabbench predict houses-model new.csv
+"""
+
+import argparse
+import shlex
+
+from tabbench.api.refitting import refit
+from tabbench.cli import saved_model
+from tabbench.cli.console import say
+from tabbench.cli.views.run import StatusLine
+from tabbench.runs.saved import REFIT_FILE
+from tabbench.store.manifest import read_manifest
+from tabbench.wording import counted, duration
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    saved_model.add_arguments(parser)
+    parser.add_argument(
+        "--out", "-o", metavar="DIR", help="a new folder (under refits/ in the results folder)"
+    )
+    parser.add_argument("--data", metavar="FILE", help="the run's data file, if it has moved")
+    parser.add_argument("--threads", type=int, help="for each fit (the allocated cores)")
+    parser.add_argument("--jobs", type=int, default=1, help="fits at a time (1)")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    keys = "data", "device", "threads", "jobs", "trust", "config_dir"
+    with StatusLine("refit") as line:
+        options = {key: getattr(arguments, key) for key in keys}
+        model = refit(arguments.run, arguments.out, listener=line, **options)
+    record = read_manifest(model.folder / REFIT_FILE)
+    folds = f", from {len(record['runs'])} folds" * (len(record["runs"]) > 1)
+    say(f"{record['label']} on all {record['rows']:,} rows of {record['dataset']}{folds}", "bold")
+    for part in record["recipe"]:
+        length = f" of {counted(part['epochs'], 'epoch')}" if part["epochs"] else ""
+        weight = f", weight {part['weight']:.3f}" * (len(record["recipe"]) > 1)
+        say(f"  {part['model']}: {counted(part['copies'], 'fit')}{length}{weight}")
+    say(f"Trained in {duration(record['seconds'])}. No rows are left to test it on. To use it:")
+    trust = [word for module in arguments.trust for word in ("--trust", module)]
+    say("  " + shlex.join(["tabbench", "predict", str(model.folder), "new.csv", *trust]))
+    return 0
