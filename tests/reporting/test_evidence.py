@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from helpers import make_frame, only_run, tabbench
 from tabbench.reporting.ranking.evidence import pairs_told_apart
-from tabbench.reporting.ranking.leaderboard import build_leaderboard
+from tabbench.reporting.ranking.leaderboard import build_leaderboard, leaderboard_table
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_sources
 from tabbench.stats import significance
@@ -27,28 +28,34 @@ def test_friedman_agrees_with_scipy_on_tables_with_ties(scores_file, seed):
 
 
 @pytest.mark.parametrize("count", [12, 80])
-def test_wilcoxon_with_holm_agrees_with_scipy(scores_file, count):
+def test_two_models_get_wilcoxons_test(scores_file, count):
     random = np.random.default_rng(1)
     units = 10.0 ** random.integers(-3, 9, count)  # must not matter
-    a, b, c = random.uniform(1, 2, (3, count)) + np.array([[0], [0.2], [2]])
-    board = board_of(scores_file({"a": a * units, "b": b * units, "c": c * units}))
-    p_b, p_c = (stats.wilcoxon((x - a) / np.maximum(x, a)).pvalue for x in (b, c))
-    expected = [max(p_b, 2 * p_c), max(2 * p_c, stats.friedmanchisquare(a, b, c).pvalue)]
-    assert board.evidence.p_values[1:] == pytest.approx(expected)
+    a, b = random.uniform(1, 2, (2, count)) + np.array([[0], [0.2]])
+    table = leaderboard_table(scores_file({"a": a * units, "b": b * units}))
+    expected = stats.wilcoxon((b - a) / np.maximum(a, b)).pvalue
+    assert table["p_value"].tolist() == pytest.approx([np.nan, expected], nan_ok=True)
+    assert table["vs_best"].tolist() == ["best", "worse" if expected < 0.05 else "no clear gap"]
 
 
-@pytest.mark.parametrize(("models", "needed"), [(2, 6), (3, 7), (5, 8)])
-def test_too_few_datasets_is_never_called_a_tie(scores_file, models, needed):
+@pytest.mark.parametrize("models", [2, 5])
+def test_too_few_datasets_is_never_called_a_tie(scores_file, models):
     def sweep(datasets):
         return board_of(scores_file({f"m{m}": [m + 1] * datasets for m in range(models)}))
 
-    few, enough = sweep(needed - 1), sweep(needed)
+    few, enough = sweep(5), sweep(6)
     assert set(few.evidence.standings[1:]) == {"too few datasets"}
     assert "too few datasets" in few.verdict
-    assert f"at least {needed}" in few.method
+    assert "at least 6" in few.method
     assert pairs_told_apart(few.grid) is None
     assert set(enough.evidence.standings[1:]) == {"worse"}
     assert "is significant" in enough.verdict
+
+
+def test_a_large_field_of_unalike_models_needs_more_datasets(scores_file):
+    board = board_of(scores_file(dict(enumerate(np.random.default_rng(0).random((20, 7))))))
+    assert set(board.evidence.standings) == {"best", "too few datasets"}
+    assert "up to 13 with this many models" in board.method
 
 
 def test_each_rival_gets_its_own_standing(scores_file):
@@ -108,6 +115,29 @@ def test_a_holdout_uses_a_paired_bootstrap(store_run):
     assert board.evidence.p_values[2] == pytest.approx(paired, abs=0.03)
 
 
+@pytest.mark.parametrize(("split", "units"), [("group", "20 groups"), ("time", "8 time blocks")])
+def test_rows_that_belong_together_are_resampled_together(store_run, split, units):
+    # Twenty noisy measurements, each repeated 20 times, are no more evidence than twenty.
+    errors = np.random.default_rng(0).normal(size=(2, 20)).repeat(20, axis=1)
+    errors *= np.array([[1], [1.3]]) / np.sqrt(np.mean(errors**2, axis=1, keepdims=True))
+    for model, own in zip("ab", errors, strict=True):
+        run = {"target": np.zeros(400), "predictions": own}
+        store_run(model, root="rows", **run)
+        folder = store_run(model, split=split, **run)
+    assert standings(board_of("rows"))["b"] == "worse"
+    assert standings(board_of())["b"] == "not tested"
+    assert f"needs each row's {split}" in board_of().method
+
+    file = folder / "predictions.parquet"
+    pd.read_parquet(file).assign(unit=np.arange(400) // 20).to_parquet(file)
+    board = board_of()
+    assert standings(board)["b"] == "no clear gap"
+    assert f"over {units}" in board.method
+    assert np.diff(board.evidence.intervals[0]) > 3 * np.diff(
+        board_of("rows").evidence.intervals[0]
+    )
+
+
 def test_seeds_alone_prove_nothing_about_one_split():
     rows = [("d", m, "rmse", s, v + s / 100) for m, v in (("a", 1), ("b", 2)) for s in range(5)]
     pd.DataFrame(rows, columns=["dataset", "model", "metric", "seed", "value"]).to_csv("s.csv")
@@ -122,3 +152,13 @@ def test_a_model_that_failed_everywhere_is_never_the_best(store_run, models):
     board = board_of("results")
     assert standings(board) == dict.fromkeys(models, "failed")
     assert board.verdict.startswith("Every model has a failed run")
+
+
+def test_runs_and_their_ensemble_store_their_groups():
+    make_frame("regression", 120).assign(shop=np.arange(120) % 30).to_csv("t.csv", index=False)
+    data = "dataset.path=t.csv", "dataset.target=y", "split=group", "split.column=shop"
+    assert "Paired bootstrap over 6 groups" in tabbench("sweep", "model=linear,dummy", *data).out
+    tabbench("ensemble")
+    stored = pd.read_parquet(only_run("*ensemble*") / "predictions.parquet")
+    assert stored.groupby(stored["row"] % 30)["unit"].nunique().max() == 1
+    assert stored["unit"].nunique() == (stored["row"] % 30).nunique()

@@ -19,8 +19,8 @@ def test_the_csv_has_the_documented_columns(scores_file):
     assert tabbench("leaderboard", path, "--csv", "out/board.csv").status == 0
     assert Path("out/board.csv").read_text().splitlines()[:2] == [
         "rank,model,mean_rank,elo,elo_low,elo_high,win_rate,improvability,datasets,missing,"
-        "fit_seconds,predict_seconds,d0/accuracy,d1/accuracy",
-        "1,a,1.0,,,,1.0,0.0,2,0,,,0.9,0.75",
+        "fit_seconds,predict_seconds,d0/accuracy,d1/accuracy,vs_best,p_value",
+        "1,a,1.0,,,,1.0,0.0,2,0,,,0.9,0.75,best,",
     ]
 
 

@@ -192,7 +192,7 @@ def _blend_predictions(tables: Sequence[pd.DataFrame], weights: Sequence[float])
     classes = classes_of(tables[0])
     outputs = [t.iloc[:, -len(classes) :] if classes else t["prediction"] for t in tables]
     blended = weighted_mean([output.to_numpy() for output in outputs], weights)
-    return tables[0][["row", "part", "target"]].join(prediction_columns(blended, classes))
+    return tables[0].loc[:, :"target"].join(prediction_columns(blended, classes))
 
 
 def _save_model(folder: Path, result: Result, members: Sequence[tuple[_Candidate, float]]) -> None:

@@ -5,6 +5,7 @@ import time
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from tabbench.data.splits import Split
@@ -17,7 +18,7 @@ from tabbench.runs.saved import save_fitted
 from tabbench.specs.space import search_space
 from tabbench.stats.metrics import score_all
 from tabbench.store.files import atomic, write_text
-from tabbench.store.predictions import PREDICTIONS_FILE, prediction_table
+from tabbench.store.predictions import PREDICTIONS_FILE, UNIT_COLUMN, prediction_table
 from tabbench.store.result import Outcome, Seconds
 from tabbench.store.runs import (
     BEST_FILE,
@@ -52,6 +53,10 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
         prediction_table(part, table.rows[rows], table.target[rows], predictions, table.classes)
         for part, (rows, predictions) in parts.items()
     ]
+    if table.split_key is not None:
+        units = np.unique_inverse(table.split_key).inverse_indices
+        for frame, (rows, _) in zip(tables, parts.values(), strict=True):
+            frame.insert(2, UNIT_COLUMN, units[rows])
     _write_files(run, fitted, table, split, pd.concat(tables))
     histories, model = [fit.history for fit in fitted.fits], fitted.predictor.pipelines[0].model
     details = model.details | (_describe_study(run, tuned) if tuned else {})

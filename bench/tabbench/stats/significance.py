@@ -4,16 +4,11 @@ Importing `scipy.stats` would take a third of a leaderboard's time, so it only c
 tests.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import special
 
-from tabbench.stats.metrics import Metric
-
 ALPHA = 0.05
 _MOST_EXACT = 50
-_MOST_CELLS = 1_000_000
 
 
 def friedman(wins: np.ndarray, met: np.ndarray) -> float:
@@ -46,9 +41,10 @@ def wilcoxon(gaps: np.ndarray) -> float:
     if len(ranks) > _MOST_EXACT:
         return float(2 * special.ndtr(-abs(ranks.sum()) / np.linalg.norm(ranks)))
     doubled = (2 * np.abs(ranks)).astype(int)  # shared ranks end in a half
-    chances = np.ones(1)  # of each sum of the positive ranks, if signs fell at random
+    chances = np.zeros(doubled.sum() + 1)  # of each sum of the positive ranks, under random signs
+    chances[0] = 0.5 ** len(ranks)
     for rank in doubled:
-        chances = (np.append(chances, np.zeros(rank)) + np.append(np.zeros(rank), chances)) / 2
+        chances[rank:] += chances[:-rank]
     smaller_side = min(doubled[ranks > 0].sum(), doubled[ranks < 0].sum())
     return min(1.0, 2 * chances[: smaller_side + 1].sum())
 
@@ -94,18 +90,3 @@ def welch_test(first: np.ndarray, second: np.ndarray) -> float:
     total = variances.sum()
     freedom = 1 / (np.square(variances / total) / (sizes - 1)).sum() if total else 1
     return t_test(first.mean() - second.mean(), np.sqrt(total), freedom)
-
-
-def bootstrap_scores(
-    metric: Metric, target: np.ndarray, predictions: Sequence[np.ndarray]
-) -> np.ndarray:
-    """(len(predictions), resamples). Every set of predictions meets the same resamples."""
-    random, count = np.random.RandomState(0), len(target)
-    resamples = 1000 if count <= 10_000 else 300  # on many rows the intervals are narrow anyway
-    step = max(20, _MOST_CELLS // count)
-    blocks = []
-    for start in range(0, resamples, step):
-        draws = random.randint(count, size=(min(step, resamples - start), count))
-        weights = np.stack([np.bincount(d, minlength=count) for d in draws], axis=1, dtype=float)
-        blocks.append([metric.scores(target, p, weights) for p in predictions])
-    return np.hstack(blocks)

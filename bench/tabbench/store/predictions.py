@@ -9,6 +9,7 @@ import pandas as pd
 from tabbench.errors import StoreError
 
 PREDICTIONS_FILE = "predictions.parquet"
+UNIT_COLUMN = "unit"
 _PROBA = "proba_"
 
 

@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 _STANDARD_OUTPUT = "-"
 _FORMATS: dict[str, tuple[str, Callable[[Leaderboard], str]]] = {
-    "csv": ("the leaderboard, a row per model", lambda board: csv_text(board.table)),
+    "csv": ("the leaderboard, a row per model", lambda board: csv_text(board.for_csv())),
     "scores": ("a CSV row per run and metric", lambda board: csv_text(board.scores.for_csv())),
     "markdown": ("the leaderboard as Markdown", markup.markdown),
     "latex": ("the leaderboard as a LaTeX table", markup.latex),

@@ -1,6 +1,8 @@
 """Whether each model's distance from the best is more than chance, by the test that fits."""
 
-from dataclasses import dataclass
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import combinations
 from pathlib import Path
@@ -10,9 +12,15 @@ import pandas as pd
 
 from tabbench.errors import StoreError
 from tabbench.reporting.ranking.matrix import Grid
-from tabbench.stats import significance
+from tabbench.stats import significance, versus_best
+from tabbench.stats.bootstrap import Resampled, resample, time_blocks
 from tabbench.stats.significance import ALPHA, holm
-from tabbench.store.predictions import read_predictions, scorer_arrays
+from tabbench.stats.versus_best import FEWEST_DATASETS
+from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scorer_arrays
+from tabbench.wording import counted
+
+_CORRECTED = "corrected for picking the best, at 5%"
+_UNITS = {"group": "group", "time": "time block"}
 
 
 class Standing(StrEnum):
@@ -67,22 +75,15 @@ def _omnibus(grid: Grid) -> float:
 
 
 def _across_datasets(grid: Grid, best: int) -> Evidence:
-    gaps, counts = grid.gaps[:, :, best].T, grid.met[:, :, best].sum(axis=0)
-    untested = np.where(counts, 0, np.nan)
-    reachable = holm(significance.smallest_wilcoxon_p(counts) + untested) < ALPHA
-    if reachable.any():
-        p_values = holm(np.array([significance.wilcoxon(row) for row in gaps]) + untested)
-        leanings = np.array([significance.signed_ranks(row).sum() for row in gaps])
-        omnibus = _omnibus(grid)
-        method = "Wilcoxon signed-rank tests across datasets, with Holm's correction, at 5%."
-        if omnibus >= 0:
-            method = f"Friedman test ({_p_text(omnibus)}), then {method}"
-        p_values = np.where(reachable, np.maximum(p_values, omnibus), np.nan)
+    p_values = versus_best.over_datasets(grid.gaps, best)
+    leanings = np.array([significance.signed_ranks(row).sum() for row in grid.gaps[:, :, best].T])
+    counts = grid.met[:, :, best].sum(axis=0)
+    if np.isnan(p_values).all():
+        enough = int(np.log2(max(1, math.comb(len(counts), 2)) / ALPHA)) + 2
+        more = f", and up to {enough} with this many models" * (enough > FEWEST_DATASETS)
+        method = f"A test across datasets needs at least {FEWEST_DATASETS} of them{more}."
     else:
-        p_values = leanings = np.full(len(counts), np.nan)
-        rivals = max(1, int(np.count_nonzero(counts)))
-        needed = int(np.log2(rivals / ALPHA)) + 2
-        method = f"With this many models, a test across datasets needs at least {needed} of them."
+        method = f"Wilcoxon signed-rank tests across datasets, {_CORRECTED}."
     otherwise = [Standing.TOO_FEW_DATASETS if count else Standing.UNTESTED for count in counts]
     return Evidence(method, _standings(grid, best, p_values, leanings, otherwise), p_values)
 
@@ -92,65 +93,71 @@ def _across_folds(grid: Grid, best: int) -> Evidence:
     with_folds = grid.rows["model"][grid.rows["fold"] != ""]
     scores[:, grid.failed[0] | ~pd.Index(grid.models).isin(with_folds)] = np.nan
     ratio = fold_size_ratio(grid.rows, len(scores))
-    p_values, intervals = np.full(len(grid.models), np.nan), np.full((len(grid.models), 2), np.nan)
+    p_values = versus_best.over_folds(scores, ratio, best)
+    intervals = np.full((len(grid.models), 2), np.nan)
     for model, own in enumerate(scores.T):
         if len(known := own[~np.isnan(own)]) > 1:
             intervals[model] = significance.corrected_interval(known, ratio)
-        differences = own - scores[:, best]
-        if model != best and len(shared := differences[~np.isnan(differences)]) > 1:
-            p_values[model] = significance.corrected_t_test(shared, ratio)
-    metric = grid.metrics[0]
-    highest = 1 if metric.higher_is_better else np.inf
-    lowest = -np.inf if metric.higher_is_better and metric.for_regression else 0
-    method = f"Corrected resampled t-test over {len(scores)} folds, with Holm's correction, at 5%."
+    method = f"Nadeau and Bengio's t-test over {len(scores)} folds, {_CORRECTED}."
     otherwise = [Standing.TOO_FEW_FOLDS if met else Standing.UNTESTED for met in grid.met[0, best]]
-    standings = _standings(grid, best, holm(p_values), grid.gaps[0, :, best], otherwise)
-    return Evidence(method, standings, holm(p_values), intervals.clip(lowest, highest))
+    standings = _standings(grid, best, p_values, grid.gaps[0, :, best], otherwise)
+    return Evidence(method, standings, p_values, _within_range(grid, intervals))
 
 
 def _across_rows(grid: Grid, best: int) -> Evidence:
-    samples, count = _resampled_scores(grid)
-    p_values, intervals = np.full(len(grid.models), np.nan), np.full((len(grid.models), 2), np.nan)
-    for model, own in samples.items():
-        intervals[model] = np.quantile(own, [ALPHA / 2, 1 - ALPHA / 2])
-        if model != best and best in samples:
-            difference = grid.scores[0, model] - grid.scores[0, best]
-            error = np.std(own - samples[best], ddof=1)
-            p_values[model] = significance.t_test(difference, error, count - 1)
-    method = (
-        f"Paired bootstrap over {count:,} test rows, with Holm's correction, at 5%."
-        if best in samples
-        else "A test on one split needs the saved predictions in a results folder."
-    )
-    otherwise = [Standing.UNTESTED] * len(grid.models)
-    standings = _standings(grid, best, holm(p_values), grid.gaps[0, :, best], otherwise)
-    return Evidence(method, standings, holm(p_values), intervals)
+    count, tables = len(grid.models), _test_predictions(grid)
+    p_values, intervals = np.full(count, np.nan), np.full((count, 2), np.nan)
+    split = grid.rows["split"].max()
+    # All tables have the same rows, so any one of them can give the units.
+    units = next((t[UNIT_COLUMN].to_numpy() for _, t in tables if UNIT_COLUMN in t), None)
+    if tables and split in _UNITS and units is None:
+        method = (
+            f"A test on a {split} split needs each row's {split}, which these runs did not store. "
+            "One new run on this split will do, such as that of model=dummy with force=true."
+        )
+    elif not tables or not (drawn := _resampled(grid, tables, units, split)):
+        method = "A test on one split needs enough saved predictions in a results folder."
+    else:
+        p_values = versus_best.over_rows(grid.metrics[0], grid.scores[0], drawn, best)
+        intervals = _within_range(grid, drawn.intervals())
+        over = counted(drawn.units, _UNITS.get(split, "test row"))
+        method = f"Paired bootstrap over {over}, {_CORRECTED}."
+        if np.isnan(intervals[best]).any():
+            method = "A test on one split needs the best model's saved predictions."
+    standings = _standings(grid, best, p_values, grid.gaps[0, :, best], [Standing.UNTESTED] * count)
+    return Evidence(method, standings, p_values, intervals)
 
 
-def _resampled_scores(grid: Grid) -> tuple[dict[int, np.ndarray], int]:
-    """For each model with saved predictions, its mean over seeds on each resample; and the rows."""
-    owners, predictions, target = [], [], np.empty(0)
+def _test_predictions(grid: Grid) -> list[tuple[int, pd.DataFrame]]:
+    """Each seed's test rows, with its model. One whose files cannot be read shows as not tested."""
+    found = []
     stored = grid.rows[(grid.rows["folder"] != "") & grid.rows["value"].notna()]
     for name, folders in stored.groupby("model")["folder"]:
-        if grid.failed[0, model := grid.models.index(name)]:
-            continue
-        try:
-            tables = [read_predictions(Path(folder)).sort_values("row") for folder in folders]
-        except StoreError:
-            continue  # the model shows as not tested
-        for table in tables:
-            target, predicted = scorer_arrays(table, "test")
-            owners.append(model)
-            predictions.append(predicted)
-    if len(target) < 2:
-        return {}, 0
-    samples = significance.bootstrap_scores(grid.metrics[0], target, predictions)
-    defined = ~np.isnan(samples).any(axis=0)  # ROC AUC is not, if a resample has one class
-    if defined.mean() < 0.5:
-        return {}, 0
-    samples = samples[:, defined]
-    means = {model: samples[np.equal(owners, model)].mean(axis=0) for model in set(owners)}
-    return means, len(target)
+        if not grid.failed[0, model := grid.models.index(name)]:
+            with suppress(StoreError):
+                tables = [read_predictions(Path(folder)) for folder in folders]
+                found += [(model, t[t["part"] == "test"].sort_values("row")) for t in tables]
+    return found
+
+
+def _resampled(
+    grid: Grid, tables: list[tuple[int, pd.DataFrame]], units: np.ndarray | None, split: str
+) -> Resampled | None:
+    """Each model's mean over its seeds on each resample; NaN for one without predictions."""
+    owners = [model for model, _ in tables]
+    targets, predictions = zip(*(scorer_arrays(t, "test") for _, t in tables), strict=True)
+    if units is not None and split == "time":
+        units = time_blocks(units)
+    if not (drawn := resample(grid.metrics[0], targets[0], predictions, units)):
+        return None
+    means = pd.DataFrame(drawn.scores).groupby(np.array(owners)).mean()
+    return replace(drawn, scores=means.reindex(range(len(grid.models))).to_numpy())
+
+
+def _within_range(grid: Grid, scores: np.ndarray) -> np.ndarray:
+    metric = grid.metrics[0]
+    highest = 1 if metric.higher_is_better else np.inf
+    return scores.clip(-np.inf if metric.higher_is_better and metric.for_regression else 0, highest)
 
 
 def _standings(
@@ -170,7 +177,3 @@ def _standings(
         return Standing.WORSE if leanings[model] > 0 else Standing.BETTER
 
     return [standing(model) for model in range(len(grid.models))]
-
-
-def _p_text(p_value: float) -> str:
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

@@ -60,6 +60,11 @@ class Leaderboard:
     def notes(self) -> list[str]:
         return [*self.scores.notes, *caveats(self.grid, self.runs)]
 
+    def for_csv(self) -> pd.DataFrame:
+        """The table, and how each model stands against the best."""
+        standings = [self.evidence.standings[model].value for model in self.order]
+        return self.table.assign(vs_best=standings, p_value=self.evidence.p_values[self.order])
+
     def winning_runs(self) -> list[StoredRun]:
         """The winner's run to use on each dataset. Test scores have no say in which it is."""
         winner = self.table.iloc[0]
@@ -103,7 +108,7 @@ def leaderboard_table(
     )
     selection = Selection(metric, models, datasets, tasks, complete_only, assume_same_splits)
     board = build_leaderboard(read_sources(sources), selection)
-    table = board.table.reset_index(drop=True)
+    table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}
     return table
 

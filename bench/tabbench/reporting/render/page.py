@@ -51,8 +51,8 @@ CHARTS = [
         "critical-difference",
         "Critical difference",
         figures.critical_difference,
-        "A bar joins models of which no two differ significantly. These Wilcoxon tests are "
-        "corrected for all pairs, so they separate fewer models than the tests against the best.",
+        "A bar joins models of which no two differ significantly. These are Friedman's test and "
+        "Wilcoxon-Holm tests on all pairs, which separate fewer than the tests against the best.",
     ),
     Chart(
         "win-rates",

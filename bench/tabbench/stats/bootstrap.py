@@ -1,0 +1,80 @@
+"""Scores on resampled test rows.
+
+A *unit* is what is drawn whole: a row, a group, or a block of time. `units` gives each row's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from tabbench.stats.metrics import Metric, Weights
+from tabbench.stats.significance import ALPHA
+
+_MOST_CELLS = 1_000_000
+_FEWEST_BLOCKS = 8
+# The other metrics of classification give a rare class as much say as a common one.
+_MEANS_OVER_ROWS = ("accuracy", "log_loss", "brier")
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """`scores` is (predictions, resamples). `freedom` is that of a standard error from them."""
+
+    scores: np.ndarray
+    units: int
+    freedom: float
+
+    def intervals(self) -> np.ndarray:
+        """(predictions, 2): percentiles, widened as Student's t is where the units are few."""
+        low, middle, high = np.quantile(self.scores, [ALPHA / 2, 0.5, 1 - ALPHA / 2], axis=1)
+        widening = special.stdtrit(self.freedom, ALPHA / 2) / special.ndtri(ALPHA / 2)
+        return (middle + widening * (np.array([low, high]) - middle)).T
+
+
+def resample(
+    metric: Metric,
+    target: np.ndarray,
+    predictions: Sequence[np.ndarray],
+    units: np.ndarray | None = None,
+    weights: Weights = None,
+) -> Resampled | None:
+    """Every set of predictions meets the same resamples. None if the rows are too few."""
+    unit_of = np.arange(len(target)) if units is None else np.unique_inverse(units).inverse_indices
+    count = int(unit_of.max()) + 1
+    if count < 2:
+        return None
+    random = np.random.RandomState(0)
+    resamples = 1000 if len(target) <= 10_000 else 300  # on many rows the intervals are narrow
+    step = max(20, _MOST_CELLS // len(target))
+    blocks = []
+    for start in range(0, resamples, step):
+        size = min(step, resamples - start)
+        cells = random.randint(count, size=(size, count)) * size + np.arange(size)[:, None]
+        times = np.bincount(cells.ravel(), minlength=count * size).reshape(count, size)
+        drawn = times[unit_of] * (1.0 if weights is None else weights[:, None])
+        blocks.append([metric.scores(target, predicted, drawn) for predicted in predictions])
+    scores = np.hstack(blocks)
+    defined = np.isfinite(scores).all(axis=0)  # ROC AUC is not, if a resample has one class
+    if defined.mean() < 0.5:
+        return None
+    return Resampled(scores[:, defined], count, _freedom(metric, target, unit_of, weights))
+
+
+def time_blocks(times: np.ndarray) -> np.ndarray:
+    """Each row's block. Few and long, so that neighbouring blocks are all but independent."""
+    count = max(_FEWEST_BLOCKS, round(len(times) ** (1 / 3)))
+    return np.searchsorted(np.sort(times), times) * count // len(times)
+
+
+def _freedom(metric: Metric, target: np.ndarray, unit_of: np.ndarray, weights: Weights) -> float:
+    """Satterthwaite's: fewer than the units where some have more say, as a rare class's rows do."""
+    say = np.ones(len(target)) if weights is None else weights
+    if not metric.for_regression and metric.name not in _MEANS_OVER_ROWS:
+        totals = np.bincount(target, say)[target]
+        say = say / np.where(totals > say, totals, np.inf)  # a class of one row has no spread
+    variances = np.square(np.bincount(unit_of, say))
+    if not variances.any():
+        return 1.0
+    return max(1.0, variances.sum() ** 2 / np.square(variances).sum() - 1)
