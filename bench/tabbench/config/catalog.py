@@ -86,8 +86,9 @@ class Catalog:
         """The config as plain values. Each override has one value."""
         choices = [override for override in overrides if self._is_group(override.key)]
         config = self._compose(choices)
-        check_keys([o for o in overrides if o.key in GROUPS or o not in choices], applied(config))
-        return applied(config, [override for override in overrides if override not in choices])
+        keys = [override for override in overrides if override not in choices]
+        check_keys(keys, applied(config), choices)
+        return applied(config, keys)
 
     def _is_group(self, key: str) -> bool:
         """One of ours, or a user's own, as in `+experiment=small`."""

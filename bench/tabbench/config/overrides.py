@@ -138,8 +138,10 @@ def composing(overrides: Sequence[object]) -> Iterator[None]:
         raise InputError(f"Cannot compose {subject}: {cause}") from None
 
 
-def check_keys(overrides: Sequence[Override], config: dict[str, Any]) -> None:
-    """Refuse a key that the config lacks, unless it is being added."""
+def check_keys(
+    overrides: Sequence[Override], config: dict[str, Any], choices: Sequence[Override] = ()
+) -> None:
+    """Refuse a key that the config of these `choices` lacks, unless it is being added."""
     for key in (override.key for override in overrides if "+" not in override.prefix):
         block: Any = config
         parents: list[str] = []
@@ -147,7 +149,7 @@ def check_keys(overrides: Sequence[Override], config: dict[str, Any]) -> None:
             if not isinstance(block, dict):
                 break  # inside a list or a null: OmegaConf has the last word
             if part not in block:
-                owner = next((f" for {o}" for o in overrides if [o.key] == parents[:1]), "")
+                owner = next((f" for {o}" for o in choices if [o.key] == parents[:1]), "")
                 elsewhere = [name for name in flatten(config) if name.endswith(f".{part}")]
                 siblings = [".".join([*parents, name]) for name in block if name != "_target_"]
                 hint = f"Did you mean {elsewhere[0]!r}?" if elsewhere else suggest(key, siblings)

@@ -90,7 +90,7 @@ def greedy_weights(
         errors = np.array([metric.sort_key(metric(target, (total + c) / size)) for c in candidates])
         tiebreak, chosen = min(
             (metric.tiebreak(target, (total + candidates[number]) / size), number)
-            for number in np.flatnonzero(errors == errors.min())
+            for number in np.flatnonzero(errors == errors.min()).tolist()
         )
         counts[chosen] += 1
         total += candidates[chosen]

@@ -23,7 +23,7 @@ class Model(ABC):
 
     trust: tuple[str, ...] = ()
     precision: type[np.floating] = np.float64
-    threads: int | None = None
+    threads: Any = None  # for predicting; each library has its own word for all of them
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema

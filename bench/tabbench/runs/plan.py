@@ -81,7 +81,11 @@ def plan_runs(
 def _regimes(settings: Settings) -> list[Settings]:
     if not (settings.tune.regimes and search_space(settings)):
         return [settings]
-    changes = [{"tune.trials": 0}, {"tune.ensemble": False}, {"tune.ensemble": True}]
+    changes: list[dict[str, object]] = [
+        {"tune.trials": 0},
+        {"tune.ensemble": False},
+        {"tune.ensemble": True},
+    ]
     default, *tuned = (settings.updated(change | {"tune.regimes": False}) for change in changes)
     if settings.name:
         tuned = [one.updated({"name": f"{settings.name} ({regime_of(one)})"}) for one in tuned]

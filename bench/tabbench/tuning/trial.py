@@ -92,10 +92,8 @@ class _Watch(Listener):
         self.is_bagged = bool(runner.settings.bag.folds)
         rivals = earlier if runner.settings.tune.prune else []
         self.pruner = FoldPruner(rivals) if self.is_bagged else Pruner(rivals)
-        best = best_of(earlier)
-        self.show = lambda epoch: runner.listener.trial(
-            trial.number, epoch, best and best.val_score
-        )
+        best = leader.val_score if (leader := best_of(earlier)) else None
+        self.show = lambda epoch: runner.listener.trial(trial.number, epoch, best)
         self.show(0)
 
     def epoch(self, epoch: int, score: float) -> None:
