@@ -43,6 +43,7 @@ preprocess:
   max_categories: 1000 # per column; rarer ones count as one
   min_frequency: 1 # categories with fewer training rows count as rare
   gap_is_category: true # false counts a missing value in a categorical column as rare
+  target: none # log trains on log(1 + y), and predicts in the target's units
 
 dataset:
   name: null # on the leaderboard; by default the source's own

@@ -20,7 +20,6 @@ from tabbench.data.table import Table
 from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
-from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
 from tabbench.tuning.search import tune
 
 DEFAULTS = ["model=lightgbm,mlp", "tune.trials=40", "seeds=3", "threads=1", "device=cpu"]
@@ -32,7 +31,7 @@ def measure(settings: Settings, table: Table, split: Split) -> float:
     tuned = tune(settings, table, split)
     seconds = time.process_time() - started
 
-    metric = METRICS[settings.metric or DEFAULT_METRIC[table.task]]
+    metric = settings.metric_on(table)
     val, test = [], []
     for seed in range(settings.seed, settings.seed + settings.seeds):
         fit = fit_pipeline(tuned.settings.updated({"seed": seed}), table, split, lambda *_: None)

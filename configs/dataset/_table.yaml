@@ -1,5 +1,7 @@
 # The keys that every dataset takes. docs/data.md explains them.
 target: null
+positive: null # of two classes, the one that metrics and thresholds are about; by default the rarer
+weight: null # a column of row weights
 drop: [] # columns to leave out
 numeric: [] # columns whose type is not to be inferred
 categorical: []

@@ -99,7 +99,7 @@ def own():
 def test_own_suite_and_dataset(own):
     outcome = tabbench("data", "--config-dir", "own", "suite=ours", "dataset.separator=comma")
     assert outcome.status == 0
-    assert "shop: binary, target 'y', 400 rows, 4 columns" in outcome.out
+    assert "shop: binary (positive class 'yes'), target 'y', 400 rows, 4 columns" in outcome.out
     assert "by colour: regression, target 'a'" in outcome.out
 
 

@@ -126,7 +126,7 @@ def test_data_describes_columns_classes_and_folds():
         "data", "dataset.path=t.csv", "dataset.target=y", "split=cv", "split.folds=4"
     )
     assert {
-        "t: binary, target 'y', 20 rows, 3 columns",
+        "t: binary (positive class 'yes'), target 'y', 20 rows, 3 columns",
         "size numeric 5 3 1.5 to 4",
         "sold date 0 20 2024-01-30 to 2024-02-18",
         "new boolean 0 2 20.0% true",

@@ -30,8 +30,51 @@ def test_classification_scores_agree_with_scikit_learn(n_classes, seed, weights)
         "log_loss": reference.log_loss(y, proba, **weighted),
         "brier": reference.brier_score_loss(y, scores, **weighted),
     }
-    assert score_all("multiclass", y, proba, weights) == pytest.approx(expected)
+    expected["mcc"] = reference.matthews_corrcoef(y, labels, **weighted)
+    found = score_all("multiclass", y, proba, weights)
+    assert found.keys() - expected.keys() == {"ece"}
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert METRICS["accuracy"].tiebreak(y, proba, weights) == pytest.approx(expected["log_loss"])
+
+
+@WEIGHTS
+@pytest.mark.parametrize("threshold", [None, 0.25, 0.5, 0.9])
+@pytest.mark.parametrize("positive", [0, 1])
+def test_binary_scores_follow_the_positive_class_and_the_threshold(positive, threshold, weights):
+    random = np.random.default_rng(0)
+    y = (random.random(200) < 0.3).astype(int)
+    votes = random.integers(1, 5, size=(200, 2)) + 2 * np.eye(2)[y]  # ties, also at the thresholds
+    proba = votes / votes.sum(axis=1, keepdims=True)
+    actual, own = y == positive, proba[:, positive]
+    called = proba.argmax(axis=1) == positive if threshold is None else own >= threshold
+    weighted = {"sample_weight": weights}
+    expected = {
+        "average_precision": reference.average_precision_score(actual, own, **weighted),
+        "f1": reference.f1_score(actual, called, **weighted),
+        "precision": reference.precision_score(actual, called, zero_division=0, **weighted),
+        "recall": reference.recall_score(actual, called, **weighted),
+        "mcc": reference.matthews_corrcoef(actual, called, **weighted),
+        "accuracy": reference.accuracy_score(actual, called, **weighted),
+        "roc_auc": reference.roc_auc_score(actual, own, **weighted),
+    }
+    found = score_all("binary", y, proba, weights, METRICS["f1"].about(positive).at(threshold))
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+def test_calibration_error_as_worked_by_hand():
+    ece, p = METRICS["ece"], np.array([0.12, 0.18, 0.72, 0.78])
+    y, proba = np.array([0, 1, 1, 1]), np.column_stack([1 - p, p])
+    assert ece(y, proba) == pytest.approx((0.5 - 0.15) / 2 + (1 - 0.75) / 2)
+    assert ece(y, proba, np.array([3, 1, 0, 1])) == pytest.approx(((1 - 0.54) + (1 - 0.78)) / 5)
+    proba = np.array([[0.55, 0.25, 0.2], [0.2, 0.23, 0.57], [0.0, 1.0, 0.0]])
+    assert ece(np.array([0, 1, 1]), proba) == pytest.approx((0.56 - 0.5) * 2 / 3)
+
+
+@WEIGHTS
+def test_rmsle_counts_a_negative_prediction_as_zero(weights):
+    y, values = np.random.default_rng(0).lognormal(size=(2, 200)) - [[0], [1]]
+    rmsle = reference.root_mean_squared_log_error(y, values.clip(min=0), sample_weight=weights)
+    assert METRICS["rmsle"](y, values, weights) == pytest.approx(rmsle)
 
 
 @WEIGHTS
@@ -40,6 +83,7 @@ def test_regression_scores_agree_with_scikit_learn(weights):
     expected = {
         "rmse": reference.root_mean_squared_error(y, y + noise, sample_weight=weights),
         "mae": reference.mean_absolute_error(y, y + noise, sample_weight=weights),
+        "mape": reference.mean_absolute_percentage_error(y, y + noise, sample_weight=weights),
         "r2": reference.r2_score(y, y + noise, sample_weight=weights),
     }
     assert score_all("regression", y, y + noise, weights) == pytest.approx(expected)
@@ -72,6 +116,11 @@ def test_a_class_missing_from_the_rows_is_left_out_of_averages():
 def test_scores_that_the_rows_leave_undefined_are_left_out():
     assert "roc_auc" not in score_all("binary", np.zeros(3, int), np.full((3, 2), 0.5))
     assert "r2" not in score_all("regression", np.ones(3), np.zeros(3))
+    assert score_all("regression", np.array([-1.0, 0, 1]), np.ones(3)).keys() == {
+        "rmse",
+        "mae",
+        "r2",
+    }
 
 
 def test_a_certain_mistake_costs_a_finite_loss():

@@ -14,14 +14,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
 from tabbench.api.arguments import Folders, compose_for_frame
+from tabbench.data.columns.target import checked_weights, class_index
 from tabbench.data.loading import read_like, table_from_frame
 from tabbench.data.splits import bag_notices, make_splits
-from tabbench.data.table import Fold
+from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
 from tabbench.fitting.method import fit_method
 from tabbench.fitting.progress import Listener
+from tabbench.fitting.scoring import check_scoring
+from tabbench.specs import DatasetSpec
 from tabbench.specs.space import search_space
-from tabbench.stats.metrics import metric_for
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +57,8 @@ class _Estimator(BaseEstimator):
         self.config_dir = config_dir
         self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """`sample_weight` counts in training and in the validation score."""
         frame = self._frame(X, reset=True)
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
@@ -72,9 +75,8 @@ class _Estimator(BaseEstimator):
                 f"dataset.task={settings.dataset.task} does not suit a {type(self).__name__}."
             )
         settings = settings.updated({"seed": seed, "split.seed": seed})
-        table = table_from_frame(frame, target, settings.dataset, as_given=True)
-        if settings.metric:
-            metric_for(settings.metric, table.task)
+        table = self._table(frame, target, sample_weight, settings.dataset)
+        check_scoring(settings, table)
         if settings.split.kind != "auto":
             raise InputError("An estimator takes no `split`: give it to `cross_val_score` as cv.")
         rows = np.arange(len(table))  # all of them train or validate; `test` is never read
@@ -95,6 +97,22 @@ class _Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
+
+    def _table(
+        self, frame: pd.DataFrame, target: np.ndarray, weights: ArrayLike | None, spec: DatasetSpec
+    ) -> Table:
+        if spec.positive is not None and hasattr(self, "classes_"):  # `target` holds indices
+            index = class_index([str(label) for label in self.classes_], spec.positive)
+            spec = spec.updated({"positive": index})
+        table = table_from_frame(frame, target, spec, as_given=True)
+        if weights is None:
+            return table
+        if spec.weight:
+            raise InputError("Give either `sample_weight` or dataset.weight, not both.")
+        values = np.asarray(weights, dtype=np.float64)
+        if values.shape != (len(frame),):
+            raise InputError(f"sample_weight has the shape {values.shape}. Give one for each row.")
+        return replace(table, weights=checked_weights(values, table.rows, "sample_weight"))
 
     def _learn_target(self, y: np.ndarray) -> np.ndarray:
         raise NotImplementedError

@@ -17,6 +17,7 @@ from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
 from tabbench.fitting.explanation import Explanation, explain_run
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.runs.saved import judged_folder, load_fitted, validated_folder
 from tabbench.specs.settings import check_device
 from tabbench.store.predictions import prediction_columns
@@ -37,6 +38,7 @@ class SavedModel:
     fitted: Predictor
     device: str = "auto"
     trust: Sequence[str] = ()
+    config_dirs: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return f"tabbench.load({str(self.folder)!r})"
@@ -74,7 +76,9 @@ class SavedModel:
         validated = self.fitted
         if (place := validated_folder(run)) != self.folder / MODEL_FOLDER:
             validated = load_fitted(place, self.device, self.trust)
-        return explain_run(run, validated, metric, repeats)
+        return explain_run(
+            run, validated, metric, repeats, OwnMetrics.read(self.config_dirs, self.trust)
+        )
 
     def _output(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         if not isinstance(rows, pd.DataFrame | str | PathLike):
@@ -103,4 +107,5 @@ def load(
     """
     catalog_with(config_dir)  # puts the folders on the import path
     folder, trusted = find_run(run_dir), as_list(trust)
-    return SavedModel(folder, load_fitted(folder, check_device(device), trusted), device, trusted)
+    fitted = load_fitted(folder, check_device(device), trusted)
+    return SavedModel(folder, fitted, device, trusted, as_list(config_dir))

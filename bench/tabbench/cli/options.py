@@ -17,7 +17,7 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="DIR",
-        help="a folder with your own model/, dataset/, suite/ or space/ files and Python modules",
+        help="a folder with your own model/, dataset/, suite/, space/ or metric/ files and code",
     )
 
 

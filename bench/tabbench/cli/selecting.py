@@ -2,6 +2,7 @@
 
 import argparse
 
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import DEFAULT_SOURCE, read_sources
@@ -16,6 +17,20 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
         "task": "only binary, multiclass, classification or regression datasets",
     }.items():
         group.add_argument(f"--{name}", action="append", default=[], metavar="NAME", help=text)
+    add_own_metrics(parser)
+
+
+def add_own_metrics(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("to compute a metric of your own")
+    for flag, word, text in (
+        ("--trust", "MODULE", "let it run code from this module or package"),
+        ("--config-dir", "DIR", "the folder that declares it, if the runs do not"),
+    ):
+        group.add_argument(flag, action="append", default=[], metavar=word, help=text)
+
+
+def own_metrics(arguments: argparse.Namespace) -> OwnMetrics:
+    return OwnMetrics.read(arguments.config_dir, arguments.trust)
 
 
 def add_sources(parser: argparse.ArgumentParser) -> None:
@@ -40,5 +55,7 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 
 def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
     filters = arguments.metric, arguments.model, arguments.dataset, arguments.task
-    selection = Selection(*filters, arguments.complete_only, arguments.assume_same_splits)
+    selection = Selection(
+        *filters, arguments.complete_only, arguments.assume_same_splits, own_metrics(arguments)
+    )
     return build_leaderboard(read_sources(arguments.sources), selection)

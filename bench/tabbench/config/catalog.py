@@ -92,6 +92,8 @@ class Catalog:
 
     def _is_group(self, key: str) -> bool:
         """One of ours, or a user's own, as in `+experiment=small`."""
+        if key == "metric":  # its folder holds plain declarations, which Hydra never sees
+            return False
         return any((root / key.partition("@")[0]).is_dir() for root in self._roots)
 
     def _compose(self, choices: Sequence[Override]) -> DictConfig:

@@ -16,12 +16,14 @@ from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
 from tabbench.config.overrides import Override, applied, check_keys, combinations, literal
 from tabbench.config.spaces import edited_space, edits_space
-from tabbench.errors import InputError
+from tabbench.errors import InputError, suggest
+from tabbench.fitting.own_metrics import read_metric
 from tabbench.models.factory import is_installed
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened
 from tabbench.specs.space import SEARCHABLE_BLOCKS
+from tabbench.stats.metrics import METRICS
 from tabbench.store.code import code_fingerprint
 from tabbench.store.runs import CONFIG_FILE, read_settings
 
@@ -37,10 +39,11 @@ def compose_settings(overrides: Sequence[Override], catalog: Catalog) -> list[Se
     methods = [_compose_method(chosen, catalog) for chosen in combinations(of_method)]
     _note_idle_keys(of_method, methods)
     datasets = compose_datasets([o for o in overrides if o.block in DATA_BLOCKS], catalog)
-    return [
-        Settings.parse(method | data | {"metric": method["metric"] or data["metric"]})
+    configs = [
+        method | data | {"metric": method["metric"] or data["metric"]}
         for data, method in product(datasets, methods)
     ]
+    return _with_metrics(configs, catalog)
 
 
 def settings_from(
@@ -66,7 +69,26 @@ def settings_from(
     config = applied(DictConfig(literal(config)), edits)
     method = _derive(config, defaults, settings.derived.space_changed, overrides, catalog)
     _note_idle_keys(overrides, [method])
-    return Settings.parse(method)
+    return _with_metrics([method], catalog)[0]
+
+
+def _with_metrics(configs: Sequence[dict[str, Any]], catalog: Catalog) -> list[Settings]:
+    """A user's own metric always comes from their folders, never from a stored run."""
+    files, own = catalog.options("metric"), {}
+    for name in dict.fromkeys(str(config["metric"]) for config in configs if config["metric"]):
+        if name in files:
+            own[name] = read_metric(files[name])
+        elif name not in METRICS:
+            raise InputError(
+                f"There is no metric {name!r}. {suggest(name, [*METRICS, *files])} "
+                "One of your own needs its --config-dir."
+            )
+        elif warning := METRICS[name].warning:
+            logger.warning("%s", warning)
+    return [
+        Settings.parse(c | {"derived": c["derived"] | {"own_metric": own.get(str(c["metric"]))}})
+        for c in configs
+    ]
 
 
 def expand_model_sets(overrides: Sequence[Override], catalog: Catalog) -> list[Override]:

@@ -17,6 +17,7 @@ from tabbench.wording import as_override, quoted
 _SAMPLE_ROWS = 5000
 _FEWEST_VALUES = 20  # below this, anything can look like an ID by chance
 _RARE_CLASS_ROWS = 5
+_SKEWED = 1.0
 # The share of the target's variation that one column must explain to be suspect.
 _LEAK_LEVEL = {"binary": 0.95, "multiclass": 0.95, "regression": 0.98}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number))$|[a-z]I[dD]$|^(?i:id[\W_])")
@@ -40,7 +41,7 @@ def audited(table: Table, spec: SplitSpec) -> Table:
     for name in table.categorical:
         findings += _misread(f"Column {name!r}", table.features[name].cat.categories)
     findings += _misread("The target", table.classes)
-    findings += [*_thin_classes(table, first), *_duplicates(table, first, ids)]
+    findings += [*_thin_classes(table, first), *_duplicates(table, first, ids), *_skew(table)]
     return replace(table, warnings=(*table.warnings, *findings))
 
 
@@ -101,6 +102,19 @@ def _misread(subject: str, categories: Iterable[str]) -> Iterator[str]:
         if len(key) > 1 and seen.setdefault(key, name) != name:
             yield f"{subject} has both {seen[key]!r} and {name!r}. They count as different values."
             return
+
+
+def _skew(table: Table) -> Iterator[str]:
+    """A long upper tail that the logarithm takes away."""
+    if table.classes or len(table) < _FEWEST_VALUES or table.target.min() < 0:
+        return
+    skew, logged = (pd.Series(y).skew() for y in (table.target, np.log1p(table.target)))
+    if skew > _SKEWED and abs(logged) < skew / 2:
+        yield (
+            f"The target is skewed: its median is {np.median(table.target):.6g} and its largest "
+            f"value {table.target.max():.6g}. If relative errors matter most, "
+            "preprocess.target=log with metric=rmsle is likely to help."
+        )
 
 
 def _thin_classes(table: Table, split: Split) -> Iterator[str]:

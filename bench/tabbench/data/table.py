@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from tabbench.stats.metrics import Task
+from tabbench.stats.metrics import Task, rarer_class
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Table:
     `target` holds indices into `classes`, or float64 values. `rows` gives each row's position
     among the source's data rows. `layout` is what `read_like` needs to type new rows as these
     were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
-    time, if the split names a column.
+    time, if the split names a column. `positive` is the index of a binary task's positive class.
     """
 
     name: str
@@ -61,13 +61,20 @@ class Table:
     warnings: tuple[str, ...] = ()
     layout: dict[str, Any] = field(default_factory=dict)
     split_key: np.ndarray | None = None
+    positive: int | None = None
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.target)
 
     @property
     def task_text(self) -> str:
+        if self.positive is not None:
+            return f"{self.task} (positive class {self.classes[self.positive]!r})"
         return self.task + f" ({len(self.classes)} classes)" * (self.task == "multiclass")
+
+    def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[rows]
 
     @property
     def categorical(self) -> list[str]:
@@ -88,6 +95,10 @@ class Table:
             levels = list(column.cat.categories) if is_categorical else None
             digest.update(json.dumps([name, levels]).encode())
             digest.update(_canonical_bytes(np.asarray(column.cat.codes if levels else column)))
+        if self.positive is not None and self.positive != rarer_class(self.target):
+            digest.update(b"positive")
+        if self.weights is not None:
+            digest.update(b"weights" + _canonical_bytes(self.weights))
         return digest.hexdigest()[:16]
 
 

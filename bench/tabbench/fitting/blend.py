@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.fitting.pipeline import PIPELINE_FILE, Pipeline
+from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
 from tabbench.store.manifest import read_manifest, write_manifest
 
@@ -80,16 +81,21 @@ def blend_saved(folder: Path, weights: Mapping[Path, float]) -> None:
 
 
 def greedy_weights(
-    target: np.ndarray, candidates: Sequence[np.ndarray], metric: Metric, rounds: int = _ROUNDS
+    target: np.ndarray,
+    candidates: Sequence[np.ndarray],
+    metric: Metric,
+    row_weights: Weights = None,
+    rounds: int = _ROUNDS,
 ) -> np.ndarray:
     """Add, with replacement, whichever candidate helps the mean most, and keep the best round
     (Caruana et al., ICML 2004)."""
     counts, total = np.zeros(len(candidates)), np.zeros_like(candidates[0])
     history = []
     for size in range(1, rounds + 1):
-        errors = np.array([metric.sort_key(metric(target, (total + c) / size)) for c in candidates])
+        scores = (metric(target, (total + c) / size, row_weights) for c in candidates)
+        errors = np.array([metric.sort_key(score) for score in scores])
         tiebreak, chosen = min(
-            (metric.tiebreak(target, (total + candidates[number]) / size), number)
+            (metric.tiebreak(target, (total + candidates[number]) / size, row_weights), number)
             for number in np.flatnonzero(errors == errors.min()).tolist()
         )
         counts[chosen] += 1

@@ -10,8 +10,11 @@ import pandas as pd
 from tabbench.data.columns.layout import origins
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.fitting.pipeline import Pipeline
-from tabbench.stats.metrics import Metric, Task, metric_for
+from tabbench.fitting.scoring import as_stored, positive_of
+from tabbench.stats.formulas import Weights
+from tabbench.stats.metrics import Metric, get_metric, require_task
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import read_rows
@@ -37,7 +40,7 @@ class Explanation:
 
 
 def explain_run(
-    folder: Path, validated: Predictor, metric: str | None = None, repeats: int = 5
+    folder: Path, validated: Predictor, metric: str | None, repeats: int, own: OwnMetrics
 ) -> Explanation:
     """`validated` is what made the run's held-out predictions."""
     result = read_result(folder)
@@ -53,11 +56,14 @@ def explain_run(
     features, training = read_rows(folder)
     predictions = read_predictions(folder).query("part == 'val'").set_index("row")
     features = features[features.index.isin(predictions.index)]  # an ensemble may have fewer
-    target, _ = scorer_arrays(predictions.loc[features.index], "val")
-    output = predict_held_out(validated, features)
-    scorer = _defined_metric(metric or result.metric, result.task, target, output)
+    target, _, weights = scorer_arrays(predictions.loc[features.index], "val")
+    scorer = get_metric(metric or result.metric, own.metrics([(folder, result)]))
+    require_task(scorer, result.task, result.dataset)
+    scorer = as_stored(scorer, predictions, positive_of([(folder, result)]), result.threshold)
     sources = origins(validated.layout)
-    score, columns = permutation_importance(validated, features, target, scorer, sources, repeats)
+    score, columns = permutation_importance(
+        validated, features, target, scorer, sources, repeats, weights
+    )
     account = _account(validated, features, training, sources, columns["column"].to_numpy(str))
     if "importance" in account:
         columns["own_share"] = _shares(account["importance"])
@@ -127,9 +133,14 @@ def permutation_importance(
     metric: Metric,
     sources: Mapping[str, str],
     repeats: int,
+    weights: Weights = None,
 ) -> tuple[float, pd.DataFrame]:
     """The intact score, and the ranked columns. The features of one column move together."""
-    score = metric(target, predict_held_out(validated, features))
+    score = metric(target, predict_held_out(validated, features), weights)
+    if np.isnan(score):
+        raise InputError(
+            f"The validation rows leave {metric.name} undefined. Choose another metric."
+        )
     random = np.random.RandomState(0)
     orders = np.concatenate([random.permutation(len(features)) for _ in range(repeats)])
     # All shuffles in one call: a retrieval model encodes its training rows anew for each.
@@ -140,17 +151,11 @@ def permutation_importance(
         for name in (name for name in features if sources[name] == column):
             shuffled[name] = features[name].array[orders]
         outputs = np.split(predict_held_out(validated, shuffled), repeats)
-        harm = [metric.error(metric(target, output)) - metric.error(score) for output in outputs]
+        errors = [metric.error(metric(target, output, weights)) for output in outputs]
+        harm = np.subtract(errors, metric.error(score))
         ranking.append((column, np.mean(harm), np.std(harm)))
     table = pd.DataFrame(ranking, columns=["column", "importance", "std"])
     return score, table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
-
-
-def _defined_metric(name: str, task: Task, target: np.ndarray, output: np.ndarray) -> Metric:
-    metric = metric_for(name, task)
-    if np.isnan(metric(target, output)):
-        raise InputError(f"The validation rows leave {name} undefined. Choose another metric.")
-    return metric
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

@@ -134,7 +134,7 @@ def _fit_bag(
         Order(reseeded(settings, number), rows, folder=keep_in and keep_in / str(number))
         for number, rows in enumerate(inner)
     ]
-    metric = settings.metric_on(table.task)
+    metric = settings.metric_on(table)
     members, pipelines = [], []
     listener.members(0, len(inner), None)
     with closing(fit_members(orders, table, listener)) as finished:
@@ -142,9 +142,8 @@ def _fit_bag(
             members.append(member)
             fold = {"train": table.rows[rows.train], "val": table.rows[rows.val]}
             pipelines.append(replace(member.fit.pipeline, fold=fold))
-            listener.members(
-                len(members), len(inner), metric(table.target[rows.val], member.held_out)
-            )
+            score = metric(table.target[rows.val], member.held_out, table.weights_of(rows.val))
+            listener.members(len(members), len(inner), score)
     return _averaged(members, inner, pipelines)
 
 

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,10 +17,13 @@ from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import DivergedError, InputError, UnsupportedError
+from tabbench.fitting.scoring import check_log_target
 from tabbench.models.base import Model, over_all_classes
 from tabbench.models.factory import model_factory
 from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
+from tabbench.stats.formulas import Weights
+from tabbench.stats.metrics import Metric
 from tabbench.store.code import code_fingerprint
 from tabbench.store.manifest import read_manifest, write_manifest
 from tabbench.training.context import Context, Length
@@ -65,6 +68,9 @@ def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
             )
         known = np.union1d(y_train, y_val).tolist()
         y_train, y_val = np.searchsorted(known, y_train), np.searchsorted(known, y_val)
+    if spec.target == "log":
+        check_log_target(table)
+        y_train, y_val = np.log1p(y_train), np.log1p(y_val)
     preprocessor, train = Preprocessor.fit(
         table.features.iloc[split.train], y_train, not known, spec
     )
@@ -93,7 +99,7 @@ class Pipeline:
         """Probabilities with a column for each class of the dataset, or values."""
         output = np.asarray(self.model.predict(self.preprocessor.transform(features)), np.float64)
         if not self.classes:
-            return output
+            return _from_log(output) if self.settings.preprocess.target == "log" else output
         proba = output / output.sum(axis=1, keepdims=True)
         return over_all_classes(proba, self.known_classes, len(self.classes))
 
@@ -150,7 +156,7 @@ def fit_pipeline(
     started = time.monotonic()
     prepared = prepare(table, split, settings.preprocess)
     context = Context(
-        metric=settings.metric_on(table.task),
+        metric=_in_models_terms(settings, table, prepared.known_classes),
         seed=settings.seed,
         device=settings.device,
         threads=settings.threads or allocated_threads(),
@@ -164,6 +170,27 @@ def fit_pipeline(
         settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
     )
     return Fit(pipeline, history, context.threads, time.monotonic() - started)
+
+
+def _in_models_terms(settings: Settings, table: Table, known: list[int]) -> Metric:
+    """The run's metric, for targets and outputs as the model has them."""
+    metric = settings.metric_on(table)
+
+    def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
+        if settings.preprocess.target == "log":
+            target, output = np.expm1(target), _from_log(output)
+        elif len(known) < len(table.classes):  # a user's own metric may tell the classes apart
+            target, count = np.take(known, target), len(table.classes)
+            is_labels = metric.from_labels
+            output = np.take(known, output) if is_labels else over_all_classes(output, known, count)
+        return metric.formula(target, output, weights)
+
+    return replace(metric, formula=formula)
+
+
+def _from_log(output: np.ndarray) -> np.ndarray:
+    """No target is negative. The upper bound keeps a wild extrapolation's square finite."""
+    return np.expm1(output.clip(0, 230))
 
 
 def finite(predictions: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from importlib.util import find_spec
 from tabbench.errors import InputError
 
 
-def require_trusted(class_paths: Iterable[str], trust: Sequence[str]) -> None:
+def require_trusted(
+    class_paths: Iterable[str], trust: Sequence[str], subject: str = "This model"
+) -> None:
     """Refuse a class that lies in no trusted module or package."""
     inside = tuple(f"{module}." for module in trust)
     foreign = sorted(path for path in class_paths if not path.startswith(inside))
@@ -17,12 +19,14 @@ def require_trusted(class_paths: Iterable[str], trust: Sequence[str]) -> None:
         packages = dict.fromkeys(path.partition(".")[0] for path in foreign)
         flags = " ".join(f"--trust {shlex.quote(package)}" for package in packages)
         raise InputError(
-            f"This model is made of {', '.join(foreign)}, and loading it runs that code from "
+            f"{subject} is made of {', '.join(foreign)}, and loading it runs that code from "
             f"outside tabbench. If you trust it, add {flags} (in Python, trust={list(packages)})."
         )
 
 
-def make_importable(class_path: str, config_dirs: Sequence[str]) -> None:
+def make_importable(
+    class_path: str, config_dirs: Sequence[str], subject: str = "This model"
+) -> None:
     """Look for a trusted class that cannot be found otherwise where its run found it."""
     package = class_path.partition(".")[0]
     if package in sys.modules or find_spec(package):
@@ -30,7 +34,7 @@ def make_importable(class_path: str, config_dirs: Sequence[str]) -> None:
     folder = next((f for f in config_dirs if PathFinder.find_spec(package, [f])), None)
     if folder is None:
         raise InputError(
-            f"This model needs the module {package}, which cannot be found. Install it, or name "
+            f"{subject} needs the module {package}, which cannot be found. Install it, or name "
             "its folder with --config-dir."
         )
     sys.path.append(folder)

@@ -3,18 +3,21 @@
 import logging
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import reduce
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.blend import blend_saved, greedy_weights, weighted_mean
+from tabbench.fitting.own_metrics import OwnMetrics, Stored
+from tabbench.fitting.scoring import as_stored, positive_of
 from tabbench.runs.saved import validated_folder
-from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, metrics_for, score_all
+from tabbench.stats.metrics import DEFAULT_METRIC, Metric, get_metric, score_all
 from tabbench.store.files import atomic, remove
 from tabbench.store.identity import digest
 from tabbench.store.locks import locked
@@ -34,8 +37,6 @@ logger = logging.getLogger(__name__)
 
 NAME = "ensemble"
 
-Stored = tuple[Path, Result]
-
 
 @dataclass(frozen=True)
 class Request:
@@ -44,6 +45,7 @@ class Request:
     metric: str | None = None
     models: Sequence[str] = ()
     name: str = NAME
+    own: OwnMetrics = field(default_factory=OwnMetrics)
 
     @property
     def options(self) -> list[str]:
@@ -73,6 +75,7 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
     """Store an ensemble for each table and fold, in place of any earlier one of that name."""
     stored = list(store.results())
     chosen = _choose(stored, request)
+    metrics, specs = request.own.metrics(stored), request.own.specs(stored)
     # Those of the whole folder: a model that skips one task must not split the leaderboard row.
     configs = sorted({result.config_id for _, result in chosen})
     config_id = digest({"of": configs, "metric": request.metric, "name": request.name}, 8)
@@ -89,8 +92,14 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
             {"config": config_id, "of": sorted(c.result.run_id for c in candidates)}, 12
         )
         folder = store.folder_for(run_id, model=NAME, dataset=runs[0][1].dataset, fold=fold, seed=0)
+        metric = _metric_for([c.result for c in candidates], request.metric, metrics)
+        positive = positive_of([run for run in stored if run[1].fingerprints.data == prints.data])
+        subject = {"config_id": config_id, "run_id": run_id, "positive": positive}
+        metric = as_stored(metric, candidates[0].predictions, positive)
         with locked(folder):
-            result = _build(folder, candidates, request, config_id=config_id, run_id=run_id)
+            result = _build(
+                folder, candidates, request, metric, own_metric=specs.get(metric.name), **subject
+            )
         for earlier, old in stored:
             is_namesake = (old.model, old.label) == (NAME, request.name)
             if is_namesake and (old.fingerprints, old.fold) == (prints, fold) and earlier != folder:
@@ -120,17 +129,17 @@ def _readable(runs: Sequence[Stored]) -> Iterator[_Candidate]:
 
 
 def _build(
-    folder: Path, candidates: Sequence[_Candidate], request: Request, *, config_id: str, run_id: str
+    folder: Path, candidates: Sequence[_Candidate], request: Request, metric: Metric, **subject: Any
 ) -> Result:
     results = [candidate.result for candidate in candidates]
-    metric = _metric_for(results, request.metric)
     shared = reduce(pd.Index.intersection, (candidate.held_out for candidate in candidates))
     if shared.empty:
         raise InputError(
             f"The runs on {results[0].dataset} share no held-out rows. Choose some with --model."
         )
     held_out = [scorer_arrays(candidate.on(shared), "val") for candidate in candidates]
-    weights = greedy_weights(held_out[0][0], [output for _, output in held_out], metric).tolist()
+    (target, _, row_weights), outputs = held_out[0], [output for _, output, _ in held_out]
+    weights = greedy_weights(target, outputs, metric, row_weights).tolist()
     members = [(c, weight) for c, weight in zip(candidates, weights, strict=True) if weight]
     members.sort(key=lambda member: -member[1])
     predictions = _blend_predictions([c.on(shared) for c, _ in members], [w for _, w in members])
@@ -140,11 +149,12 @@ def _build(
         status="done",
         model=NAME,
         label=request.name,
-        config_id=config_id,
-        run_id=run_id,
         seed=0,
         metric=metric.name,
-        scores={p: score_all(first.task, *scorer_arrays(predictions, p)) for p in ("val", "test")},
+        scores={
+            p: score_all(first.task, *scorer_arrays(predictions, p), metric)
+            for p in ("val", "test")
+        },
         seen=max(member.result.share_seen for member, _ in members),
         seconds=_total_seconds(results, [member.result for member, _ in members]),
         details={
@@ -159,6 +169,7 @@ def _build(
         },
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         **first.model_dump(include=inherited),
+        **subject,
     )
     _save_model(folder, result, members)
     with atomic(folder / PREDICTIONS_FILE) as draft:
@@ -167,12 +178,14 @@ def _build(
     return result
 
 
-def _metric_for(results: Sequence[Result], asked: str | None) -> Metric:
+def _metric_for(
+    results: Sequence[Result], name: str | None, metrics: Mapping[str, Metric]
+) -> Metric:
     """The one asked for where it suits the task, else the runs' own if they agree."""
     task, used = results[0].task, {result.metric for result in results}
-    if asked in [metric.name for metric in metrics_for(task)]:
-        return METRICS[asked]
-    return METRICS[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
+    if name and task in get_metric(name, metrics).tasks:
+        return metrics[name]
+    return metrics[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
 
 
 def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> Seconds:

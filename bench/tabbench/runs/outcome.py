@@ -49,8 +49,17 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
         fit=fitted.seconds, predict=time.monotonic() - started, tune=tuned.seconds if tuned else 0
     )
     parts = {"val": (fitted.rows, fitted.held_out), "test": (split.test, test)}
+    metric = run.settings.metric_on(table)
     tables = [
-        prediction_table(part, table.rows[rows], table.target[rows], predictions, table.classes)
+        prediction_table(
+            part,
+            table.rows[rows],
+            table.target[rows],
+            predictions,
+            table.classes,
+            table.weights_of(rows),
+            metric,
+        )
         for part, (rows, predictions) in parts.items()
     ]
     if table.split_key is not None:
@@ -65,7 +74,9 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
     return Outcome(
         status="done",
         scores={
-            part: score_all(table.task, table.target[rows], predictions)
+            part: score_all(
+                table.task, table.target[rows], predictions, table.weights_of(rows), metric
+            )
             for part, (rows, predictions) in parts.items()
         },
         columns=_columns(fitted, table),

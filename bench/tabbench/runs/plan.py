@@ -6,10 +6,11 @@ from pathlib import Path
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
+from tabbench.fitting.scoring import check_scoring
 from tabbench.runs.labels import label_of, protocol_of, regime_of
 from tabbench.specs import Settings, Spec
 from tabbench.specs.space import check_space, search_space
-from tabbench.stats.metrics import DEFAULT_METRIC, Task, metric_for
+from tabbench.stats.metrics import DEFAULT_METRIC, Task
 from tabbench.store import identity
 from tabbench.store.result import Fingerprints, Outcome, Result
 from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
@@ -29,10 +30,11 @@ class Run(Spec):
     split: str
     fold: int
     fingerprints: Fingerprints
+    positive: str | None = None
 
     @property
     def metric(self) -> str:
-        return self.settings.metric_on(self.task).name
+        return self.settings.metric_for(self.task).name
 
     @property
     def title(self) -> str:
@@ -50,6 +52,7 @@ class Run(Spec):
         known = self.model_dump(exclude={"settings", "folder"})
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
+        known["own_metric"] = self.settings.derived.own_metric
         return Result(**known, **dict(outcome))
 
     def is_satisfied_by(self, stored: Result | None) -> bool:
@@ -118,6 +121,7 @@ def _runs_of(
                     split=split.kind,
                     fold=split.fold,
                     fingerprints=fingerprints,
+                    positive=None if table.positive is None else table.classes[table.positive],
                 )
             )
     return runs
@@ -139,7 +143,6 @@ def check_names(runs: Iterable[Run], store: RunStore) -> None:
 
 def _with_metric_for(table: Table, settings: Settings) -> Settings:
     """Check the metric, and make naming the task's default the same as naming none."""
-    if settings.metric:
-        metric_for(settings.metric, table.task, table.name)
+    check_scoring(settings, table)
     is_default = settings.metric == DEFAULT_METRIC[table.task]
     return settings.model_copy(update={"metric": None}) if is_default else settings

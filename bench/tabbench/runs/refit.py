@@ -111,6 +111,8 @@ def _recipe_of(folder: Path, result: Result) -> Recipe:
             for settings, part in _member_recipe(folder, member["run"])
         ]
     settings = read_settings(folder / CONFIG_FILE)
+    if settings.derived.own_metric:  # nothing is chosen by it any more, so it need not be trusted
+        settings = settings.updated({"metric": None, "derived.own_metric": None})
     in_format_1 = Ingredient(
         settings=result.details.get("best_settings", {}),
         epochs=result.best_epoch,

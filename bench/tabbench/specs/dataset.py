@@ -30,6 +30,8 @@ class DatasetSpec(Spec):
     name: str | None = None
     target: str | None = None
     task: Task | Literal["classification"] | None = None
+    positive: str | None = None
+    weight: str | None = None
 
     path: str | None = None
     test_path: str | None = None
@@ -67,6 +69,11 @@ class DatasetSpec(Spec):
     @classmethod
     def _as_list(cls, value: Any) -> Any:
         return () if value is None else (value,) if isinstance(value, str | int) else value
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _as_label(cls, value: Any) -> Any:
+        return str(value) if isinstance(value, bool) else value
 
     @field_validator("decimal", mode="before")
     @classmethod

@@ -45,3 +45,4 @@ class PreprocessSpec(Spec):
     max_categories: PositiveInt = 1000
     min_frequency: PositiveInt = 1
     gap_is_category: bool = True
+    target: Literal["none", "log"] = "none"

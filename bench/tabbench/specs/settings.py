@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol, Self
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
@@ -10,12 +10,22 @@ from tabbench.errors import InputError
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
+from tabbench.specs.metric import MetricSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.tuning import TuneSpec
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
 _DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"
+
+
+class _Scored(Protocol):
+    """What a metric needs to know of a `Table`."""
+
+    @property
+    def task(self) -> Task: ...
+    @property
+    def positive(self) -> int | None: ...
 
 
 class Derived(Spec):
@@ -25,6 +35,7 @@ class Derived(Spec):
     space_changed: dict[str, Any] = {}  # and the search space from the model's own
     code: str | None = None  # a hash of the source of a user's own model
     config_dirs: tuple[str, ...] = ()
+    own_metric: MetricSpec | None = None  # what `metric` stands for, if it is not one of ours
 
 
 class Settings(Spec):
@@ -71,8 +82,14 @@ class Settings(Spec):
         """A model with nothing to stop on gains nothing from a bag but held-out predictions."""
         return self.refit or bool(self.bag.folds and not self.about.early_stopping)
 
-    def metric_on(self, task: Task) -> Metric:
-        return METRICS[self.metric or DEFAULT_METRIC[task]]
+    def metric_for(self, task: Task) -> Metric:
+        """For its name and direction. To score, use `metric_on`."""
+        own = self.derived.own_metric
+        return own.metric() if own else METRICS[self.metric or DEFAULT_METRIC[task]]
+
+    def metric_on(self, table: _Scored) -> Metric:
+        """The metric that drives a run on this table, about the table's positive class."""
+        return self.metric_for(table.task).about(table.positive)
 
     @model_validator(mode="before")
     @classmethod
@@ -91,10 +108,11 @@ class Settings(Spec):
             raise ValueError(f"needs a `_target_` that names its class, as in `mine.Net`.{hint}")
         return model
 
-    @field_validator("metric")
-    @classmethod
-    def _is_a_metric(cls, name: str | None) -> str | None:
-        return name and get_metric(name).name
+    @model_validator(mode="after")
+    def _names_a_metric(self) -> Self:
+        if self.metric and not self.derived.own_metric:
+            get_metric(self.metric)
+        return self
 
     @field_validator("device")
     @classmethod

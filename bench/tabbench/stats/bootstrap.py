@@ -15,7 +15,7 @@ from tabbench.stats.significance import ALPHA
 _MOST_CELLS = 1_000_000
 _FEWEST_BLOCKS = 8
 # The other metrics of classification give a rare class as much say as a common one.
-_MEANS_OVER_ROWS = ("accuracy", "log_loss", "brier")
+_MEANS_OVER_ROWS = ("accuracy", "log_loss", "brier", "ece")
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,12 @@ def resample(
     predictions: Sequence[np.ndarray],
     units: np.ndarray | None = None,
     weights: Weights = None,
+    thresholds: Sequence[float | None] | None = None,
 ) -> Resampled | None:
-    """Every set of predictions meets the same resamples. None if the rows are too few."""
+    """Every set of predictions meets the same resamples, at its own threshold if it has one.
+
+    None if the rows are too few.
+    """
     unit_of = np.arange(len(target)) if units is None else np.unique_inverse(units).inverse_indices
     count = int(unit_of.max()) + 1
     if count < 2:
@@ -48,13 +52,16 @@ def resample(
     random = np.random.RandomState(0)
     resamples = 1000 if len(target) <= 10_000 else 300  # on many rows the intervals are narrow
     step = max(20, _MOST_CELLS // len(target))
+    metrics = [metric.at(t) for t in thresholds] if thresholds else [metric] * len(predictions)
     blocks = []
     for start in range(0, resamples, step):
         size = min(step, resamples - start)
         cells = random.randint(count, size=(size, count)) * size + np.arange(size)[:, None]
         times = np.bincount(cells.ravel(), minlength=count * size).reshape(count, size)
         drawn = times[unit_of] * (1.0 if weights is None else weights[:, None])
-        blocks.append([metric.scores(target, predicted, drawn) for predicted in predictions])
+        blocks.append(
+            [m.scores(target, p, drawn) for m, p in zip(metrics, predictions, strict=True)]
+        )
     scores = np.hstack(blocks)
     defined = np.isfinite(scores).all(axis=0)  # ROC AUC is not, if a resample has one class
     if defined.mean() < 0.5:

@@ -1,31 +1,45 @@
 """Every metric with its direction: the one scorer for early stopping, tuning and results.
 
 Targets are class indices or values. Predictions are (rows, classes) probabilities or values.
-A score that the rows leave undefined, such as ROC AUC on a single class, is NaN.
-
-A formula's weights are None, (rows,), or (rows, resamples) for a score on each resample. A
-resample is how often each row was drawn, so a thousand cost a few matrix products and one sort.
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NoReturn, Self, TypeVar
 
 import numpy as np
 
 from tabbench.errors import InputError, suggest
+from tabbench.stats import formulas
+from tabbench.stats.formulas import Weights
 
 Task = Literal["binary", "multiclass", "regression"]
-Weights = np.ndarray | None
+
+_Score = TypeVar("_Score", float, np.ndarray)
+_BINARY: tuple[Task, ...] = ("binary",)
+_CLASSES: tuple[Task, ...] = ("binary", "multiclass")
+_VALUES: tuple[Task, ...] = ("regression",)
 
 
 @dataclass(frozen=True)
 class Metric:
+    """`best` is a perfect model's score. With `from_labels` the formula gets predicted classes,
+    not probabilities. With `one_sided` it tells two classes apart, and gets `positive` as class 1.
+    """
+
     name: str
     formula: Callable[[np.ndarray, np.ndarray, Weights], np.ndarray]
     higher_is_better: bool
-    for_regression: bool = False
+    tasks: tuple[Task, ...] = _CLASSES
+    best: float = 0
+    worst: float | None = None
+    from_labels: bool = False
+    one_sided: bool = False
+    loophole: str | None = None  # how a trivial model wins
+    positive: int = 1
+    threshold: float | None = None
 
     def __call__(
         self, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
@@ -35,11 +49,38 @@ class Metric:
     @np.errstate(divide="ignore", invalid="ignore")
     def scores(self, target: np.ndarray, predictions: np.ndarray, weights: Weights) -> np.ndarray:
         """One for each column of `weights`."""
-        return self.formula(target, np.asarray(predictions, dtype=np.float64), weights)
+        output = np.asarray(predictions, dtype=np.float64)
+        output = self.labels(output) if self.from_labels else output
+        if self.one_sided and self.positive == 0:
+            target, output = 1 - target, 1 - output if self.from_labels else output[:, ::-1]
+        return self.formula(target, output, weights)
 
-    def error(self, score: float) -> float:
+    def about(self, positive: int | None) -> Self:
+        """For a table with this positive class. Only a binary task has one."""
+        return replace(self, positive=1 if positive is None else positive)
+
+    def at(self, threshold: float | None) -> Self:
+        """Predicting the positive class from this probability up; with None, the likeliest."""
+        return replace(self, threshold=threshold)
+
+    def labels(self, proba: np.ndarray) -> np.ndarray:
+        return predicted_labels(proba, self.positive, self.threshold)
+
+    @property
+    def for_regression(self) -> bool:
+        return "regression" in self.tasks
+
+    @property
+    def warning(self) -> str | None:
+        return self.loophole and f"A trivial model can win on {self.name}, by {self.loophole}."
+
+    def error(self, score: _Score) -> _Score:
         """The score turned so that lower is better and a perfect model has 0."""
-        return 1 - score if self.higher_is_better else score
+        return self.best - score if self.higher_is_better else score - self.best
+
+    def score_with(self, error: float) -> float:
+        """The inverse of `error`."""
+        return self.best - error if self.higher_is_better else self.best + error
 
     def sort_key(self, score: float) -> float:
         """Sorts the best score first and an undefined one last."""
@@ -49,114 +90,64 @@ class Metric:
         self, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
     ) -> float:
         """On few rows accuracy and ROC AUC soon stop moving, while the loss still improves."""
-        return float((_rmse if self.for_regression else _log_loss)(target, predictions, weights))
+        loss = formulas.rmse if predictions.ndim == 1 else formulas.log_loss
+        return float(loss(target, predictions, weights))
 
 
-def _mean(values: np.ndarray, weights: Weights) -> np.ndarray:
-    return values.sum() / values.size if weights is None else values @ weights / weights.sum(axis=0)
+def no_formula(*_: object) -> NoReturn:
+    """For a user's metric of which only the direction is at hand."""
+    raise InputError("To compute this metric, name its folder with --config-dir and add --trust.")
 
 
-def _mean_over_classes(values: np.ndarray) -> np.ndarray:
-    """A class that the rows lack is NaN, and is left out."""
-    known = ~np.isnan(values)
-    return np.add.reduce(values, where=known) / np.add.reduce(known)
+def predicted_labels(
+    proba: np.ndarray, positive: int | None = None, threshold: float | None = None
+) -> np.ndarray:
+    """Class indices: `positive` where its probability reaches `threshold`, or the likeliest."""
+    if threshold is None or positive is None:
+        return proba.argmax(axis=1)
+    return np.where(proba[:, positive] >= threshold, positive, 1 - positive)
 
 
-def _totals(labels: np.ndarray, count: int, weights: Weights) -> np.ndarray:
-    if weights is None:
-        return np.bincount(labels, minlength=count)
-    return (labels == np.arange(count)[:, None]) @ weights
-
-
-def _class_totals(target: np.ndarray, proba: np.ndarray, weights: Weights) -> list[np.ndarray]:
-    """Per class, the weight of its rows, of those predicted to be in it, and of the hits."""
-    predicted, count = proba.argmax(axis=1), proba.shape[1]
-    outcomes = _totals(2 * target + (predicted == target), 2 * count, weights)
-    misses, hits = outcomes[0::2], outcomes[1::2]
-    return [misses + hits, _totals(predicted, count, weights), hits]
-
-
-def _accuracy(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    return _mean(proba.argmax(axis=1) == target, weights)
-
-
-def _balanced_accuracy(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    actual, _, hits = _class_totals(target, proba, weights)
-    return _mean_over_classes(hits / actual)
-
-
-def _f1_macro(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    actual, predicted, hits = _class_totals(target, proba, weights)
-    return _mean_over_classes(2 * hits / (actual + predicted))
-
-
-def _ascending(scores: np.ndarray, rows: np.ndarray, weights: Weights) -> list[np.ndarray]:
-    """The scores and weights of `rows`, lowest score first."""
-    scores = scores.compress(rows)
-    if weights is None:  # at every epoch, and several times faster than `argsort`
-        return [np.sort(scores), np.ones(len(scores), dtype=int)]
-    order = np.argsort(scores)
-    return [scores[order], weights[np.flatnonzero(rows)[order]]]
-
-
-def _area_under_roc(is_positive: np.ndarray, scores: np.ndarray, weights: Weights) -> np.ndarray:
-    """The share of (positive, negative) pairs that are ordered rightly; a tie counts half."""
-    positive, positive_weights = _ascending(scores, is_positive, weights)
-    negative, negative_weights = _ascending(scores, ~is_positive, weights)
-    below = np.zeros((len(negative) + 1, *negative_weights.shape[1:]), negative_weights.dtype)
-    negative_weights.cumsum(axis=0, out=below[1:])
-    start = negative.searchsorted(positive)
-    tied, end = np.append(negative, np.inf)[start] == positive, start.copy()
-    end[tied] = negative.searchsorted(positive[tied], side="right")
-    ordered = np.einsum("i...,i...", positive_weights, below[start] + below[end]) / 2
-    return ordered / (positive_weights.sum(axis=0) * below[-1])
-
-
-def _roc_auc(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    if proba.shape[1] == 2:
-        return _area_under_roc(target == 1, proba[:, 1], weights)
-    areas = [_area_under_roc(target == c, proba[:, c], weights) for c in np.unique(target)]
-    return _mean_over_classes(np.array(areas))
-
-
-def _log_loss(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    return abs(_mean(np.log(proba[np.arange(len(target)), target].clip(1e-15, 1)), weights))
-
-
-def _brier(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    misses = proba.copy()
-    misses[np.arange(len(target)), target] -= 1
-    return _mean(np.square(misses).sum(axis=1), weights) / (2 if proba.shape[1] == 2 else 1)
-
-
-def _rmse(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
-    return np.sqrt(_mean(np.square(values - target), weights))
-
-
-def _mae(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
-    return _mean(np.abs(values - target), weights)
-
-
-def _r2(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
-    centred = target - _mean(target, weights).flat[0]
-    squares = _mean(np.square(centred), weights)
-    variance = squares - np.square(_mean(centred, weights))  # each resample has its own mean
-    variance = np.where(variance > 1e-12 * squares, variance, np.nan)
-    return 1 - _mean(np.square(values - target), weights) / variance
-
+_share = partial(Metric, higher_is_better=True, best=1, worst=0)
+_loss = partial(Metric, higher_is_better=False)
+_of_positives = partial(_share, tasks=_BINARY, one_sided=True)
 
 METRICS = {
     metric.name: metric
     for metric in (
-        Metric("accuracy", _accuracy, higher_is_better=True),
-        Metric("balanced_accuracy", _balanced_accuracy, higher_is_better=True),
-        Metric("f1_macro", _f1_macro, higher_is_better=True),
-        Metric("roc_auc", _roc_auc, higher_is_better=True),
-        Metric("log_loss", _log_loss, higher_is_better=False),
-        Metric("brier", _brier, higher_is_better=False),
-        Metric("rmse", _rmse, higher_is_better=False, for_regression=True),
-        Metric("mae", _mae, higher_is_better=False, for_regression=True),
-        Metric("r2", _r2, higher_is_better=True, for_regression=True),
+        _share("accuracy", formulas.accuracy, from_labels=True),
+        _share("balanced_accuracy", formulas.balanced_accuracy, from_labels=True),
+        _share("f1_macro", formulas.f1_macro, from_labels=True),
+        _share("roc_auc", formulas.roc_auc),
+        _loss("log_loss", formulas.log_loss),
+        _loss("brier", formulas.brier),
+        _of_positives("average_precision", formulas.average_precision),
+        _of_positives("f1", formulas.f1, from_labels=True),
+        _of_positives(
+            "precision",
+            formulas.precision,
+            from_labels=True,
+            loophole="calling only its surest row positive. f1 counts the misses too",
+        ),
+        _of_positives(
+            "recall",
+            formulas.recall,
+            from_labels=True,
+            loophole="calling every row positive. f1 counts the false alarms too",
+        ),
+        _share("mcc", formulas.mcc, worst=-1, from_labels=True),
+        _loss(
+            "ece",
+            formulas.ece,
+            worst=1,
+            one_sided=True,
+            loophole="giving every row the classes' overall shares. log_loss rewards skill too",
+        ),
+        _loss("rmse", formulas.rmse, tasks=_VALUES),
+        _loss("mae", formulas.mae, tasks=_VALUES),
+        _share("r2", formulas.r2, tasks=_VALUES, worst=None),
+        _loss("rmsle", formulas.rmsle, tasks=_VALUES),
+        _loss("mape", formulas.mape, tasks=_VALUES),
     )
 }
 DEFAULT_METRIC: dict[Task, str] = {
@@ -166,28 +157,46 @@ DEFAULT_METRIC: dict[Task, str] = {
 }
 
 
-def get_metric(name: str) -> Metric:
-    if name not in METRICS:
-        raise InputError(f"There is no metric {name!r}. {suggest(name, METRICS)}")
-    return METRICS[name]
+def get_metric(name: str, metrics: Mapping[str, Metric] = METRICS) -> Metric:
+    if name not in metrics:
+        raise InputError(f"There is no metric {name!r}. {suggest(name, metrics)}")
+    return metrics[name]
 
 
 def metrics_for(task: Task) -> list[Metric]:
-    return [m for m in METRICS.values() if m.for_regression == (task == "regression")]
+    return [metric for metric in METRICS.values() if task in metric.tasks]
 
 
-def metric_for(name: str, task: Task, dataset: str | None = None) -> Metric:
-    metric, usable = get_metric(name), metrics_for(task)
-    if metric not in usable:
-        choices = ", ".join(metric.name for metric in usable)
-        subject = f"{dataset}, a {task} task" if dataset else f"a {task} task"
-        raise InputError(f"metric={name} does not suit {subject}. Choose from: {choices}.")
-    return metric
+def require_task(metric: Metric, task: Task, dataset: str) -> None:
+    if task not in metric.tasks:
+        choices = ", ".join(usable.name for usable in metrics_for(task))
+        raise InputError(
+            f"metric={metric.name} does not suit {dataset}, a {task} task. Choose from: {choices}."
+        )
+
+
+def rarer_class(target: np.ndarray) -> int:
+    """Of two classes, the default for the positive one. A tie goes to the second."""
+    return int(2 * np.count_nonzero(target) <= len(target))
 
 
 def score_all(
-    task: Task, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
+    task: Task,
+    target: np.ndarray,
+    predictions: np.ndarray,
+    weights: Weights = None,
+    metric: Metric | None = None,
 ) -> dict[str, float]:
-    """Every metric of the task that these rows define."""
-    scores = {metric.name: metric(target, predictions, weights) for metric in metrics_for(task)}
-    return {name: score for name, score in scores.items() if not math.isnan(score)}
+    """Every metric of the task that these rows define.
+
+    `metric` is the run's. It gives the others its positive class and threshold, and joins them
+    if it is a user's own.
+    """
+    metrics = metrics_for(task)
+    if metric:
+        metrics = [
+            *(other.about(metric.positive).at(metric.threshold) for other in metrics),
+            metric,
+        ]
+    scores = {each.name: each(target, predictions, weights) for each in metrics}
+    return {name: score for name, score in scores.items() if math.isfinite(score)}

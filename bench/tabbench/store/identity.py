@@ -72,7 +72,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         },
         "trainer": settings.trainer.essentials(),
         "preprocess": settings.preprocess.essentials(),
-        "metric": settings.metric,
+        "metric": own.essentials() if (own := settings.derived.own_metric) else settings.metric,
     } | ({"bag": settings.bag.essentials()} if settings.bag.folds else {})
 
 

@@ -1,12 +1,14 @@
 """result.json: the record of one run."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tabbench.errors import StoreError
-from tabbench.stats.metrics import Task
+from tabbench.specs.metric import MetricSpec
+from tabbench.stats.metrics import METRICS, Metric, Task, no_formula
 from tabbench.store.files import write_text
 
 FORMAT = 1
@@ -70,8 +72,17 @@ class Subject(Record):
     fold: int
     seed: int
     metric: str
+    own_metric: MetricSpec | None = None
+    positive: str | None = None
     fingerprints: Fingerprints
     protocol: Protocol | None = None
+
+    @property
+    def declared_metric(self) -> Metric:
+        """The run's metric, for its direction. To score with it, see `OwnMetrics`."""
+        if self.own_metric:
+            return replace(self.own_metric.metric(), formula=no_formula)
+        return METRICS[self.metric]
 
 
 class Outcome(Record):
@@ -80,6 +91,7 @@ class Outcome(Record):
     status: Status
     error: str | None = None
     scores: dict[str, dict[str, float]] = {}
+    threshold: float | None = None
     rows: dict[str, int] = {}
     columns: dict[str, list[str]] = {}
     epochs: int | None = None

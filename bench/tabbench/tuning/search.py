@@ -136,9 +136,11 @@ class _Search:
         held_out = {t.number: self._held_out(t) for t in trials if t.state == "complete"}
         if not held_out:
             return {}
-        target = self.runner.table.target[next(iter(held_out.values()))["rows"]]
+        table, rows = self.runner.table, next(iter(held_out.values()))["rows"]
         candidates = [stored["predictions"] for stored in held_out.values()]
-        weights = greedy_weights(target, candidates, self.runner.metric)
+        weights = greedy_weights(
+            table.target[rows], candidates, self.runner.metric, table.weights_of(rows)
+        )
         ranked = sorted(zip(held_out, weights.tolist(), strict=True), key=lambda pair: -pair[1])
         return {number: weight for number, weight in ranked if weight}
 

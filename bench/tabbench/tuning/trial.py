@@ -37,7 +37,7 @@ class TrialRunner:
     def __init__(self, settings: Settings, table: Table, split: Split, listener: Listener) -> None:
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
-        self.metric = settings.metric_on(table.task)
+        self.metric = settings.metric_on(table)
         self._prepare = lru_cache(_KEPT_PREPARATIONS)(prepare)
         model_factory(settings)  # so that imports are not on the first trial's clock
 
@@ -52,8 +52,10 @@ class TrialRunner:
             score = self._score(fitted)
             trial = replace(trial, state="complete", val_score=score, loss=self.metric.error(score))
         except _Pruned:
-            loss = watch.pruner.lowest  # `error` is its own inverse
-            trial = replace(trial, state="pruned", val_score=self.metric.error(loss), loss=loss)
+            loss = watch.pruner.lowest
+            trial = replace(
+                trial, state="pruned", val_score=self.metric.score_with(loss), loss=loss
+            )
         except OutOfTime:
             raise
         except Exception as error:
@@ -73,7 +75,8 @@ class TrialRunner:
         )
 
     def _score(self, fitted: Fitted) -> float:
-        score = self.metric(self.table.target[fitted.rows], fitted.held_out)
+        weights = self.table.weights_of(fitted.rows)
+        score = self.metric(self.table.target[fitted.rows], fitted.held_out, weights)
         if not math.isfinite(score):
             raise TabbenchError(
                 f"{self.metric.name} is undefined on these validation rows. "

@@ -46,7 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
     sources = arguments.before, arguments.after
     out = None if arguments.csv is None else check_output(arguments.csv, sources)
     before, after = (read_sources([source]) for source in sources)
-    selection = Selection(arguments.metric, arguments.model, arguments.dataset, arguments.task)
+    filters = arguments.metric, arguments.model, arguments.dataset, arguments.task
+    selection = Selection(*filters, own=selecting.own_metrics(arguments))
     comparison = compare_scores(before, after, selection)
     if out:
         write_csv(comparison.cells.merge(comparison.ranks, on="model", how="left"), out)

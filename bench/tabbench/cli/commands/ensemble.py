@@ -13,8 +13,8 @@ from pathlib import Path
 from rich.table import Column
 
 from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.selecting import add_own_metrics, own_metrics
 from tabbench.runs.ensemble import NAME, Request, build_ensembles
-from tabbench.stats.metrics import get_metric
 from tabbench.store.result import Result
 from tabbench.store.runs import RunStore, refit_advice
 from tabbench.wording import score_text
@@ -31,13 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--model", action="append", default=[], help="only these models; * matches anything"
     )
     parser.add_argument("--name", default=NAME, help=f"its row on the leaderboard ({NAME})")
+    add_own_metrics(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    metric = arguments.metric and get_metric(arguments.metric).name
-    request = Request(metric, arguments.model, arguments.name)
+    request = Request(arguments.metric, arguments.model, arguments.name, own_metrics(arguments))
+    warnings = {}
     for folder, result in build_ensembles(RunStore(arguments.folder), request):
         _show(folder, result)
+        warnings[result.metric] = result.declared_metric.warning
+    for warning in filter(None, warnings.values()):
+        say(f"warning: {warning}", "yellow")
     return 0
 
 

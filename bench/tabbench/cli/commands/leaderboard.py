@@ -8,13 +8,14 @@ examples:
 
 import argparse
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tabbench.cli import selecting
 from tabbench.cli.console import say
 from tabbench.cli.views.leaderboard import show_leaderboard
 from tabbench.errors import InputError
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
 from tabbench.reporting.render import markup
 from tabbench.reporting.render.output import check_output, csv_text
@@ -63,9 +64,9 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def show_leaderboard_of(run_folders: Iterable[Path]) -> None:
+def show_leaderboard_of(run_folders: Iterable[Path], trust: Sequence[str] = ()) -> None:
     scores = read_runs(dict.fromkeys(run_folders))
     if scores.rows["value"].notna().any():
-        show_leaderboard(build_leaderboard(scores, Selection()))
+        show_leaderboard(build_leaderboard(scores, Selection(own=OwnMetrics(trust=trust))))
     else:
         say("No run has a score to rank.")

@@ -45,7 +45,8 @@ def main(arguments: argparse.Namespace) -> int:
         else:
             failures = _run_here(sweep)
         status = max([status, *(2 if failure.wrong_input else 1 for failure in failures)])
-    show_leaderboard_of([run.folder for run in (*sweep.finished, *sweep.pending)])
+    trust = [own.module for s in everything if (own := s.derived.own_metric)]
+    show_leaderboard_of([run.folder for run in (*sweep.finished, *sweep.pending)], trust)
     return status
 
 

@@ -18,7 +18,6 @@ from tabbench.data.table import Table
 from tabbench.fitting.progress import Listener
 from tabbench.runs.labels import show_value
 from tabbench.runs.plan import Run
-from tabbench.stats.metrics import METRICS, metrics_for
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
 from tabbench.wording import counted, run_title, score_text
@@ -30,7 +29,9 @@ _NO_EPOCH: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, s
 def show_data(table: Table, splits: Sequence[Split]) -> None:
     say(
         f"{table.name}: {table.task_text}, {len(table):,} rows, {len(table.numeric)} numeric and "
-        f"{len(table.categorical)} categorical columns",
+        f"{len(table.categorical)} categorical columns"
+        + ", weighted"
+        * (table.weights is not None),
         "bold",
     )
     first = splits[0]
@@ -76,7 +77,7 @@ class TrainingLine(StatusLine):
     def __init__(self, run: Run) -> None:
         super().__init__(run.label)
         self.trials = run.settings.tune.trials
-        self.metric = METRICS[run.metric]
+        self.metric = run.settings.metric_for(run.task)
         self.best = _NO_EPOCH
 
     def members(self, done: int, count: int, score: float | None) -> None:
@@ -112,10 +113,10 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
     say(title + (" (stored result; force=true redoes it)" if was_stored else ""), "bold")
     held_out = "out-of-fold" if "bag" in result.details else "validation"
     table = plain_table("metric", *(Column(part, justify="right") for part in (held_out, "test")))
-    for metric in metrics_for(result.task):
-        scores = (result.scores[part].get(metric.name) for part in ("val", "test"))
+    for name in dict.fromkeys([*result.scores["val"], *result.scores["test"], result.metric]):
+        scores = (result.scores[part].get(name) for part in ("val", "test"))
         cells = ("undefined" if score is None else score_text(score) for score in scores)
-        table.add_row(metric.name, *cells, style="bold" if metric.name == result.metric else None)
+        table.add_row(name, *cells, style="bold" if name == result.metric else None)
     console.print(table)
     if result.trials:
         _show_tuning(result, folder)

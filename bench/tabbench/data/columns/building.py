@@ -15,7 +15,7 @@ from tabbench.data.columns.screening import (
     drop_notices,
     useless_columns,
 )
-from tabbench.data.columns.target import read_target
+from tabbench.data.columns.target import checked_weights, positive_class, read_target
 from tabbench.data.readers.cells import as_text, find_column, unique_names
 from tabbench.data.readers.opening import check_columns
 from tabbench.data.table import Fold, Source, Table
@@ -46,6 +46,12 @@ def build_table(
     if split.kind == "group" and key:
         kinds[key] = "categorical"
         unwanted.add(key)
+    weight = dataset.weight and find_column(dataset.weight, columns, "dataset.weight")
+    if weight:
+        if weight in (target_name, key):
+            raise InputError(f"dataset.weight={weight} is the target or splits the rows already.")
+        kinds[weight] = "numeric"
+        unwanted.add(weight)
     kinds[target_name] = "numeric" if task == "regression" else chosen.get(target_name)
     readings, habits = read_columns(source, kinds, dataset)
     habits["separator"] = source.separator
@@ -58,7 +64,7 @@ def build_table(
             f"{source.name} has no column to learn from beside {target_name!r}. "
             + (" ".join(drop_notices(useless)) or "Is dataset.separator right?")
         )
-    needed = {name: readings[name] for name in (*used, target_name, key) if name}
+    needed = {name: readings[name] for name in (*used, target_name, key, weight) if name}
     notices = [*source.notices, *drop_notices(useless)]
     notices += check_cells(source, needed, target_name)
     layout: dict[str, Any] = {
@@ -82,19 +88,23 @@ def build_table(
     is_number = needed[target_name].kind in ("numeric", "boolean")
     target = read_target(labels, needed[target_name].values if is_number else None, task, dataset)
     notices += [*target.notices, *check_target(source.name, target_name, target, as_given)]
-    features = to_features(needed, layout)
+    features, rows = to_features(needed, layout), np.flatnonzero(target.known)
     return Table(
         name=dataset.name or source.name,
         features=features if target.known.all() else _rows_of(features, target.known),
         target=target.values,
         task=target.task,
         classes=target.classes,
-        rows=np.flatnonzero(target.known),
+        rows=rows,
         folds=tuple(_renumbered(fold, target.known) for fold in folds),
         dropped=tuple(columns.difference([*used, target_name], sort=False)),
         warnings=tuple(notices),
         layout=layout,
         split_key=_split_key(needed[key], target.known, split) if key else None,
+        positive=positive_class(target, dataset.positive),
+        weights=checked_weights(needed[weight].values, rows, f"The weight column {weight!r}")
+        if weight
+        else None,
     )
 
 

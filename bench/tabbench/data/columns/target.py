@@ -1,5 +1,6 @@
-"""The column to predict: its task, its classes and each row's value."""
+"""The column to predict: its task, its classes, and each row's value and weight."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,8 +11,8 @@ from tabbench.data.columns.numbers import parse_numbers
 from tabbench.data.readers.cells import GAP_WORDS, as_categories, as_text
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
-from tabbench.stats.metrics import Task
-from tabbench.wording import as_override
+from tabbench.stats.metrics import Task, rarer_class
+from tabbench.wording import as_override, quoted
 
 _MOST_NUMERIC_CLASSES = 10
 _MOST_DOUBTFUL_VALUES = 30
@@ -70,6 +71,43 @@ def read_target(
     return Target(
         "binary" if len(classes) == 2 else "multiclass", classes, codes, known, tuple(notices)
     )
+
+
+def positive_class(target: Target, wanted: str | None) -> int | None:
+    if wanted is None:
+        return rarer_class(target.values) if target.task == "binary" else None
+    if target.task != "binary":
+        raise InputError(f"dataset.positive={wanted} needs two classes, not a {target.task} task.")
+    return class_index(target.classes, wanted)
+
+
+def class_index(classes: Sequence[str], wanted: str) -> int:
+    """YAML and spreadsheets respell labels, so `true` finds `TRUE`, and `1.0` finds `01`."""
+    numbers = pd.to_numeric(pd.Series([*classes, wanted]), errors="coerce").to_numpy(float)
+    for matches in (
+        [label == wanted for label in classes],
+        [label.casefold() == wanted.strip().casefold() for label in classes],
+        list(numbers[:-1] == numbers[-1]),
+    ):
+        if sum(matches) == 1:
+            return matches.index(True)
+    raise InputError(f"dataset.positive={wanted}: the classes are {quoted(classes)}.")
+
+
+def checked_weights(values: np.ndarray, rows: np.ndarray, subject: str) -> np.ndarray:
+    """The weights of the data rows at these positions."""
+    weights = values[rows].astype(np.float64)
+    if (wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
+        value = weights[wrong[0]]
+        found = "no number" if np.isnan(value) else f"the weight {value:g}"
+        others = f", the first of {len(wrong):,} such rows" * (len(wrong) > 1)
+        raise InputError(
+            f"{subject} has {found} in data row {rows[wrong[0]] + 1:,}{others}. "
+            "Every row needs a finite weight of 0 or more."
+        )
+    if not weights.any():
+        raise InputError(f"{subject} is zero in every row. Some weight must be positive.")
+    return weights
 
 
 def _in_class_order(labels: pd.Categorical) -> pd.Categorical:

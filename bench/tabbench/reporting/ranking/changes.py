@@ -1,6 +1,6 @@
 """What changed between two sets of scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -15,7 +15,7 @@ from tabbench.reporting.scores.names import named_as_in
 from tabbench.reporting.scores.selection import Selection, passes_filters, select, with_one_metric
 from tabbench.reporting.scores.table import ROUNDING, Scores
 from tabbench.stats import significance
-from tabbench.stats.metrics import METRICS, Metric
+from tabbench.stats.metrics import Metric
 from tabbench.wording import listing
 
 SIDES = ("before", "after")
@@ -53,7 +53,8 @@ class Comparison:
 
 
 def compare_scores(before: Scores, after: Scores, selection: Selection) -> Comparison:
-    sides = [select(side, Selection()) for side in (before, after)]
+    unfiltered = Selection(selection.metrics, own=selection.own)
+    sides = [select(side, unfiltered) for side in (before, after)]
     old, new = (side.rows.assign(source=name) for side, name in zip(sides, SIDES, strict=True))
     rows = pd.concat([old, named_as_in(old, new)], ignore_index=True)
     rows, membership = _common_names(rows[passes_filters(rows, selection)])
@@ -61,11 +62,14 @@ def compare_scores(before: Scores, after: Scores, selection: Selection) -> Compa
     if rows.empty:
         reasons = [*membership, *mismatches]
         raise InputError(" ".join(["The two have no model and dataset in common.", *reasons]))
-    scores = with_one_metric(Scores(rows), selection.metric_names)
+    metrics = sides[0].metrics | sides[1].metrics
+    scores = with_one_metric(Scores(rows, metrics=metrics), selection.metric_names)
     rows, dropped_folds = _on_common_folds(scores.rows)
-    cells = _cells(rows)
+    cells = _cells(rows, metrics)
     notes = [*sides[0].notes, *sides[1].notes, *membership, *mismatches, *scores.notes]
-    return Comparison(cells, _ranks(rows, cells), list(dict.fromkeys([*notes, *dropped_folds])))
+    return Comparison(
+        cells, _ranks(rows, cells, metrics), list(dict.fromkeys([*notes, *dropped_folds]))
+    )
 
 
 def _common_names(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -100,7 +104,7 @@ def _on_common_folds(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     return rows.drop(lone.index), notes if len(lone) else []
 
 
-def _cells(rows: pd.DataFrame) -> pd.DataFrame:
+def _cells(rows: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
     done = rows[rows["value"].notna()]
     by_fold = done.groupby(["source", *_CELL, "fold"])["value"].mean()
     means = by_fold.groupby(["source", *_CELL]).mean().to_dict()
@@ -111,7 +115,7 @@ def _cells(rows: pd.DataFrame) -> pd.DataFrame:
     for cell, name in rows.groupby(_CELL)["metric"].first().items():
         failures = [(side, *cell) in failed for side in SIDES]
         old, new = np.where(failures, np.nan, [means.get((side, *cell), np.nan) for side in SIDES])
-        change = _change(METRICS[name], old, new, failures)
+        change = _change(metrics[name], old, new, failures)
         p_value = np.nan
         if change in (Change.WORSE, Change.BETTER) and cell in repeated:
             p_value = _p_value(repeats.get_group(cell))
@@ -145,7 +149,7 @@ def _p_value(runs: pd.DataFrame) -> float:
     return significance.welch_test(old, new)
 
 
-def _ranks(rows: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
+def _ranks(rows: pd.DataFrame, cells: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
     """Each side's ranks, on the cells that both sides have."""
     rows = rows[rows["status"] != "unsupported"]
     rows = rows[rows.groupby(_CELL)["source"].transform("nunique") == len(SIDES)]
@@ -154,7 +158,7 @@ def _ranks(rows: pd.DataFrame, cells: pd.DataFrame) -> pd.DataFrame:
     was = rows["source"] == "before"
     ranks = pd.DataFrame()
     for side, part in zip(SIDES, (rows[was], rows[was == same]), strict=True):
-        grid = Grid(part) if len(part) else None
+        grid = Grid(part, metrics) if len(part) else None
         means = mean_ranks(grid).set_axis(grid.models) if grid else pd.Series(dtype=float)
         ranks[f"rank_{side}"], ranks[f"mean_rank_{side}"] = places(means), means
     return ranks.rename_axis("model").reset_index().sort_values("rank_after", kind="stable")

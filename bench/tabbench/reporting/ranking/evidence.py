@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tabbench.errors import StoreError
+from tabbench.errors import InputError, StoreError
+from tabbench.fitting.scoring import as_stored
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.stats import significance, versus_best
 from tabbench.stats.bootstrap import Resampled, resample, time_blocks
+from tabbench.stats.metrics import METRICS
 from tabbench.stats.significance import ALPHA, holm
 from tabbench.stats.versus_best import FEWEST_DATASETS
 from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scorer_arrays
@@ -47,7 +49,17 @@ class Evidence:
 def weigh_evidence(grid: Grid, best: int) -> Evidence:
     if len(grid.datasets) > 1:
         return _across_datasets(grid, best)
-    return _across_folds(grid, best) if len(grid.fold_scores[0]) > 1 else _across_rows(grid, best)
+    if len(grid.fold_scores[0]) > 1:
+        return _across_folds(grid, best)
+    try:
+        return _across_rows(grid, best)
+    except InputError as refusal:  # of a user's own metric
+        unknown, untested = (
+            np.full(len(grid.models), np.nan),
+            [Standing.UNTESTED] * len(grid.models),
+        )
+        standings = _standings(grid, best, unknown, unknown, untested)
+        return Evidence(f"Not tested. {refusal}", standings, unknown, np.c_[unknown, unknown])
 
 
 def pairs_told_apart(grid: Grid) -> np.ndarray | None:
@@ -132,12 +144,18 @@ def _test_predictions(grid: Grid) -> list[tuple[int, pd.DataFrame]]:
     """Each seed's test rows, with its model. One whose files cannot be read shows as not tested."""
     found = []
     stored = grid.rows[(grid.rows["folder"] != "") & grid.rows["value"].notna()]
-    for name, folders in stored.groupby("model")["folder"]:
+    for name, runs in stored.groupby("model"):
         if not grid.failed[0, model := grid.models.index(name)]:
             with suppress(StoreError):
-                tables = [read_predictions(Path(folder)) for folder in folders]
-                found += [(model, t[t["part"] == "test"].sort_values("row")) for t in tables]
+                tables = [_test_rows(run) for _, run in runs.iterrows()]
+                found += [(model, table) for table in tables]
     return found
+
+
+def _test_rows(run: pd.Series) -> pd.DataFrame:
+    table = read_predictions(Path(run["folder"])).query("part == 'test'").sort_values("row")
+    table.attrs["threshold"] = None if np.isnan(run["threshold"]) else run["threshold"]
+    return table
 
 
 def _resampled(
@@ -145,10 +163,13 @@ def _resampled(
 ) -> Resampled | None:
     """Each model's mean over its seeds on each resample; NaN for one without predictions."""
     owners = [model for model, _ in tables]
-    targets, predictions = zip(*(scorer_arrays(t, "test") for _, t in tables), strict=True)
+    targets, predictions, weights = zip(*(scorer_arrays(t, "test") for _, t in tables), strict=True)
     if units is not None and split == "time":
         units = time_blocks(units)
-    if not (drawn := resample(grid.metrics[0], targets[0], predictions, units)):
+    positive = grid.rows["positive"][grid.rows["folder"] != ""].max()
+    metric = as_stored(grid.metrics[0], tables[0][1], positive or None)
+    thresholds = [table.attrs["threshold"] for _, table in tables]
+    if not (drawn := resample(metric, targets[0], predictions, units, weights[0], thresholds)):
         return None
     means = pd.DataFrame(drawn.scores).groupby(np.array(owners)).mean()
     return replace(drawn, scores=means.reindex(range(len(grid.models))).to_numpy())
@@ -156,8 +177,10 @@ def _resampled(
 
 def _within_range(grid: Grid, scores: np.ndarray) -> np.ndarray:
     metric = grid.metrics[0]
-    highest = 1 if metric.higher_is_better else np.inf
-    return scores.clip(-np.inf if metric.higher_is_better and metric.for_regression else 0, highest)
+    if metric.name not in METRICS:  # a user's `best` may be a guess
+        return scores
+    worst = metric.score_with(np.inf) if metric.worst is None else metric.worst
+    return scores.clip(min(metric.best, worst), max(metric.best, worst))
 
 
 def _standings(

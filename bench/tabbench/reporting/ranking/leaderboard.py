@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.errors import InputError
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.evidence import Evidence, weigh_evidence
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.ranking.ranks import leaderboard_columns
@@ -16,7 +17,6 @@ from tabbench.reporting.ranking.verdict import caveats, ranked_by, verdict
 from tabbench.reporting.scores.selection import Selection, select, with_one_metric
 from tabbench.reporting.scores.sources import read_sources
 from tabbench.reporting.scores.table import Scores, StoredRun
-from tabbench.stats.metrics import METRICS
 from tabbench.store.runs import MODEL_FOLDER
 from tabbench.wording import counted, listing
 
@@ -84,7 +84,7 @@ def build_leaderboard(scores: Scores, selection: Selection) -> Leaderboard:
         raise InputError("No run has a score to rank. `tabbench status` shows what went wrong.")
     if selection.complete_only:
         ranked = _on_complete_datasets(ranked)
-    grid = Grid(ranked.rows)
+    grid = Grid(ranked.rows, ranked.metrics)
     return Leaderboard(
         ranked.revised(selected.rows[selected.rows["dataset"].isin(grid.datasets)]), grid
     )
@@ -98,15 +98,19 @@ def leaderboard_table(
     tasks: Words = None,
     complete_only: bool = False,
     assume_same_splits: bool = False,
+    trust: Words = None,
+    config_dir: str | Path | Sequence[str | Path] = (),
 ) -> pd.DataFrame:
     """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
 
     The frame's `attrs` hold the `verdict` in a sentence, and `notes` on absent runs and the like.
+    `trust` and `config_dir` are for a metric of your own.
     """
-    metric, models, datasets, tasks = (
-        [w] if isinstance(w, str) else w or [] for w in (metric, models, datasets, tasks)
+    metric, models, datasets, tasks, trust = (
+        [w] if isinstance(w, str) else w or [] for w in (metric, models, datasets, tasks, trust)
     )
-    selection = Selection(metric, models, datasets, tasks, complete_only, assume_same_splits)
+    own = OwnMetrics.read([config_dir] if isinstance(config_dir, str | Path) else config_dir, trust)
+    selection = Selection(metric, models, datasets, tasks, complete_only, assume_same_splits, own)
     board = build_leaderboard(read_sources(sources), selection)
     table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}
@@ -114,7 +118,7 @@ def leaderboard_table(
 
 
 def _on_complete_datasets(scores: Scores) -> Scores:
-    grid = Grid(scores.rows)
+    grid = Grid(scores.rows, scores.metrics)
     gaps = grid.partial | grid.failed
     dropped = [name for name, row in zip(grid.datasets, gaps, strict=True) if row.any()]
     if len(dropped) == len(grid.datasets):
@@ -133,5 +137,5 @@ def _preference(run: StoredRun) -> tuple[bool, int, float, int]:
     """Validation scores are comparable within a fold only, so the fold comes first."""
     result = run.result
     score = result.scores.get("val", {}).get(result.metric)
-    error = np.inf if score is None else METRICS[result.metric].error(score)
+    error = np.inf if score is None else result.declared_metric.error(score)
     return not (run.folder / MODEL_FOLDER).is_dir(), result.fold, error, result.seed

@@ -1,11 +1,12 @@
 """The scores as arrays of datasets by models, and every pair of models on the folds it shares."""
 
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from tabbench.stats.metrics import METRICS
+from tabbench.stats.metrics import METRICS, Metric
 
 # Means of equal scores can differ in their last digits.
 _SAME = 1e-10
@@ -14,12 +15,12 @@ _SAME = 1e-10
 class Grid:
     """Takes score rows with one metric per dataset. Shapes use D datasets and K models."""
 
-    def __init__(self, rows: pd.DataFrame) -> None:
+    def __init__(self, rows: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> None:
         self.rows = rows
         self.datasets: list[str] = sorted(rows["dataset"].unique(), key=_alphabetical)
         self.models: list[str] = sorted(rows["model"].unique(), key=_alphabetical)
         names = rows.groupby("dataset")["metric"].first()
-        self.metrics = [METRICS[name] for name in names[self.datasets]]
+        self.metrics = [metrics[name] for name in names[self.datasets]]
         failures = rows.assign(failed=(rows["status"] == "failed").astype(float))
         self.failed = self.mean_of("failed", failures) > 0
 
@@ -69,8 +70,8 @@ class Grid:
     def _gaps_on(self, dataset: int) -> np.ndarray:
         block, failed = self.fold_scores[dataset], self.failed[dataset]
         ran = ~np.isnan(block)
-        errors = 1 - block if self.metrics[dataset].higher_is_better else block
-        errors = np.where(ran, errors, 0).clip(min=0)
+        errors = np.where(ran, self.metrics[dataset].error(block), 0)
+        errors = (errors - errors.min(initial=0)) * ran  # in case a user's `best` is not the best
         own = errors.T @ ran  # sums will do: both sides of a pair cover the same folds
         larger = np.maximum(own, own.T)
         gaps = (own - own.T) / np.where(larger > 0, larger, 1)

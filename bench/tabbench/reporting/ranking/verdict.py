@@ -60,9 +60,20 @@ def ranked_by(grid: Grid) -> str:
     counts = Counter(metric.name for metric in grid.metrics).most_common()
     if len(counts) == 1:
         direction = "higher" if grid.metrics[0].higher_is_better else "lower"
-        return f"Ranked by test {counts[0][0]} ({direction} is better)."
+        return f"Ranked by test {counts[0][0]} ({direction} is better).{_positive_classes(grid)}"
     shares = [f"{name} on {counted(count, 'dataset')}" for name, count in counts]
-    return f"Ranked by test {listing(shares)}."
+    return f"Ranked by test {listing(shares)}.{_positive_classes(grid)}"
+
+
+def _positive_classes(grid: Grid) -> str:
+    """Where the metric depends on it."""
+    one_sided = [metric.name for metric in grid.metrics if metric.one_sided]
+    rows = grid.rows[grid.rows["metric"].isin(one_sided) & (grid.rows["positive"] != "")]
+    labels = [
+        repr(label) + f" on {dataset}" * (len(grid.datasets) > 1)
+        for dataset, label in rows.groupby("dataset")["positive"].first().items()
+    ]
+    return f" The positive class is {listing(labels)}." if labels else ""
 
 
 def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
@@ -74,6 +85,10 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
             f"* Partial coverage (unsupported or not run): {partial}. Models are compared pair "
             "by pair, on the datasets and folds that both have."
         )
+    yield from dict.fromkeys(metric.warning for metric in grid.metrics if metric.warning)
+    scored = zip(grid.metrics, grid.scores, strict=True)
+    if beaten := listing(m.name for m, scores in scored if (m.error(scores) < -1e-9).any()):
+        yield f"Scores pass the `best` declared for {beaten}, so improvability is overstated."
     meetings = grid.met.sum(axis=0)
     ranked = meetings.any(axis=0)
     count, groups = scipy.sparse.csgraph.connected_components(meetings[np.ix_(ranked, ranked)])

@@ -19,7 +19,7 @@ from tabbench.reporting.render.canvas import (
     short,
 )
 from tabbench.reporting.scores.table import StoredRun
-from tabbench.stats.metrics import METRICS
+from tabbench.stats.metrics import Metric
 from tabbench.store.runs import HISTORY_FILE
 from tabbench.store.study import TRIALS_FILE
 
@@ -30,7 +30,9 @@ Panels = dict[tuple[str, str], dict[str, pd.Series]]  # (dataset, metric) -> mod
 
 
 def learning_curves(board: Leaderboard) -> Axes | None:
-    panels = _draw(_collect(board, _history), "epoch or boosting round", "default")
+    panels = _draw(
+        _collect(board, _history), board.scores.metrics, "epoch or boosting round", "default"
+    )
     for axes in panels:
         axes.set_xscale("log")
         plain_log_axis(axes.xaxis, "{:g}".format)
@@ -38,7 +40,7 @@ def learning_curves(board: Leaderboard) -> Axes | None:
 
 
 def tuning_progress(board: Leaderboard) -> Axes | None:
-    panels = _draw(_collect(board, best_so_far), "trials", "steps-post")
+    panels = _draw(_collect(board, best_so_far), board.scores.metrics, "trials", "steps-post")
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return panels[0] if panels else None
@@ -75,7 +77,7 @@ def best_so_far(run: StoredRun) -> pd.Series:
     trials = _read(path, ["trial", "state", "val_score"]).sort_values("trial")
     trials = trials.iloc[: run.result.trials or None]  # a larger budget may have gone on since
     scores = trials["val_score"].astype(float).where(trials["state"] == "complete")
-    best = scores.cummax() if METRICS[run.result.metric].higher_is_better else scores.cummin()
+    best = scores.cummax() if run.result.declared_metric.higher_is_better else scores.cummin()
     return best.ffill().set_axis(range(1, len(best) + 1)).dropna()
 
 
@@ -113,7 +115,7 @@ def _collect(board: Leaderboard, read: Callable[[StoredRun], pd.Series]) -> Pane
     return panels
 
 
-def _draw(panels: Panels, x_label: str, drawstyle: str) -> list[Axes]:
+def _draw(panels: Panels, metrics: dict[str, Metric], x_label: str, drawstyle: str) -> list[Axes]:
     if not panels:
         return []
     models = list(dict.fromkeys(model for curves in panels.values() for model in curves))
@@ -125,7 +127,7 @@ def _draw(panels: Panels, x_label: str, drawstyle: str) -> list[Axes]:
         axes = figure.add_subplot(rows, columns, position)
         for model, curve in curves.items():
             colour = colormaps["tab10"](models.index(model))
-            best = np.argmin([METRICS[metric].error(score) for score in curve])
+            best = np.argmin([metrics[metric].error(score) for score in curve])
             (lines[model],) = axes.plot(
                 curve, color=colour, drawstyle=drawstyle, marker="o", ms=4, markevery=[best]
             )

@@ -14,17 +14,19 @@ from tabbench.reporting.scores.table import (
     Scores,
     with_all_columns,
 )
-from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, no_formula
 from tabbench.wording import listing
 
 _REQUIRED = ["dataset", "model", "metric", "value"]
 _CHOICES: dict[str, list[str]] = {
     "status": ["done", "failed", "unsupported"],
     "task": list(DEFAULT_METRIC),
+    "direction": ["higher", "lower"],
 }
 _SYNONYMS = {
     "metric": {"acc": "accuracy", "auc": "roc_auc", "auroc": "roc_auc", "logloss": "log_loss"},
     "run_metric": {},
+    "direction": {},
     "status": {"": "done"},
     "task": {"binclass": "binary", "classification": ""},
 }
@@ -93,15 +95,21 @@ def _from_scores(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 def _with_known_metrics(rows: pd.DataFrame, path: Path) -> Scores:
     """Leave out metrics whose direction we do not know, unless a model has no other score."""
-    known = rows["metric"].isin(METRICS) | (rows["status"] != "done")
+    declared = rows[(rows["direction"] != "") & rows["best"].notna()].drop_duplicates("metric")
+    metrics = {
+        name: Metric(name, no_formula, direction == "higher", tuple(DEFAULT_METRIC), best)
+        for name, direction, best in declared[["metric", "direction", "best"]].to_numpy()
+    } | METRICS
+    known = rows["metric"].isin(metrics) | (rows["status"] != "done")
     stranded = ~known.groupby([rows["dataset"], rows["model"]]).transform("any")
     for name in rows.loc[stranded, "metric"].unique():
         problem = f"there is no metric {name!r}. {suggest(name, METRICS)}"
         _refuse(rows, stranded & (rows["metric"] == name), path, problem)
     if known.all():
-        return Scores(rows)
+        return Scores(rows, metrics=metrics)
     unknown = listing(map(repr, rows.loc[~known, "metric"]))
-    return Scores(rows[known], notes=(f"Unknown metrics in {path} are left out: {unknown}.",))
+    note = f"Unknown metrics in {path} are left out: {unknown}."
+    return Scores(rows[known], notes=(note,), metrics=metrics)
 
 
 def _check_ranges(rows: pd.DataFrame, path: Path) -> None:

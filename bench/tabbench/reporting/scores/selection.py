@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from tabbench.errors import InputError
+from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.scores.names import join_sources, tell_apart
+from tabbench.reporting.scores.rescoring import with_scores_in
 from tabbench.reporting.scores.table import Scores
-from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, get_metric
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
 from tabbench.wording import listing, names_matching
-
-_METRIC_ORDER = list(dict.fromkeys([*DEFAULT_METRIC.values(), *METRICS]))
 
 
 @dataclass(frozen=True)
@@ -25,10 +25,11 @@ class Selection:
     tasks: Sequence[str] = ()
     complete_only: bool = False
     assume_same_splits: bool = False
+    own: OwnMetrics = field(default_factory=OwnMetrics)
 
     @property
     def metric_names(self) -> list[str]:
-        return [get_metric(name.strip()).name for word in self.metrics for name in word.split(",")]
+        return [name.strip() for word in self.metrics for name in word.split(",")]
 
 
 def select(scores: Scores, selection: Selection) -> Scores:
@@ -37,7 +38,8 @@ def select(scores: Scores, selection: Selection) -> Scores:
     keep = passes_filters(named.rows, selection)
     if not keep.all():
         named = tell_apart(scores.revised(scores.rows[keep]))  # fewer names may clash now
-    return join_sources(named, selection.assume_same_splits)
+    joined = join_sources(named, selection.assume_same_splits)
+    return with_scores_in(joined, selection.metric_names, selection.own)
 
 
 def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
@@ -54,7 +56,7 @@ def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
 def with_one_metric(scores: Scores, wanted: Sequence[str]) -> Scores:
     """Keep one metric per dataset: the first of `wanted` that it has, or one all sources have."""
     rows = scores.rows
-    chosen = _choose_metrics(rows, wanted)
+    chosen = _choose_metrics(rows, wanted, [*scores.metrics])
     left_out = listing(name for name in rows["dataset"].unique() if name not in chosen)
     lack = f"no {' or '.join(wanted)}" if wanted else "no metric that all sources have"
     if not chosen:
@@ -69,8 +71,8 @@ def with_one_metric(scores: Scores, wanted: Sequence[str]) -> Scores:
     return scores.revised(rows.assign(metric=metric)[keep], *notes)
 
 
-def _choose_metrics(rows: pd.DataFrame, wanted: Sequence[str]) -> dict[str, str]:
-    done = rows[rows["value"].notna() & rows["metric"].isin(METRICS)]
+def _choose_metrics(rows: pd.DataFrame, wanted: Sequence[str], known: list[str]) -> dict[str, str]:
+    done = rows[rows["value"].notna() & rows["metric"].isin(known)]
     offered: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for dataset, source, metric in done.groupby(["dataset", "source", "metric"]).size().index:
         offered[dataset][source].add(metric)
@@ -82,12 +84,14 @@ def _choose_metrics(rows: pd.DataFrame, wanted: Sequence[str]) -> dict[str, str]
             usable = [name for name in wanted if (dataset, name) in models]
         else:
             common = set.intersection(*sources.values())
-            usable = [name for name in _METRIC_ORDER if name in common]
+            usable = [
+                name for name in dict.fromkeys([*DEFAULT_METRIC.values(), *known]) if name in common
+            ]
             usable.sort(key=lambda name: (-models[dataset, name], -votes[dataset, name]))
         if usable:
             chosen[dataset] = usable[0]
     # Where nothing finished, the failures still count.
-    unfinished = rows[~rows["dataset"].isin(offered) & rows["metric"].isin(wanted or METRICS)]
+    unfinished = rows[~rows["dataset"].isin(offered) & rows["metric"].isin(wanted or known)]
     return chosen | dict(unfinished[["dataset", "metric"]].to_numpy())
 
 

@@ -31,6 +31,7 @@ def read_sources(sources: Sequence[str | Path]) -> Scores:
         pd.concat(frames, ignore_index=True),
         {folder: result for part in parts for folder, result in part.results.items()},
         tuple(note for part in parts for note in part.notes),
+        {name: metric for part in parts for name, metric in part.metrics.items()},
     )
 
 
@@ -105,6 +106,8 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         "status": result.status,
         "task": result.task,
         "run_metric": result.metric,
+        "positive": result.positive or "",
+        "threshold": np.nan if result.threshold is None else result.threshold,
         **{f"{step}_seconds": seconds.get(step, np.nan) for step in ("fit", "predict", "tune")},
         "split": result.split,
         "fit_rows": result.rows.get("train", np.nan) + result.rows.get("val", 0),

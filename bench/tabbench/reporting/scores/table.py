@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from tabbench.stats.metrics import METRICS, Metric
 from tabbench.store.result import Result
 from tabbench.store.runs import CONFIG_FILE
 
@@ -22,6 +23,10 @@ COLUMNS: dict[str, str | float] = {
     "status": "done",
     "task": "",
     "run_metric": "",
+    "positive": "",
+    "threshold": np.nan,
+    "direction": "",
+    "best": np.nan,
     "fit_seconds": np.nan,
     "predict_seconds": np.nan,
     "tune_seconds": np.nan,
@@ -45,11 +50,13 @@ class Scores:
     """`rows` has the `COLUMNS`, then `source` and `folder`, which is a key of `results` or empty.
 
     A run that is not `done` has one row, without a value. `notes` are caveats for the reader.
+    `metrics` are ours and the users' own that the rows name.
     """
 
     rows: pd.DataFrame
     results: dict[str, Result] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    metrics: dict[str, Metric] = field(default_factory=METRICS.copy)
 
     def revised(self, rows: pd.DataFrame, *notes: str) -> "Scores":
         return replace(self, rows=rows, notes=(*self.notes, *notes))
@@ -64,6 +71,10 @@ class Scores:
     def for_csv(self) -> pd.DataFrame:
         counts = dict.fromkeys(["fit_rows", "test_rows"], "Int64")
         rows = self.rows[list(COLUMNS)].round(dict.fromkeys(counts, 0)).astype(counts)
+        for name in self.metrics.keys() - METRICS:  # a reader knows only ours by their names
+            metric = self.metrics[name]
+            direction = "higher" if metric.higher_is_better else "lower"
+            rows.loc[rows["metric"] == name, ["direction", "best"]] = direction, metric.best
         return rows.sort_values([*RUN_KEY, "metric"])
 
 

@@ -1,0 +1,77 @@
+"""What a run is scored by: checked before it starts, and applied to its saved predictions."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from tabbench.data.table import Table
+from tabbench.errors import InputError, StoreError
+from tabbench.fitting.own_metrics import Stored
+from tabbench.specs import Settings
+from tabbench.stats.metrics import Metric, rarer_class, require_task
+from tabbench.store.predictions import classes_of, read_predictions
+from tabbench.store.rows import read_rows
+
+
+def check_scoring(settings: Settings, table: Table) -> None:
+    """Refuse a metric or a transformation that this table's target does not allow."""
+    metric = settings.metric_on(table)
+    require_task(metric, table.task, table.name)
+    if own := settings.derived.own_metric:
+        own.check(weighted=table.weights is not None)
+    if metric.name == "rmsle":
+        _refuse_targets(table, table.target < 0, "metric=rmsle takes no negative target")
+    if metric.name == "mape":
+        _refuse_targets(table, table.target == 0, "metric=mape divides by the target")
+    if settings.preprocess.target == "log":
+        check_log_target(table)
+
+
+def check_log_target(table: Table) -> None:
+    if table.classes:
+        raise InputError(
+            f"preprocess.target=log is for regression, but {table.name} is a {table.task} task."
+        )
+    _refuse_targets(table, table.target < 0, "preprocess.target=log takes no negative target")
+
+
+def _refuse_targets(table: Table, wrong: np.ndarray, rule: str) -> None:
+    if wrong.any():
+        first, count = wrong.argmax(), wrong.sum()
+        others = f", the first of {count:,} such rows" * bool(count > 1)
+        raise InputError(
+            f"{rule}, but {table.name} has {table.target[first]:g} in data row "
+            f"{table.rows[first] + 1:,}{others}."
+        )
+
+
+def positive_of(runs: Sequence[Stored]) -> str | None:
+    """The positive class of runs on one table.
+
+    The first release stored none. It is then the rarer class among all rows that the runs kept.
+    """
+    if runs[0][1].task != "binary":
+        return None
+    if stated := [result.positive for _, result in runs if result.positive is not None]:
+        return stated[0]
+    classes, labels = [], []
+    for folder, _ in runs:
+        with suppress(StoreError):
+            predictions = read_predictions(folder)
+            classes = classes_of(predictions)
+            labels.append(predictions.set_index("row")["target"])
+            labels.append(read_rows(folder)[1])
+    if not classes:
+        return None
+    known = pd.concat(labels)
+    return classes[rarer_class(known[~known.index.duplicated()].eq(classes[1]).to_numpy())]
+
+
+def as_stored(
+    metric: Metric, predictions: pd.DataFrame, positive: str | None, threshold: float | None = None
+) -> Metric:
+    """`metric` as it applies to a run's saved predictions."""
+    index = None if positive is None else classes_of(predictions).index(positive)
+    return metric.about(index).at(threshold)
