@@ -22,7 +22,10 @@ SMALL_FTT = {"model.d_token": 16, "model.n_layers": 1, "trainer": {"max_epochs":
         TabbenchRegressor("linear"),
         TabbenchClassifier("ftt", settings=SMALL_FTT),
         TabbenchRegressor("ftt", settings=SMALL_FTT),
-    ]
+    ],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "repeating rows changes which are held out"
+    },
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
