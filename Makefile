@@ -36,7 +36,13 @@ perf: $(VENV)/.peers
 
 GPU_PAIRS := $(BIN)/python bench/perf/versus.py ftt_paper mlp resnet tabnet tabm realmlp --device cuda
 
-perf-gpu: $(VENV)/.peers
+# The lock file's xgboost-cpu has no GPU mode.
+$(VENV)/.gpu: $(VENV)/.peers
+	$(BIN)/python -m pip uninstall --quiet --yes xgboost-cpu xgboost
+	$(BIN)/python -m pip install --quiet $$(grep -o '^xgboost==[0-9.]*' requirements.lock)
+	touch $@
+
+perf-gpu: $(VENV)/.gpu
 	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
 	$(BIN)/pytest --quiet tests/training/test_accelerators.py
 	$(GPU_PAIRS)

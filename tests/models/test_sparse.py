@@ -45,9 +45,12 @@ def test_gradients_match_finite_differences(name):
     assert torch.autograd.gradcheck(getattr(sparse, name), z)
 
 
+@pytest.mark.parametrize("row", [[1, torch.nan, 0], [1, torch.inf, 0], [-torch.inf] * 3])
+@pytest.mark.parametrize("as_on_a_gpu", [False, True])
 @pytest.mark.parametrize("name", NAMES)
-def test_a_diverged_row_stays_visible_and_spoils_no_other(name):
-    z = torch.tensor([[1, torch.nan, 0], [1, 0.5, -1]])
+def test_a_diverged_row_stays_visible_and_spoils_no_other(name, as_on_a_gpu, row, monkeypatch):
+    monkeypatch.setattr(sparse, "_suits_newton", lambda logits: not as_on_a_gpu)
+    z = torch.tensor([row, [1, 0.5, -1]])
     p = getattr(sparse, name)(z)
     assert p[0].isnan().any()
     torch.testing.assert_close(p[1], getattr(entmax, name)(z[1]))

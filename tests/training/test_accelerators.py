@@ -1,8 +1,13 @@
 """The GPU's fast paths. What needs no GPU is checked without one."""
 
+import gc
+import weakref
+from unittest.mock import MagicMock
+
 import numpy as np
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import CATALOG, make_frame, make_table, settings_for
@@ -16,6 +21,7 @@ from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict
+from tabbench.training.network import Recipe
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -74,6 +80,52 @@ def test_bfloat16_trains(model, device):
     assert np.isfinite(pipeline.predict(TABLE.features)).all()
 
 
+class CudaCasts(TorchFunctionMode):
+    """Adds to a CPU's autocast the operations that only CUDA's computes in float32."""
+
+    WIDENED = "cumsum exp expm1 layer_norm log log_softmax logsumexp norm pow rsqrt softmax sum"
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        is_widened = function.__name__ in self.WIDENED.split() and torch.is_autocast_enabled("cpu")
+        if is_widened and args[0].dtype == torch.bfloat16:
+            args = args[0].float(), *args[1:]
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    ("model", "task"), [*((model, "binary") for model in NETWORKS), ("modernnca", "regression")]
+)
+def test_a_step_takes_the_types_of_cudas_autocast(model, task):
+    settings, table = settings_for(f"model={model}"), make_table(make_frame(task, n_rows=120))
+    prepared = prepare(table, SPLIT, settings.preprocess)
+    network = model_factory(settings)(prepared.schema)._build()
+    rows = Batch.from_rows(prepared.train, "cpu")
+    network.setup(rows, network.recipe(settings.trainer, len(rows)))
+    with torch.autocast("cpu", torch.bfloat16), CudaCasts():
+        loss = network.training_loss(rows[:16])
+    loss.backward()
+    assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None)
+
+
+def test_a_captured_graph_goes_with_its_trainer(monkeypatch):
+    for name in ("device", "graph", "stream", "Stream", "current_stream", "CUDAGraph"):
+        monkeypatch.setattr(torch.cuda, name, MagicMock())
+    x = torch.randn(20, 3)
+    rows = Batch(x, x[:, :0].long(), x[:, 0], torch.arange(20))
+    recipe = Recipe(0.01, 0, 8, 1, None, cuda_graph=True)
+    trainer = Trainer(MLP(3, 1, [4], 0.0), rows, recipe, Context(METRICS["rmse"]))
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports, and leaves frames behind
+    gc.disable()
+    try:
+        trainer.network.run_epoch(trainer)
+        captured = weakref.ref(trainer._captured)
+        assert captured().graph.replay.call_count == 2  # the last 4 rows take the plain way
+        del trainer
+        assert captured() is None
+    finally:
+        gc.enable()
+
+
 def test_bfloat16_differs_from_float32_by_rounding_alone():
     exact, rounded = (
         predictions("mlp", "device=cpu", f"trainer.precision={p}") for p in ("float32", "bfloat16")
@@ -123,7 +175,9 @@ def test_a_booster_asked_for_a_missing_gpu_says_so(model):
 @needs_gpu
 @pytest.mark.parametrize("model", ["catboost", "xgboost"])
 def test_a_booster_learns_on_the_gpu(model):
-    pytest.importorskip(model)
+    library = pytest.importorskip(model)
+    if model == "xgboost" and not library.build_info()["USE_CUDA"]:
+        pytest.skip("needs the package xgboost in place of xgboost-cpu")
     proba = predictions(model, "model.gpu=true")
     assert METRICS["roc_auc"](TABLE.target[SPLIT.test], proba[SPLIT.test]) > 0.85
 

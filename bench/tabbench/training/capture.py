@@ -15,7 +15,8 @@ _WARM_UP_STEPS = 3
 class CapturedGradients:
     """Stands in for `gradients(rows)`, which sets each `.grad` anew and returns the loss.
 
-    The graph is captured for the first batch's size. Other sizes take the plain way.
+    It serves batches of the first one's size. It does not keep `gradients`, which leads back to
+    the trainer: in such a cycle a dead graph would hold its memory until the next collection.
     """
 
     def __init__(
@@ -25,31 +26,32 @@ class CapturedGradients:
         parameters: Sequence[Tensor],
         first_rows: Tensor,
     ) -> None:
-        self.gradients, self.parameters, self.rows = gradients, parameters, first_rows.clone()
+        self.parameters, self.rows = parameters, first_rows.clone()
         with torch.cuda.device(self.rows.device):
-            self._warm_up(network)
+            self._warm_up(gradients, network)
             self.graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self.graph):
                 self.loss = gradients(self.rows)
         self.grads = [parameter.grad for parameter in parameters]
 
+    def serves(self, rows: Tensor) -> bool:
+        return rows.shape == self.rows.shape
+
     def __call__(self, rows: Tensor) -> Tensor:
-        if rows.shape != self.rows.shape:
-            return self.gradients(rows)
         self.rows.copy_(rows)
         self.graph.replay()
         for parameter, grad in zip(self.parameters, self.grads, strict=True):
             parameter.grad = grad
         return self.loss.clone()
 
-    def _warm_up(self, network: nn.Module) -> None:
+    def _warm_up(self, gradients: Callable[[Tensor], Tensor], network: nn.Module) -> None:
         """Let the libraries allocate their workspaces, which they may not do under capture."""
         statistics = [buffer.clone() for buffer in network.buffers()]
         stream = torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             for _ in range(_WARM_UP_STEPS):
-                self.gradients(self.rows)
+                gradients(self.rows)
         torch.cuda.current_stream().wait_stream(stream)
         for buffer, before in zip(network.buffers(), statistics, strict=True):
             buffer.copy_(before)

@@ -78,15 +78,13 @@ class Trainer:
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         order = torch.randperm(len(self.train), device=self.train.index.device)
         batches = order[: sum(self._sizes)].split(self._sizes)
-        gradients: Callable[[Tensor], Tensor] = partial(self._gradients, loss_of, parameters)
-        if self.recipe.cuda_graph:
-            self._captured = gradients = self._captured or CapturedGradients(
-                gradients, self.network, parameters, batches[0]
-            )
-        losses = []
+        gradients = partial(self._gradients, loss_of, parameters)
+        if self.recipe.cuda_graph and not self._captured:
+            self._captured = CapturedGradients(gradients, self.network, parameters, batches[0])
+        captured, losses = self._captured, []
         for rows in batches:
             self.network.before_step(self)
-            losses.append(gradients(rows))
+            losses.append(captured(rows) if captured and captured.serves(rows) else gradients(rows))
             optimizer.step()
             self.step += 1
             if self.context.out_of_time:

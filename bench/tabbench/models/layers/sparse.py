@@ -5,6 +5,7 @@ On a CPU a few Newton steps are several times faster, most of all along a leadin
 stop on convergence, which on an accelerator would be a wait, so there the package does the work.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import entmax
@@ -18,18 +19,25 @@ def sparsemax(logits: Tensor, dim: int = -1) -> Tensor:
     """Martins and Astudillo, arXiv:1602.02068."""
     if _suits_newton(logits):
         return _SparseMap.apply(logits, dim, False)
-    return entmax.sparsemax(logits, dim)
+    return _by_sorting(entmax.sparsemax, logits, dim)
 
 
 def entmax15(logits: Tensor, dim: int = -1) -> Tensor:
     """Peters et al., arXiv:1905.05702."""
     if _suits_newton(logits):
         return _SparseMap.apply(logits, dim, True)
-    return entmax.entmax15(logits, dim)
+    return _by_sorting(entmax.entmax15, logits, dim)
 
 
 def _suits_newton(logits: Tensor) -> bool:
     return logits.is_cpu and logits.dtype in (torch.float32, torch.float64) and logits.numel() > 0
+
+
+def _by_sorting(function: Callable[[Tensor, int], Tensor], logits: Tensor, dim: int) -> Tensor:
+    """A diverged row gives NaN. The package would gather index -1 for it, after which CUDA
+    refuses all further work in this process."""
+    diverged = ~logits.detach().amax(dim, keepdim=True).isfinite()
+    return function(logits.masked_fill(diverged, 0), dim).masked_fill(diverged, torch.nan)
 
 
 class _SparseMap(torch.autograd.Function):

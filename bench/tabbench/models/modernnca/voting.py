@@ -28,7 +28,7 @@ def vote_of_all(
     if d_out > 1:
         log_mass, _ = _Streamed.apply(lifted, index.points, y.long(), d_out, None, skip_own)
         return _log_shares(log_mass.T)
-    one_group, values = torch.zeros_like(y, dtype=torch.int64), y.to(queries.dtype)
+    one_group, values = torch.zeros_like(y, dtype=torch.int64), y.to(lifted.dtype)
     return _Streamed.apply(lifted, index.points, one_group, 1, values, skip_own)[1]
 
 
@@ -112,7 +112,9 @@ def _distance_blocks(
     size = max(64, (2**18 if queries.is_cpu else 2**26) // max(1, len(queries)))
     for start in range(0, len(points), size):
         rows = slice(start, start + size)
-        distances = (points[rows] @ queries.T).clamp_(min=0).sqrt_()
+        # With `out`, autocast leaves the product in the type of the sums that it is scattered to.
+        distances = queries.new_empty(len(points[rows]), len(queries))
+        torch.mm(points[rows], queries.T, out=distances).clamp_(min=0).sqrt_()
         if skip_own:
             distances.diagonal(start).fill_(math.inf)
         yield rows, distances

@@ -16,7 +16,7 @@ def relaxed_top_ranks(scores: Tensor, k: int, tau: float) -> Tensor:
     slopes = torch.arange(2 - n, n + 1, 2, device=scores.device, dtype=scores.dtype)
     # Up to the sum of all scores, which is the same for each j and which the softmax ignores.
     in_order = torch.add(slopes * ascending, ascending.cumsum(1), alpha=-2)
-    spreads = torch.empty_like(scores).scatter(1, order, in_order)
+    spreads = torch.empty_like(in_order).scatter(1, order, in_order)  # CUDA sums in float32
     return torch.addcmul(-spreads[:, None], 1 - slopes[:k, None], scores[:, None]).softmax(2)
 
 
