@@ -23,6 +23,7 @@ tabpfn, tabicl = pytest.importorskip("tabpfn"), pytest.importorskip("tabicl")
 hub = pytest.importorskip("huggingface_hub")
 
 from tabbench.models import in_context  # noqa: E402
+from tabbench.models.checkpoints import WeightsError  # noqa: E402
 from tabbench.models.tabicl import TabICLClassifier, TabICLRegressor  # noqa: E402
 from tabbench.models.tabpfn import RELEASES, TabPFNClassifier, TabPFNRegressor  # noqa: E402
 
@@ -226,6 +227,25 @@ def test_weights_are_downloaded_once(weights, monkeypatch):
     for _ in range(2):
         TabPFNClassifier(device="cpu", n_estimators=1).fit(X, LABELS)
     assert asked == ["Prior-Labs/TabPFN-v2-clf"]
+
+
+@pytest.mark.parametrize("version", [name for name in RELEASES if name != "v2"])
+def test_a_later_version_is_downloaded_only_once_its_licence_is_accepted(version, monkeypatch):
+    checkpoint, asked, downloads = RELEASES[version].classifier, [], []
+
+    def refuse(hf_repo_id):
+        raise tabpfn.errors.TabPFNLicenseError("Set TABPFN_TOKEN.")
+
+    monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda url, timeout: None)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda *name, **_: downloads.append(name) or "x")
+    monkeypatch.setattr(tabpfn.browser_auth, "ensure_license_accepted", refuse)
+    with pytest.raises(WeightsError, match=r"(?s)licence is accepted.*TABPFN_TOKEN"):
+        TabPFNClassifier(version=version).fit(X, LABELS)
+    assert downloads == []
+    monkeypatch.setattr(tabpfn.browser_auth, "ensure_license_accepted", asked.append)
+    checkpoint.locate()
+    assert downloads == [(f"Prior-Labs/{name}", checkpoint.filename) for name in asked] != []
 
 
 def test_weights_in_the_hubs_own_cache_are_used(weights):

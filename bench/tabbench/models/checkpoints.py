@@ -36,7 +36,7 @@ class Checkpoint:
         `base_path` is the file or its folder. Without one, the file may be downloaded.
         """
         if base_path is None:
-            return self.on_this_machine() or self._download()
+            return self.on_this_machine() or self.download()
         path = Path(str(base_path)).expanduser().absolute()
         found = path / self.filename if path.is_dir() else path
         if not found.is_file():
@@ -54,7 +54,7 @@ class Checkpoint:
         # TabPFN knows safetensors by the suffix, which the target of a link in that cache lacks.
         return Path(cached) if isinstance(cached, str) and own.suffix != ".safetensors" else None
 
-    def _download(self) -> Path:
+    def download(self) -> Path:
         folder = weights_folder().absolute()
         try:
             # Ask once first: the download itself retries a silent host for minutes.

@@ -1,13 +1,16 @@
 """TabPFN, by Hollmann et al., Nature 637 (2025), through its makers' package."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import huggingface_hub as hub
 import tabpfn
 import torch
 from sklearn.base import is_classifier
+from tabpfn import browser_auth
 
-from tabbench.models.checkpoints import Checkpoint
+from tabbench.models.checkpoints import Checkpoint, WeightsError
 from tabbench.models.in_context import (
     InContextClassifier,
     InContextEstimator,
@@ -21,15 +24,30 @@ from tabbench.models.pretrained import PretrainedModel
 __all__ = ["TabPFN", "TabPFNClassifier", "TabPFNRegressor"]
 
 
+class _Licensed(Checkpoint):
+    """From v2.5 on, the makers ask each user to accept a licence before the first download."""
+
+    def download(self) -> Path:
+        if not hub.constants.HF_HUB_OFFLINE:  # in which case nothing is downloaded
+            try:
+                browser_auth.ensure_license_accepted(self.repository.partition("/")[2])
+            except Exception as error:  # besides its own, the package lets network errors through
+                raise WeightsError(
+                    f"{self.filename} is downloaded only once its licence is accepted. "
+                    f"model.version=v2 needs no such step.\n{error}"
+                ) from error
+        return super().download()
+
+
 def _pair(repository: str, version: str, limits: Limits | None = None) -> Release:
     classifier, regressor = (
-        Checkpoint(f"Prior-Labs/{repository}", f"tabpfn-{version}-{kind}-{version}_default.ckpt")
+        _Licensed(f"Prior-Labs/{repository}", f"tabpfn-{version}-{kind}-{version}_default.ckpt")
         for kind in ("classifier", "regressor")
     )
     return Release(classifier, regressor, limits)
 
 
-_V3_5 = Checkpoint("Prior-Labs/tabpfn_3_5", "tabpfn-v3.5-20260909.safetensors")
+_V3_5 = _Licensed("Prior-Labs/tabpfn_3_5", "tabpfn-v3.5-20260909.safetensors")
 # Only v2 may be used commercially, so it is our default although the package has newer ones.
 RELEASES = {
     "v2": Release(
