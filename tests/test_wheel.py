@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,3 +41,11 @@ def test_the_wheel_holds_every_file_and_runs_outside_the_checkout():
     result = read_result(only_run())
     assert result.rows == {"train": 26_048, "val": 6_513, "test": 16_281}
     assert result.scores["test"]["accuracy"] > 0.845
+
+
+def test_nothing_leads_to_installing_the_name_from_pypi():
+    """That package is someone else's."""
+    by_name = re.compile(r"tabbench\[|(pipx?|uv|conda|poetry) [a-z -]*['\"]?tabbench|uvx tabbench")
+    patterns = "*.md", "Makefile", "docs/*.md", "configs/**/*.yaml", "bench/**/*.py"
+    files = [file for pattern in patterns for file in ROOT.glob(pattern)]
+    assert [file.name for file in files if by_name.search(file.read_text("utf-8"))] == []

@@ -99,7 +99,10 @@ def main() -> int:
             child.join()
             killed = np.nan, np.nan, f"FAILS: ended by signal {-child.exitcode}"
             peak, seconds, ending = receiver.recv() if receiver.poll() else killed
-            print(f"{name:<9}{settings.about.name:<15}{peak:>8.2f}{seconds:>7.1f}  {ending}", flush=True)
+            print(
+                f"{name:<9}{settings.about.name:<15}{peak:>8.2f}{seconds:>7.1f}  {ending}",
+                flush=True,
+            )
             failures += ending.startswith("FAILS")
     return int(failures > 0)
 

@@ -91,7 +91,7 @@ def test_models_are_saved_unless_there_are_several_datasets(words, saved):
     [
         (["dataset=iris,diabetes", "metric=accuracy"], "does not suit diabetes"),
         (["model=scripted,ftx"], "Did you mean 'ftt'"),
-        (["model=scripted,needy"], "tabbench[things]"),
+        (["model=scripted,needy"], 'pip install ".[things]"'),
         (["model._target_=scripted.Missing"], "cannot be imported"),
         (["model.size=1,2", "name=mine"], "two different settings"),
         (["model.size=1,0"], "scripted[size=0]: model.size should be positive"),
@@ -125,7 +125,7 @@ def test_model_sets_leave_out_what_is_not_installed_with_a_notice(caplog):
     everything = set(members("all"))
     assert {"scripted", "ftt", *members("fast")} < everything
     assert not {"needy", "ftt_paper"} & everything
-    assert "leaves out needy, which needs the extra tabbench[things]" in caplog.text
+    assert "leaves out needy, which needs the package" in caplog.text
 
 
 def test_an_unsupported_task_is_no_failure():

@@ -18,7 +18,7 @@ from tabbench.config.overrides import Override, applied, check_keys, combination
 from tabbench.config.spaces import edited_space, edits_space
 from tabbench.errors import InputError, suggest
 from tabbench.fitting.own_metrics import read_metric
-from tabbench.models.factory import is_installed
+from tabbench.models.factory import is_installed, missing_package
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened
@@ -109,7 +109,7 @@ def _members(model_set: str, catalog: Catalog) -> Iterator[str]:
         if is_installed(about):
             yield name
         else:
-            needed = f"the extra tabbench[{about.extra}]" if about.extra else about.requires
+            needed = missing_package(about)
             logger.warning("model=%s leaves out %s, which needs %s.", model_set, name, needed)
 
 

@@ -18,13 +18,15 @@ def is_installed(about: AboutSpec) -> bool:
     return about.requires is None or find_spec(about.requires.partition(".")[0]) is not None
 
 
+def missing_package(about: AboutSpec) -> str:
+    """What a model needs. It never names tabbench as a package: on PyPI that is someone else's."""
+    how = f': in a checkout of the source, pip install ".[{about.extra}]"' if about.extra else ""
+    return f"the package {about.requires}, which is not installed{how}"
+
+
 def require_installed(about: AboutSpec) -> None:
     if not is_installed(about):
-        problem = f"model={about.name} needs the package {about.requires}, which is not installed."
-        fix = (
-            f' Add the extra tabbench[{about.extra}]: in a checkout, pip install ".[{about.extra}]"'
-        )
-        raise InputError(problem + (fix if about.extra else ""))
+        raise InputError(f"model={about.name} needs {missing_package(about)}.")
 
 
 def import_class(path: str) -> type[Any]:

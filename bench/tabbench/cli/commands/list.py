@@ -8,7 +8,7 @@ from rich.table import Column
 from tabbench.cli import options
 from tabbench.cli.console import console, plain_table
 from tabbench.config.catalog import Catalog
-from tabbench.models.factory import is_installed
+from tabbench.models.factory import is_installed, missing_package
 from tabbench.specs import AboutSpec
 
 
@@ -38,8 +38,4 @@ def _remarks_on(about: AboutSpec) -> Iterator[str]:
     if len(about.tasks) < 3:
         yield f"Tasks: {', '.join(about.tasks)}."
     if not is_installed(about):
-        yield (
-            f"Needs the extra tabbench[{about.extra}]."
-            if about.extra
-            else f"Needs {about.requires}."
-        )
+        yield f"Needs {missing_package(about)}."
