@@ -165,6 +165,7 @@ def fit_pipeline(
         length=length,
     )
     model = make_model(prepared.schema)
+    model.check()
     history = model.fit(prepared.train, prepared.val, context)
     pipeline = Pipeline(
         settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout

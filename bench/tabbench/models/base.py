@@ -1,13 +1,14 @@
 """The one interface through which every model reaches the runner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tabbench.data.encoded import Rows, Schema
+from tabbench.errors import InputError
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
@@ -18,12 +19,14 @@ class Model(ABC):
 
     A wrong argument raises `InputError`, and a task beyond the model `UnsupportedError`.
     `hardware` and `details` end up in result.json. `trust` lists the modules whose classes
-    `load` may build. `precision` is the type that it computes in.
+    `load` may build. `precision` is the type that it computes in. `chosen` names the arguments
+    that the user or a search has set, as against those left as the YAML file has them.
     """
 
     trust: tuple[str, ...] = ()
     precision: type[np.floating] = np.float64
     threads: Any = None  # for predicting; each library has its own word for all of them
+    chosen: Collection[str] = ()
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema
@@ -53,6 +56,13 @@ class Model(ABC):
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         """The model's own account of its predictions, if any: the fields of `Account`."""
         return {}
+
+
+def refuse_idle(arguments: Collection[str], idle: Mapping[str, str]) -> None:
+    """`idle` gives advice for each space-separated list of arguments that would be ignored."""
+    for names, advice in idle.items():
+        for name in filter(arguments.__contains__, names.split()):
+            raise InputError(f"model.{name} would have no effect. {advice}")
 
 
 def predict_with(estimator: Any, x: np.ndarray, schema: Schema) -> np.ndarray:

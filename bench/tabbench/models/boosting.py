@@ -1,18 +1,22 @@
 """What the gradient-boosted trees share: rounds that stop early on the run's own metric."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tabbench.data.encoded import Rows
-from tabbench.errors import InputError
-from tabbench.models.base import Model
+from tabbench.errors import InputError, UnsupportedError
+from tabbench.models.base import Model, refuse_idle
 from tabbench.training.context import Context
 from tabbench.training.stopping import EarlyStopping, History
 
 _AUTO_PATIENCE = 100
+SET_ROUNDS = "Set model.n_estimators."
+SET_PATIENCE = "Early stopping is tabbench's own: set trainer.patience."
+SET_METRIC = "Scoring is tabbench's own: set metric."
+SET_COLUMNS = "Columns are read by tabbench: see dataset.categorical and dataset.drop."
 
 
 class Booster(Model):
@@ -26,6 +30,26 @@ class Booster(Model):
     def parameters(self) -> dict[str, Any]:
         ours = "n_estimators", "gpu"
         return {key: value for key, value in self.arguments.items() if key not in ours}
+
+    def refuse_overruled(self, spellings: Sequence[str], supplied: bool = False) -> None:
+        """Of one parameter's `spellings`, the library heeds the first that it is given.
+
+        One that the user adds may overrule one of the YAML file's, but nothing else may be lost.
+        If the parameter is `supplied` by the adapter, that is under its first spelling.
+        """
+        given = [name for name in self.arguments if name in spellings]  # additions come last
+        heeded = spellings[0] if supplied else min(given, key=spellings.index, default="")
+        earlier = given[: given.index(heeded)] if heeded in given else []
+        lost = [n for n in given if n != heeded and (n in self.chosen or n not in earlier)]
+        refuse_idle(
+            lost, {" ".join(lost): f"It is another name for model.{heeded}: set that alone."}
+        )
+
+    def require_two_classes(self, *arguments: str) -> None:
+        """Not an `InputError`, so that a sweep goes on to the tables that they suit."""
+        for name in arguments:
+            if name in self.arguments and self.schema.task != "binary":
+                raise UnsupportedError(f"model.{name} has no effect on a {self.schema.task} task.")
 
     def claim_gpu(self, context: Context) -> int | None:
         """The number of the CUDA device to train on, if any."""

@@ -14,15 +14,26 @@ from scipy.special import expit, softmax
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
-from tabbench.models.base import over_all_classes
-from tabbench.models.boosting import Booster
+from tabbench.models.base import over_all_classes, refuse_idle
+from tabbench.models.boosting import SET_METRIC, SET_PATIENCE, Booster
 from tabbench.training.context import Context
 from tabbench.training.stopping import EarlyStopping, History
 
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+# CatBoost itself refuses unknown names and two names for one parameter.
+_IDLE = {
+    "early_stopping_rounds od_wait od_type od_pval use_best_model "
+    "best_model_min_trees": SET_PATIENCE,
+    "eval_metric custom_metric custom_loss metric_period": SET_METRIC,
+}
 
 
 class CatBoost(Booster):
+    def check(self) -> None:
+        refuse_idle(self.parameters, _IDLE)
+        self.refuse_overruled(["iterations", "n_estimators"])
+        self.refuse_overruled(["objective", "loss_function"])
+
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
         self.trained_classes = np.unique(train.y).tolist() if self.schema.n_classes else []

@@ -29,11 +29,11 @@ class EstimatorModel(Model):
     @abstractmethod
     def make_estimator(self, n_rows: int) -> Any: ...
 
+    def check(self) -> None:
+        self._build(n_rows=1)
+
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
-        try:
-            self.estimator = self.make_estimator(len(train))
-        except TypeError as error:
-            raise InputError(f"The model cannot be built from these settings: {error}") from error
+        self.estimator = self._build(len(train))
         self._fill_in(random_state=context.seed)
         self.threads = context.threads
         try:
@@ -64,6 +64,12 @@ class EstimatorModel(Model):
         types = skops.io.get_untrusted_types(file=folder / _FILE)
         require_trusted(set(types) - _ALLOWED_TYPES, self.trust)
         self.estimator = skops.io.load(folder / _FILE, trusted=types)
+
+    def _build(self, n_rows: int) -> Any:
+        try:
+            return self.make_estimator(n_rows)
+        except TypeError as error:
+            raise InputError(f"The model cannot be built from these settings: {error}") from error
 
     def _fill_in(self, **settings: Any) -> None:
         """Set what the estimator takes and the user has left open."""

@@ -11,6 +11,7 @@ from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
 from tabbench.models.base import Model
 from tabbench.specs import AboutSpec, Settings
+from tabbench.specs.space import search_space
 
 
 def is_installed(about: AboutSpec) -> bool:
@@ -42,6 +43,19 @@ def import_class(path: str) -> type[Any]:
 
 def model_factory(settings: Settings) -> Callable[[Schema], Model]:
     """Do all the importing that a model needs, so that a fit's time holds none of it."""
+    construct = _constructor(settings)
+    keys = *settings.derived.changed, *search_space(settings)
+    chosen = {key.removeprefix("model.") for key in keys if key.startswith("model.")}
+
+    def make_model(schema: Schema) -> Model:
+        model = construct(schema)
+        model.chosen = chosen
+        return model
+
+    return make_model
+
+
+def _constructor(settings: Settings) -> Callable[[Schema], Model]:
     require_installed(settings.about)
     named = import_class(settings.model_class)
     common: dict[str, Any] = {"trainer": settings.trainer, "arguments": settings.model_arguments}

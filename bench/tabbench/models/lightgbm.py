@@ -1,30 +1,99 @@
 """LightGBM (Ke et al., NeurIPS 2017), from its makers' package."""
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import lightgbm
 import numpy as np
 
 from tabbench.data.encoded import Rows
-from tabbench.errors import InputError
-from tabbench.models.boosting import SteppedBooster
+from tabbench.errors import InputError, suggest
+from tabbench.models.base import refuse_idle
+from tabbench.models.boosting import (
+    SET_COLUMNS,
+    SET_METRIC,
+    SET_PATIENCE,
+    SET_ROUNDS,
+    SteppedBooster,
+)
 from tabbench.training.context import Context
+
+# LightGBM ignores in silence whatever it does not know or need. These go by their main names.
+_IDLE = {
+    "num_iterations": SET_ROUNDS,
+    "early_stopping_round early_stopping_min_delta first_metric_only": SET_PATIENCE,
+    "metric metric_freq is_provide_training_metric eval_at multi_error_top_k "
+    "auc_mu_weights": SET_METRIC,
+    "categorical_feature label_column weight_column group_column ignore_column": SET_COLUMNS,
+    "config task data valid header two_round save_binary precise_float_parser parser_config_file "
+    "input_model output_model output_result snapshot_freq convert_model convert_model_language "
+    "refit_decay_rate": "Only LightGBM's own command line reads it.",
+    "start_iteration_predict num_iteration_predict predict_raw_score predict_leaf_index "
+    "predict_contrib predict_disable_shape_check pred_early_stop pred_early_stop_freq "
+    "pred_early_stop_margin": "Predictions always come from the best round.",
+}
+# Parameters that are read only while one of some others has a certain value.
+_CONDITIONAL = {
+    "drop_rate max_drop skip_drop xgboost_dart_mode uniform_drop drop_seed": ["boosting=dart"],
+    "top_rate other_rate": ["data_sample_strategy=goss", "boosting=goss"],
+    "linear_lambda": ["linear_tree=true"],
+    "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding": ["use_quantized_grad=true"],
+    "alpha": ["objective=huber", "objective=quantile"],
+    "fair_c": ["objective=fair"],
+    "poisson_max_delta_step": ["objective=poisson"],
+    "tweedie_variance_power": ["objective=tweedie"],
+    "lambdarank_truncation_level lambdarank_norm lambdarank_position_bias_regularization "
+    "label_gain bagging_by_query": ["objective=lambdarank"],
+}
+_FOR_TWO_CLASSES = "is_unbalance scale_pos_weight pos_bagging_fraction neg_bagging_fraction sigmoid"
+
+
+@cache
+def _spellings() -> dict[str, list[str]]:
+    """Each parameter's main name and aliases, in the order in which LightGBM prefers them."""
+    return lightgbm.basic._ConfigAliases._get_all_param_aliases()
+
+
+def _spelt_anyhow(main_names: str) -> list[str]:
+    return [name for main in main_names.split() for name in _spellings().get(main, ())]
 
 
 class LightGBM(SteppedBooster):
-    def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
-        parameters = {
+    def check(self) -> None:
+        given = self.parameters
+        main_of = {name: main for main, names in _spellings().items() for name in names}
+        for name in given.keys() - main_of:
+            advice = "Set class_weight." if name == "class_weight" else suggest(name, main_of)
+            raise InputError(f"LightGBM has no parameter model.{name}. {advice}")
+        refuse_idle(given, {" ".join(_spelt_anyhow(k)): advice for k, advice in _IDLE.items()})
+        in_force = {f"{main_of[name]}={value}".lower() for name, value in given.items()}
+        for names, conditions in _CONDITIONAL.items():
+            if in_force.isdisjoint(conditions):
+                advice = f"It needs +model.{' or +model.'.join(conditions)}."
+                refuse_idle(given, dict.fromkeys(_spelt_anyhow(names), advice))
+        supplied = self._supplied(seed=0, threads=1)
+        for main in {main_of[name] for name in given}:
+            self.refuse_overruled(_spellings()[main], main in supplied)
+        if "objective" not in given:
+            self.require_two_classes(*_spelt_anyhow(_FOR_TWO_CLASSES))
+
+    def _supplied(self, seed: int, threads: int) -> dict[str, Any]:
+        return {
             "objective": self.schema.task,  # LightGBM has our names for them
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 1,
             "metric": "None",
-            "seed": context.seed,
-            "num_threads": context.threads,
+            "seed": seed,
+            "num_threads": threads,
             "deterministic": True,
             "force_row_wise": True,  # otherwise LightGBM times both ways and picks one
             "feature_pre_filter": False,
             "verbosity": -1,
-        } | self.parameters
+        }
+
+    def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
+        parameters = self._supplied(context.seed, context.threads) | self.parameters
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
         # Each dataset needs the parameters too, or it falls back on default bins and all cores.

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
-from tabbench.models.base import Model, predict_with
+from tabbench.models.base import Model, predict_with, refuse_idle
 from tabbench.models.in_context import InContextClassifier, InContextRegressor
 from tabbench.training.context import Context
 from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
@@ -25,6 +25,13 @@ class PretrainedModel(Model):
 
     classifier: ClassVar[type[InContextClassifier]]
     regressor: ClassVar[type[InContextRegressor]]
+
+    def check(self) -> None:
+        refuse_idle(self.arguments, {"random_state": "Set seed."})
+        try:
+            self._kind().set_params(**self.arguments).check_settings()
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The model cannot be built from these settings: {error}") from error
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         x, self.threads = train.matrix(), context.threads
@@ -67,16 +74,18 @@ class PretrainedModel(Model):
                 f"with. Put that one at {path}, or run again with force=true."
             )
 
+    @property
+    def _kind(self) -> type[InContextClassifier | InContextRegressor]:
+        return self.regressor if self.schema.task == "regression" else self.classifier
+
     def _read(self, x: np.ndarray, y: np.ndarray, device: str, **settings: Any) -> None:
         resolved = resolve_device(device)
         self.hardware = describe_device(resolved)
-        kind = self.regressor if self.schema.task == "regression" else self.classifier
         categorical = list(range(self.schema.n_num, x.shape[1])) or None
-        self.estimator: Any = kind(device=str(resolved), categorical_features_indices=categorical)
-        try:
-            self.estimator.set_params(**self.arguments | settings)
-        except ValueError as error:
-            raise InputError(f"The model cannot be built from these settings: {error}") from error
+        self.estimator: Any = self._kind(
+            device=str(resolved), categorical_features_indices=categorical
+        )
+        self.estimator.set_params(**self.arguments | settings)
         with using_threads(self.threads), seeded(0, resolved):  # building a network draws numbers
             self.estimator.fit(x, y)
         with self.estimator.weights_.open("rb") as file:

@@ -7,6 +7,7 @@ from typing import Any
 import tabicl
 from sklearn.base import is_classifier
 
+from tabbench.models.base import refuse_idle
 from tabbench.models.checkpoints import Checkpoint
 from tabbench.models.in_context import (
     InContextClassifier,
@@ -87,3 +88,8 @@ class TabICLRegressor(InContextRegressor, _TabICL):
 
 class TabICL(PretrainedModel):
     classifier, regressor = TabICLClassifier, TabICLRegressor
+
+    def check(self) -> None:
+        reason = "TabICL reads categories as numbers."
+        refuse_idle(self.arguments, {"categorical_features_indices": reason})
+        super().check()

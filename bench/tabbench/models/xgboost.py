@@ -1,16 +1,20 @@
 """XGBoost (Chen and Guestrin, KDD 2016), from its makers' package."""
 
 import json
+import re
+import warnings
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xgboost
 
 from tabbench.data.encoded import Rows
-from tabbench.errors import InputError
-from tabbench.models.boosting import SteppedBooster
+from tabbench.errors import InputError, suggest
+from tabbench.models.base import refuse_idle
+from tabbench.models.boosting import SET_METRIC, SET_PATIENCE, SET_ROUNDS, SteppedBooster
 from tabbench.training.context import Context
 
 _OBJECTIVES = {
@@ -18,16 +22,45 @@ _OBJECTIVES = {
     "multiclass": "multi:softprob",
     "regression": "reg:squarederror",
 }
+_IDLE = {
+    "num_boost_round num_round": SET_ROUNDS,
+    "early_stopping_rounds": SET_PATIENCE,
+    "eval_metric disable_default_eval_metric": SET_METRIC,
+}
+# Given both of a pair, XGBoost heeds the first.
+_SPELLINGS = [
+    ("learning_rate", "eta"),
+    ("min_split_loss", "gamma"),
+    ("reg_lambda", "lambda"),
+    ("reg_alpha", "alpha"),
+    ("seed", "random_state"),
+    ("nthread", "n_jobs"),
+]
 
 
 class XGBoost(SteppedBooster):
-    def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
-        parameters = {
+    def check(self) -> None:
+        refuse_idle(self.parameters, _IDLE)
+        supplied = self._supplied(seed=0, threads=1)
+        for spellings in _SPELLINGS:
+            self.refuse_overruled(spellings, spellings[0] in supplied)
+        if "objective" not in self.parameters:
+            self.require_two_classes("scale_pos_weight")
+        for name in _unused(supplied | self.parameters):
+            known = xgboost.XGBClassifier().get_xgb_params().keys() - {name}
+            hint = "Set class_weight." if name == "class_weight" else suggest(name, sorted(known))
+            raise InputError(f"XGBoost has no use for model.{name} with these settings. {hint}")
+
+    def _supplied(self, seed: int, threads: int) -> dict[str, Any]:
+        return {
             "objective": _OBJECTIVES[self.schema.task],
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 0,
-            "seed": context.seed,
-            "nthread": context.threads,
-        } | self.parameters
+            "seed": seed,
+            "nthread": threads,
+        }
+
+    def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
+        parameters = self._supplied(context.seed, context.threads) | self.parameters
         if (gpu := self.claim_gpu(context)) is not None:
             parameters["device"] = f"cuda:{gpu}"
         train_data, val_data = self._matrix(train), self._matrix(val)
@@ -37,8 +70,7 @@ class XGBoost(SteppedBooster):
             self.booster = xgboost.Booster(parameters, [train_data, val_data])
             self.booster.update(train_data, 0)
         except xgboost.core.XGBoostError as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"XGBoost refuses these model settings: {cause}") from error
+            raise _refusal(error) from error
         used = json.loads(self.booster.save_config())["learner"]["generic_param"]["device"]
         if gpu is not None and used == "cpu":  # it falls back with no more than a warning
             raise InputError("model.gpu=true, but XGBoost finds no CUDA device or lacks CUDA.")
@@ -64,3 +96,20 @@ class XGBoost(SteppedBooster):
         return xgboost.DMatrix(
             rows.matrix(), feature_types=types, enable_categorical=True, nthread=self.threads
         )
+
+
+def _unused(parameters: dict[str, Any]) -> list[str]:
+    """The names that XGBoost does not know or need. It tells them only in a warning."""
+    told = {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
+    with warnings.catch_warnings(record=True, action="always") as caught, xgboost.config_context():
+        try:
+            row = xgboost.DMatrix(np.zeros((1, 1)), nthread=1)
+            xgboost.Booster(parameters | told, [row]).save_config()
+        except xgboost.core.XGBoostError as error:
+            raise _refusal(error) from error
+    lists = re.findall(r"{(.*)} are not used", "\n".join(str(w.message) for w in caught or ()))
+    return re.findall(r'"(.+?)"', "".join(lists))
+
+
+def _refusal(error: Exception) -> InputError:
+    return InputError(f"XGBoost refuses these model settings: {str(error).splitlines()[0]}")
