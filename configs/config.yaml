@@ -22,6 +22,7 @@ about:
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing
   files: [] # arguments that name a file or folder, whose content then counts in place of its path
+  size_keys: [trainer.batch_size] # what to lower when a table is too large for the model
 
 trainer:
   lr: 1.0e-3

@@ -24,6 +24,10 @@ class DivergedError(TabbenchError):
     """Training produced values that are not finite."""
 
 
+class TooLargeError(TabbenchError):
+    """The fit outgrew this machine's memory or its time limit. Another attempt may succeed."""
+
+
 class StoreError(TabbenchError):
     """A stored file could not be read or written."""
 

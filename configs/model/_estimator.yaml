@@ -5,6 +5,7 @@ about:
   fast: true
   early_stopping: false
   trainer_keys: []
+  size_keys: []
 
 preprocess:
   encoding: onehot

@@ -5,6 +5,7 @@ about:
   early_stopping: false
   trainer_keys: []
   files: [base_path]
+  size_keys: [model.max_rows]
 
 model:
   base_path: null # a checkpoint or its folder; null looks in the cache, then on Hugging Face

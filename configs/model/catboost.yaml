@@ -8,6 +8,7 @@ defaults:
 about:
   requires: catboost
   extra: boosters
+  size_keys: [model.depth, model.border_count]
 
 model:
   _target_: tabbench.models.catboost.CatBoost

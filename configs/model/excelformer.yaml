@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: excelformer
 
+about:
+  size_keys: [trainer.batch_size, model.n_heads]
 model:
   _target_: tabbench.models.excelformer.ExcelFormer
   d_token: 32

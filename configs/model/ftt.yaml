@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: ftt
 
+about:
+  size_keys: [trainer.batch_size, model.d_token, model.kv_compression]
 model:
   _target_: tabbench.models.ftt.Transformer
   d_token: 64

@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: grande
 
+about:
+  size_keys: [trainer.batch_size, model.n_estimators]
 model:
   _target_: tabbench.models.grande.GRANDE
   n_estimators: 256

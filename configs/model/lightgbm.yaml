@@ -7,6 +7,7 @@ defaults:
 
 about:
   fast: true
+  size_keys: [model.num_leaves, model.max_bin]
 
 model:
   _target_: tabbench.models.lightgbm.LightGBM

@@ -6,6 +6,7 @@ defaults:
 
 about:
   fast: true
+  size_keys: [model.d_layers]
 
 model:
   _target_: tabbench.models.mlp.MLP

@@ -6,6 +6,7 @@ defaults:
 
 about:
   fast: true
+  size_keys: [model.num_embeddings.d_embedding, model.d_layers]
 
 model:
   _target_: tabbench.models.mlp_plr.MLP_PLR

@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: modernnca
 
+about:
+  size_keys: [model.sample_rate, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.modernnca.ModernNCA
   d_embedding: 64 # the width of the space

@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: node
 
+about:
+  size_keys: [model.layer_dim, model.depth]
 model:
   _target_: tabbench.models.node.Node
   num_layers: 1

@@ -7,6 +7,7 @@ defaults:
 
 about:
   trainer_keys: [time_limit]
+  size_keys: [model.n_estimators, model.max_depth]
 
 model:
   _target_: tabbench.models.classical.RandomForest

@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: tabm
 
+about:
+  size_keys: [trainer.batch_size, model.k, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.tabm.TabM
   arch_type: tabm # tabm, tabm-mini, tabm-naive, tabm-packed or vanilla

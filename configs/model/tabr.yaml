@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: tabr
 
+about:
+  size_keys: [trainer.batch_size, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.tabr.TabR
   d_main: 64

@@ -4,6 +4,8 @@ defaults:
   - _self_
   - override /space: tangos
 
+about:
+  size_keys: [trainer.batch_size, model.d_layers]
 model:
   _target_: tabbench.models.tangos.Tangos
   d_layers: [128, 128] # null: two layers, one unit wider than the input

@@ -8,6 +8,7 @@ defaults:
 about:
   requires: xgboost
   extra: boosters
+  size_keys: [model.max_depth, model.max_bin]
 
 model:
   _target_: tabbench.models.xgboost.XGBoost

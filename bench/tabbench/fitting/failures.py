@@ -1,8 +1,14 @@
 """Telling a model's failure from everything else that can end a fit."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from tabbench.errors import InputError, StoreError, TabbenchError
+import pandas as pd
+
+from tabbench.errors import InputError, StoreError, TabbenchError, TooLargeError
+from tabbench.specs import Settings
+from tabbench.training.limits import within_memory
 
 
 def is_models_failure(error: Exception) -> bool:
@@ -23,3 +29,26 @@ def describe_exit(code: int) -> str:
     if name == "SIGKILL":
         return "The process was killed by SIGKILL, most often for lack of memory."
     return f"The process was killed by {name} ({signal.strsignal(-code)})."
+
+
+@contextmanager
+def explaining_size(
+    settings: Settings, features: pd.DataFrame, n_rows: int, n_classes: int
+) -> Iterator[None]:
+    """Tell a fit or prediction that is too large what makes it so, and what to set."""
+    try:
+        with within_memory():
+            yield
+    except TooLargeError as error:
+        sizes = [f"{n_rows:,} rows", f"{features.shape[1]:,} columns"]
+        sizes += [f"{n_classes:,} classes"] * (n_classes > 2)
+        keys = " or ".join(settings.about.size_keys)
+        advice = [f"lower {keys}"] * bool(keys) + ["leave columns out with dataset.drop"]
+        levels = sum(len(c.cat.categories) for _, c in features.select_dtypes("category").items())
+        if levels and settings.preprocess.encoding != "ordinal":
+            sizes.append(f"{levels:,} categories")
+            place = 0 if max(levels, n_classes) > 100 else len(advice)  # first if it is to blame
+            advice.insert(place, "set preprocess.encoding=ordinal")
+        raise TooLargeError(
+            f"{settings.about.name} {error}, on {', '.join(sizes)}. You can {', or '.join(advice)}."
+        ) from error

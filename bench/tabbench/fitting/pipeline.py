@@ -17,6 +17,7 @@ from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import DivergedError, InputError, UnsupportedError
+from tabbench.fitting.failures import explaining_size
 from tabbench.fitting.scoring import check_log_target
 from tabbench.models.base import Model, over_all_classes
 from tabbench.models.factory import model_factory
@@ -97,7 +98,9 @@ class Pipeline:
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         """Probabilities with a column for each class of the dataset, or values."""
-        output = np.asarray(self.model.predict(self.preprocessor.transform(features)), np.float64)
+        with explaining_size(self.settings, features, len(features), len(self.classes)):
+            rows = self.preprocessor.transform(features)
+            output = np.asarray(self.model.predict(rows), np.float64)
         if not self.classes:
             return _from_log(output) if self.settings.preprocess.target == "log" else output
         proba = output / output.sum(axis=1, keepdims=True)
@@ -154,19 +157,20 @@ def fit_pipeline(
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
     make_model = model_factory(settings)
     started = time.monotonic()
-    prepared = prepare(table, split, settings.preprocess)
-    context = Context(
-        metric=_in_models_terms(settings, table, prepared.known_classes),
-        seed=settings.seed,
-        device=settings.device,
-        threads=settings.threads or allocated_threads(),
-        deadline=started + (settings.trainer.time_limit or math.inf),
-        report=report,
-        length=length,
-    )
-    model = make_model(prepared.schema)
-    model.check()
-    history = model.fit(prepared.train, prepared.val, context)
+    with explaining_size(settings, table.features, len(split.train), len(table.classes)):
+        prepared = prepare(table, split, settings.preprocess)
+        context = Context(
+            metric=_in_models_terms(settings, table, prepared.known_classes),
+            seed=settings.seed,
+            device=settings.device,
+            threads=settings.threads or allocated_threads(),
+            deadline=started + (settings.trainer.time_limit or math.inf),
+            report=report,
+            length=length,
+        )
+        model = make_model(prepared.schema)
+        model.check()
+        history = model.fit(prepared.train, prepared.val, context)
     pipeline = Pipeline(
         settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
     )

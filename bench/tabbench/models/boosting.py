@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.models.base import Model, refuse_idle
 from tabbench.training.context import Context
+from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
 _AUTO_PATIENCE = 100
@@ -93,9 +95,10 @@ class SteppedBooster(Booster):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
         stopping = self.early_stopping(context)
-        for _, output in zip(range(self.max_rounds), self.boost(train, val, context), strict=False):
-            stopping.observe(val.y, self.as_predictions(output))
-            if stopping.should_stop:
-                break
+        with starting_in_time(context, lambda: stopping.history.epochs):
+            for output in islice(self.boost(train, val, context), self.max_rounds):
+                stopping.observe(val.y, self.as_predictions(output))
+                if stopping.should_stop:
+                    break
         self.truncate(stopping.history.best_epoch or 1)
         return stopping.history

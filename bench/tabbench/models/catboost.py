@@ -17,6 +17,7 @@ from tabbench.errors import InputError
 from tabbench.models.base import over_all_classes, refuse_idle
 from tabbench.models.boosting import SET_METRIC, SET_PATIENCE, Booster
 from tabbench.training.context import Context
+from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
@@ -50,7 +51,8 @@ class CatBoost(Booster):
         } | self.parameters
         try:
             if (gpu := self.claim_gpu(context)) is None:
-                self._fit_watched(parameters, train, val, stopping)
+                with starting_in_time(context, lambda: stopping.history.epochs):
+                    self._fit_watched(parameters, train, val, stopping)
             else:
                 on_gpu = {"task_type": "GPU", "devices": str(gpu)}
                 self._fit_then_review(on_gpu | parameters, train, val, stopping)

@@ -1,19 +1,28 @@
 """The baselines from scikit-learn."""
 
+import math
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from tabbench.data.encoded import Rows
-from tabbench.models.base import refuse_idle
+from tabbench.models.base import over_all_classes, refuse_idle
 from tabbench.models.estimator import EstimatorModel
+from tabbench.models.leaves import mean_shares, take_shares
 from tabbench.training.context import Context
+from tabbench.training.limits import require_memory
 from tabbench.training.stopping import History
 
 _SET_THREADS, _FITTED_ONCE = "Set threads.", "Each run fits a new model."
+_MANY_CLASSES = 32
+_VALUES_PER_PORTION = 2**25  # rows × classes × trees
+_SHARES_FILE = "shares.npz"
 
 
 class Dummy(EstimatorModel):
@@ -54,6 +63,10 @@ class KNearest(EstimatorModel):
 
 
 class RandomForest(EstimatorModel):
+    """With many classes, the trees hold only their splits, and `shares` what their leaves say."""
+
+    shares: sparse.csr_array | None = None
+
     def make_estimator(self, n_rows: int) -> Any:
         refuse_idle(self.arguments, {"n_jobs": _SET_THREADS, "warm_start": _FITTED_ONCE})
         is_regression = self.schema.task == "regression"
@@ -63,14 +76,42 @@ class RandomForest(EstimatorModel):
         return (RandomForestRegressor if is_regression else RandomForestClassifier)(**arguments)
 
     def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
-        """Grow the forest in portions, so that it can stop at the time limit."""
+        """Grow the forest in portions, so that it can stop at a limit. They change no tree."""
         forest, x, total = self.estimator, self.inputs(train), self.estimator.n_estimators
-        portion = 25 * context.threads
+        fitting = _VALUES_PER_PORTION // (len(train) * self.schema.d_out)
+        portion = max(context.threads, min(25 * context.threads, fitting))
+        shares: list[sparse.csr_array] = []
         forest.set_params(warm_start=True, n_jobs=context.threads)
         for size in [*range(portion, total, portion), total]:
             forest.set_params(n_estimators=size).fit(x, train.y)
+            if self.schema.n_classes > _MANY_CLASSES:
+                shares += map(take_shares, forest.estimators_[len(shares) :])
             if context.out_of_time:
                 break
+            if size == portion and context.deadline == math.inf:  # twice, as saving copies it
+                require_memory(2 * total / size * sum(map(_bytes_of, forest.estimators_)))
+        self.shares = sparse.vstack(shares, format="csr") if shares else None
         # Threads would add up the trees' votes in varying order, and so vary the last digits.
         forest.set_params(n_jobs=1)
         return History(time_limit_reached=forest.n_estimators < total)
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        if self.shares is None:
+            return super().predict(rows)
+        proba = mean_shares(self.estimator, self.shares, rows.matrix())
+        return over_all_classes(proba, self.estimator.classes_, self.schema.n_classes)
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        if self.shares is not None:
+            sparse.save_npz(folder / _SHARES_FILE, self.shares)
+
+    def load(self, folder: Path, device: str) -> None:
+        super().load(folder, device)
+        if self.schema.n_classes and self.estimator.estimators_[0].tree_.max_n_classes == 1:
+            self.shares = sparse.load_npz(folder / _SHARES_FILE)
+
+
+def _bytes_of(estimator: Any) -> int:
+    state = estimator.tree_.__getstate__()
+    return state["nodes"].nbytes + state["values"].nbytes

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import tabicl
 from sklearn.base import is_classifier
@@ -35,6 +35,7 @@ RELEASES = {
     "v1.1": Release(_checkpoint("classifier-v1.1-20250506"), None, _LIMITS),
     "v1": Release(_checkpoint("classifier-v1-20250208"), None, _LIMITS),
 }
+_CELLS_AT_ONCE = 2**19
 _SCALINGS = ("none", "power", "quantile", "quantile_rtdl", "robust")
 
 
@@ -63,6 +64,13 @@ class _TabICL(InContextEstimator):
             raise ValueError(
                 f"norm_methods must be some of {', '.join(_SCALINGS)}, not {self.norm_methods!r}."
             )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        super().fit(X, y)
+        # On a CPU the package runs 8 passes side by side, however large each is.
+        cells = len(self.context_) * self.n_features_in_
+        self.estimator_.batch_size = min(8, max(1, _CELLS_AT_ONCE // cells))
+        return self
 
     def make_package_estimator(self, **common: Any) -> Any:
         common |= {

@@ -22,6 +22,7 @@ class AboutSpec(Spec):
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
     files: tuple[str, ...] = ()
+    size_keys: tuple[str, ...] = ("trainer.batch_size",)
 
 
 class TrainerSpec(Spec):

@@ -14,6 +14,7 @@ from tabbench.training.batch import Batch, batch_sizes
 from tabbench.training.capture import CapturedGradients
 from tabbench.training.context import Context
 from tabbench.training.device import autocast
+from tabbench.training.limits import starting_in_time
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History, diverged
 
@@ -53,8 +54,12 @@ class Trainer:
         `validate(stopping, train_loss)` gives `stopping` the epoch's score and passes on its
         answer: whether this is the best epoch so far.
         """
+        with starting_in_time(self.context, lambda: self.step):
+            self.network.setup(self.train, self.recipe)
+            return self._train(validate)
+
+    def _train(self, validate: Validate) -> History:
         network = self.network
-        network.setup(self.train, self.recipe)
         stopping = EarlyStopping(self.context, self.recipe.patience)
         best: dict[str, Tensor] = {}
         while self.epoch < self.recipe.max_epochs and not stopping.should_stop:

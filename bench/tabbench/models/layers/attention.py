@@ -1,10 +1,12 @@
 """Multi-head attention over the tokens of a row."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
@@ -12,6 +14,7 @@ from tabbench.models.layers.narrow import narrow_bmm
 
 _MANY_TOKENS = 32
 _SCORES_AT_ONCE = 2**19  # stay in a CPU's cache, however many columns there are
+_SCORES_KEPT = 2**25  # beyond that, the backward pass computes them again, with the same dropout
 
 
 class MultiheadAttention(nn.Module):
@@ -81,14 +84,18 @@ class MultiheadAttention(nn.Module):
         return torch.bmm(self.dropout(scores.softmax(dim=-1)), v)
 
     def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        barred, parts = self._barred(q, k), []
-        size = max(1, _SCORES_AT_ONCE // barred.numel())
-        blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.mT, v))
-        for queries, keys, values in zip(*blocks, strict=True):
+        barred = self._barred(q, k)
+
+        def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             scores = narrow_bmm(queries, keys)
             scores = scores + barred if self.causal else scores
-            parts.append(narrow_bmm(self.dropout(scores.softmax(dim=-1)), values))
-        return torch.cat(parts)
+            return narrow_bmm(self.dropout(scores.softmax(dim=-1)), values)
+
+        size = max(1, _SCORES_AT_ONCE // barred.numel())
+        blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.mT, v))
+        if len(q) * barred.numel() <= _SCORES_KEPT:
+            return torch.cat(list(map(attend, *blocks)))
+        return torch.cat(list(map(partial(checkpoint, attend, use_reentrant=False), *blocks)))
 
     def _barred(self, q: Tensor, k: Tensor) -> Tensor:
         return q.new_full((q.shape[1], k.shape[1]), -math.inf if self.causal else 0).triu(1)

@@ -1,0 +1,120 @@
+"""Ending a fit that outgrows its memory or its time with a message, whatever the model.
+
+No setting adapts to a limit, so a limit decides whether there is a result, and never which.
+"""
+
+import math
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from tabbench.errors import TooLargeError
+from tabbench.training.context import Context
+
+_TICK = 0.1  # CPU seconds between two looks
+_GRACE = 10.0  # seconds past the deadline that a first step may take
+_USABLE = 0.9  # of the memory: the system kills without a word, so we must stop short of it
+# How torch and the boosters word a refused allocation.
+_EXHAUSTED = re.compile(r"(can't|Cannot) allocate memory|bad_m?alloc|(CUDA|backend) out of memory")
+
+
+@cache
+def memory_limit() -> float:
+    """The bytes that the machine, and any container or Slurm job around us, let a process hold."""
+    limits = [psutil.virtual_memory().total]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            group = Path(line.split(":", 2)[2].lstrip("/"))
+            for layout in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
+                for level in (group, *group.parents):
+                    with suppress(OSError, ValueError):  # absent, or "max"
+                        limits.append(int(Path("/sys/fs/cgroup", layout.format(level)).read_text()))
+    return _USABLE * min(limits)
+
+
+def require_memory(needed: float) -> None:
+    """Fail now if that many more bytes will not fit."""
+    held = psutil.Process().memory_info()
+    spare = memory_limit() - held.rss
+    if sys.platform == "linux":
+        address_space, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)  # as `ulimit -v` sets it
+        spare = min(spare, address_space - held.vms if address_space > 0 else math.inf)
+    if needed > spare:
+        raise TooLargeError(f"needs {needed / 1e9:,.1f} GB more, and {spare / 1e9:,.1f} GB is left")
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """Raise `TooLargeError` when an allocation is refused, or before the system would kill us."""
+    process = psutil.Process()
+
+    def complaint() -> str | None:
+        held = process.memory_info().rss
+        return f"ran out of memory at {held / 1e9:,.1f} GB" if held > memory_limit() else None
+
+    try:
+        with _watching(complaint):
+            yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or _EXHAUSTED.search(str(error)):
+            where = "GPU memory" if type(error).__name__ == "OutOfMemoryError" else "memory"
+            raise TooLargeError(f"ran out of {where}") from error
+        raise
+
+
+@contextmanager
+def starting_in_time(context: Context, has_started: Callable[[], object]) -> Iterator[None]:
+    """A fit looks at the clock between steps. This ends one whose first step alone is too long."""
+    began = time.process_time()
+
+    def complaint() -> str | None:
+        worked = time.process_time() - began  # waiting for a crowded machine is not its fault
+        overdue = time.monotonic() - context.deadline
+        is_late = min(worked, overdue) > _GRACE and not has_started()
+        return "cannot finish its first step within trainer.time_limit" if is_late else None
+
+    with _watching(complaint):
+        yield
+
+
+class _Interrupt(BaseException):
+    """Like Ctrl-C, it passes the libraries' `except Exception`."""
+
+
+@contextmanager
+def _watching(complaint: Callable[[], str | None]) -> Iterator[None]:
+    """Interrupt the block once there is a complaint. Only a Unix process's main thread can."""
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard: list[str] = []
+
+    def look(number: int, frame: object) -> None:
+        if callable(outer):
+            outer(number, frame)
+        if not heard and (found := complaint()):
+            heard.append(found)
+            raise _Interrupt
+
+    # This timer counts CPU time, so it neither wakes a waiting process nor takes a user's alarm.
+    outer: Callable[..., object] | int | None = signal.getsignal(signal.SIGVTALRM)
+    signal.signal(signal.SIGVTALRM, look)
+    timer = signal.setitimer(signal.ITIMER_VIRTUAL, _TICK, _TICK)
+    try:
+        yield
+    except BaseException:  # a library may have turned the interrupt into an error of its own
+        if heard:
+            raise TooLargeError(heard[0]) from None
+        raise
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, *timer)
+        # By default the signal kills, and a last one may still be on its way to another thread.
+        signal.signal(signal.SIGVTALRM, outer or signal.SIG_IGN)
