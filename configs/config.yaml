@@ -61,6 +61,10 @@ refit: false # once the length of training is known, fit again on training and v
 
 metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
 
+decision:
+  threshold: null # a probability, or auto for the best on held-out rows; null is auto under f1 and mcc
+  calibrate: false # rescale the probabilities on held-out rows
+
 tune:
   trials: 0 # in all, earlier ones included; 0 is no tuning, null as many as the time allows
   time_limit: null # seconds for all trials of one model on one fold

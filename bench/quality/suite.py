@@ -28,16 +28,19 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def index(arguments: argparse.Namespace) -> pd.DataFrame:
+    return pd.read_csv(arguments.folder / "index.csv", index_col="name").sort_values("rows")
+
+
 def tables(arguments: argparse.Namespace) -> pd.DataFrame:
-    index = pd.read_csv(arguments.folder / "index.csv", index_col="name")
     if arguments.tables:
-        return index.loc[arguments.tables]
-    return index[index["rows"] <= arguments.most_rows].sort_values("rows")
+        return index(arguments).loc[arguments.tables]
+    return index(arguments).query("rows <= @arguments.most_rows")
 
 
 def run(arguments: argparse.Namespace, name: str, model: str, **keys: Any) -> tuple[Runs, float]:
     """On one thread, with the CPU seconds that it took when it was first made."""
-    table = tables(arguments).loc[name]
+    table = index(arguments).loc[name]
     keys = {"dataset.task": table["task"], "threads": 1, "save_model": False} | keys
     path, started = arguments.folder / f"{name}.parquet", time.process_time()
     runs = tabbench.run(model, path, table["target"], results_dir=arguments.results, settings=keys)
@@ -56,3 +59,9 @@ def show_ratios(rows: dict[str, dict[str, float]]) -> None:
     ratios = pd.DataFrame(rows).T
     ratios.loc["geometric mean"] = np.exp(np.log(ratios).mean())
     print(ratios.round(3).to_string(), flush=True)
+
+
+def show_means(rows: dict[str, dict[str, float]]) -> None:
+    values = pd.DataFrame(rows).T
+    values.loc["mean"] = values.mean()
+    print(values.round(3).to_string(), flush=True)

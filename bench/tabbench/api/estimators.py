@@ -19,6 +19,7 @@ from tabbench.data.loading import read_like, table_from_frame
 from tabbench.data.splits import bag_notices, make_splits
 from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
+from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.method import fit_method
 from tabbench.fitting.progress import Listener
 from tabbench.fitting.scoring import check_scoring
@@ -37,6 +38,7 @@ class _Estimator(BaseEstimator):
     """
 
     _task: str
+    _intervals: Intervals | None = None
 
     def __init__(
         self,
@@ -77,6 +79,7 @@ class _Estimator(BaseEstimator):
         settings = settings.updated({"seed": seed, "split.seed": seed})
         table = self._table(frame, target, sample_weight, settings.dataset)
         check_scoring(settings, table)
+        settings.decision.checked(settings.metric_on(table).name, table.task, "y")
         if settings.split.kind != "auto":
             raise InputError("An estimator takes no `split`: give it to `cross_val_score` as cv.")
         rows = np.arange(len(table))  # all of them train or validate; `test` is never read
@@ -89,6 +92,9 @@ class _Estimator(BaseEstimator):
             fitted = tune(settings, table, split).fit(table, split, Listener())
         else:
             fitted = fit_method(settings, table, split)
+        for notice in fitted.notices:
+            logger.warning("%s", notice)
+        self._intervals = None if table.classes else fitted.intervals(table)
         self._columns = frame.columns
         self.pipeline_, self.history_ = fitted.predictor, fitted.fits[0].history
         return self
@@ -125,11 +131,14 @@ class _Estimator(BaseEstimator):
         validate_data(self, X, reset=reset, skip_check_array=True)
         return pd.DataFrame(X).infer_objects()
 
-    def _output(self, X: ArrayLike) -> np.ndarray:
+    def _features(self, X: ArrayLike) -> pd.DataFrame:
         check_is_fitted(self, "pipeline_")
         frame = self._frame(X, reset=False).set_axis(self._columns, axis=1)
-        output = self.pipeline_.predict(read_like(frame, self.pipeline_.layout))
-        return output.astype(self.pipeline_.pipelines[0].model.precision)
+        return read_like(frame, self.pipeline_.layout)
+
+    def _output(self, X: ArrayLike) -> np.ndarray:
+        features = self._features(X)
+        return self.pipeline_.predict(features).astype(self.pipeline_.pipelines[0].model.precision)
 
 
 class TabbenchClassifier(ClassifierMixin, _Estimator):
@@ -140,8 +149,8 @@ class TabbenchClassifier(ClassifierMixin, _Estimator):
         return self._output(X)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        likeliest = self._output(X).argmax(axis=1)
-        return self.classes_[likeliest]
+        proba = self._output(X)
+        return self.classes_[self.pipeline_.decision.labels(proba)]
 
     def _learn_target(self, y: np.ndarray) -> np.ndarray:
         if pd.isna(y).any():
@@ -157,6 +166,14 @@ class TabbenchRegressor(RegressorMixin, _Estimator):
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         return self._output(X)
+
+    def predict_interval(self, X: ArrayLike, interval: float = 0.9) -> np.ndarray:
+        """(rows, 2) lower and upper bounds, which hold about this share of the true values."""
+        features = self._features(X)
+        if self._intervals is None:
+            raise InputError("This estimator was fitted before there were intervals. Fit it again.")
+        predictions = self.pipeline_.predict(features)
+        return np.column_stack(self._intervals.around(features, predictions, interval))
 
     def _learn_target(self, y: np.ndarray) -> np.ndarray:
         return check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")

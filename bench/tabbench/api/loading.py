@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,9 +18,17 @@ from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
 from tabbench.fitting.explanation import Explanation, explain_run
+from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.own_metrics import OwnMetrics
-from tabbench.runs.saved import judged_folder, load_fitted, validated_folder
+from tabbench.runs.saved import (
+    judged_folder,
+    load_fitted,
+    load_intervals,
+    unstated_positive,
+    validated_folder,
+)
 from tabbench.specs.settings import check_device
+from tabbench.stats.metrics import predicted_labels
 from tabbench.store.predictions import prediction_columns
 from tabbench.store.runs import MODEL_FOLDER
 from tabbench.wording import quoted
@@ -55,19 +64,40 @@ class SavedModel:
         is_plain = np.isfinite(numbers).all() and tuple(map(cell_text, numbers)) == spelt
         return numbers if is_plain else np.array(spelt, dtype=object)
 
-    def predict(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
-        """A label or a value for each row."""
-        output = self._output(rows, **reading)
-        return self.classes[output.argmax(axis=1)] if self.fitted.classes else output
+    def predict(
+        self, rows: NewRows, /, *, threshold: float | None = None, **reading: Any
+    ) -> np.ndarray:
+        """A label or a value for each row. `threshold` replaces the model's own."""
+        output = self._output(self._features(rows, reading))
+        labels = self._labels(output, threshold)
+        return output if labels is None else self.classes[labels]
 
     def predict_proba(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         if not self.fitted.classes:
             raise InputError("A regression model has no probabilities. Use `predict`.")
-        return self._output(rows, **reading)
+        return self._output(self._features(rows, reading))
 
-    def predictions(self, rows: NewRows, /, **reading: Any) -> pd.DataFrame:
-        """What `tabbench predict` writes: `prediction`, then `proba_<class>` for each class."""
-        table = prediction_columns(self._output(rows, **reading), self.fitted.classes)
+    def predictions(
+        self,
+        rows: NewRows,
+        /,
+        *,
+        threshold: float | None = None,
+        interval: float | None = None,
+        **reading: Any,
+    ) -> pd.DataFrame:
+        """What `tabbench predict` writes: `prediction`, then `proba_<class>` for each class.
+
+        For a regression, `interval=0.9` adds bounds `lower` and `upper` that hold about that share
+        of the true values.
+        """
+        if interval is not None and self.fitted.classes:
+            raise InputError("Intervals are for regression. This model gives probabilities.")
+        features = self._features(rows, reading)
+        output = self._output(features)
+        table = prediction_columns(output, self.fitted.classes, self._labels(output, threshold))
+        if interval is not None:
+            table["lower"], table["upper"] = self._intervals.around(features, output, interval)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
     def explain(self, metric: str | None = None, repeats: int = 5) -> Explanation:
@@ -80,14 +110,33 @@ class SavedModel:
             run, validated, metric, repeats, OwnMetrics.read(self.config_dirs, self.trust)
         )
 
-    def _output(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return load_intervals(self.folder)
+
+    def _labels(self, output: np.ndarray, threshold: float | None) -> np.ndarray | None:
+        decision, classes = self.fitted.decision, self.fitted.classes
+        if threshold is None:
+            return decision.labels(output) if classes else None
+        if len(classes) != 2:
+            raise InputError("A threshold needs a model of two classes.")
+        if not 0 <= threshold <= 1:
+            raise InputError(f"threshold={threshold:g}: give a probability, from 0 to 1.")
+        positive = decision.positive
+        if positive is None:
+            positive = classes.index(unstated_positive(self.folder))
+        return predicted_labels(output, positive, threshold)
+
+    def _features(self, rows: NewRows, reading: dict[str, Any]) -> pd.DataFrame:
         if not isinstance(rows, pd.DataFrame | str | PathLike):
             raise InputError(
                 f"New rows cannot be a {type(rows).__name__}. Give a file, or a DataFrame with "
                 f"the columns {quoted(source_columns(self.fitted.layout))}."
             )
         source = rows if isinstance(rows, pd.DataFrame) else Path(rows)
-        features = read_like(source, self.fitted.layout, **reading)
+        return read_like(source, self.fitted.layout, **reading)
+
+    def _output(self, features: pd.DataFrame) -> np.ndarray:
         if not len(features):
             return np.empty((0, len(self.fitted.classes)) if self.fitted.classes else 0)
         return self.fitted.predict(features)

@@ -1,5 +1,6 @@
 """`tabbench.run`: the `run` command as a function."""
 
+import logging
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -19,6 +20,8 @@ from tabbench.runs.runner import execute, stored_result
 from tabbench.specs import Settings
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,6 +123,8 @@ def _finish(settings: Settings, table: Table, verbose: bool) -> Iterator[tuple[P
             raise UnsupportedError(result.error)
         if result.status == "failed":
             raise TabbenchError(f"{result.error} See {one.folder / LOG_FILE}.")
+        for caution in result.cautions:
+            logger.warning("%s: %s", one.title, caution)
         if verbose:
             print(Runs({one.folder: result}), one.folder)
         yield one.folder, result

@@ -2,13 +2,14 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.pipeline import PIPELINE_FILE, Pipeline
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
@@ -24,6 +25,7 @@ class Blend:
 
     members: tuple["Predictor", ...]
     weights: tuple[float, ...]
+    decision: Decision = NO_DECISION
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -38,12 +40,14 @@ class Blend:
         return [pipeline for member in self.members for pipeline in member.pipelines]
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
-        return weighted_mean([member.predict(features) for member in self.members], self.weights)
+        outputs = [member.predict(features) for member in self.members]
+        return self.decision.calibrated(weighted_mean(outputs, self.weights))
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for number, member in enumerate(self.members):
             member.save(folder / str(number))
+        self.decision.save(folder)
         write_manifest(folder / BLEND_FILE, {"weights": self.weights})
 
 
@@ -55,6 +59,15 @@ def blend(members: Sequence[Predictor], weights: Sequence[float] | None = None) 
     if len(members) == 1:
         return members[0]
     return Blend(tuple(members), tuple(weights or [1 / len(members)] * len(members)))
+
+
+def deciding(predictor: Predictor, decision: Decision) -> Predictor:
+    """The predictor under a decision that was fitted on its present predictions."""
+    earlier = predictor.decision.calibration
+    if earlier and decision.calibration:
+        return Blend((predictor,), (1.0,), decision)
+    calibration = decision.calibration or earlier
+    return replace(predictor, decision=replace(decision, calibration=calibration))
 
 
 def weighted_mean(outputs: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
@@ -70,13 +83,14 @@ def load_predictor(folder: Path, device: str, trust: Sequence[str]) -> Predictor
         return Pipeline.load(folder, device, trust)
     weights = tuple(read_manifest(folder / BLEND_FILE)["weights"])
     members = (load_predictor(folder / str(n), device, trust) for n in range(len(weights)))
-    return Blend(tuple(members), weights)
+    return Blend(tuple(members), weights, Decision.load(folder))
 
 
-def blend_saved(folder: Path, weights: Mapping[Path, float]) -> None:
+def blend_saved(folder: Path, weights: Mapping[Path, float], decision: Decision) -> None:
     """What `Blend.save` writes, from saved members. Copying them runs none of their code."""
     for number, member in enumerate(weights):
         shutil.copytree(member, folder / str(number))
+    decision.save(folder)
     write_manifest(folder / BLEND_FILE, {"weights": list(weights.values())})
 
 

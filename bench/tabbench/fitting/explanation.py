@@ -84,7 +84,8 @@ def predict_held_out(predictor: Predictor, features: pd.DataFrame) -> np.ndarray
         if (own := _holds_out(member, features.index)).any():
             total[own] += weight * predict_held_out(member, features[own]).reshape(own.sum(), -1)
             weights[own] += weight
-    return total / weights if predictor.classes else (total / weights).ravel()
+    mean = total / weights
+    return predictor.decision.calibrated(mean) if predictor.classes else mean.ravel()
 
 
 def _holds_out(predictor: Predictor, rows: pd.Index) -> np.ndarray:

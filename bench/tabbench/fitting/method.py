@@ -7,17 +7,20 @@ import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from tabbench.data.splits import Split, inner_splits
 from tabbench.data.table import Table
-from tabbench.fitting.blend import Predictor, blend, weighted_mean
+from tabbench.fitting.blend import Predictor, blend, deciding, weighted_mean
+from tabbench.fitting.decisions import Decision, decide
+from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.members import Member, Order, fit_members, reseeded
 from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, prepare
 from tabbench.fitting.progress import Listener
-from tabbench.specs import Settings
+from tabbench.specs import DecisionSpec, Settings
 from tabbench.store.result import Ingredient
 from tabbench.training.context import Length
 
@@ -43,6 +46,12 @@ class Fitted:
     recipe: tuple[Ingredient, ...]
     n_seen: int
     seconds: float
+    notices: tuple[str, ...] = ()
+
+    def intervals(self, table: Table) -> Intervals:
+        """Of a regression. Trials and unsaved runs have no use for them, so they wait for this."""
+        features, weights = table.features.iloc[self.rows], table.weights_of(self.rows)
+        return Intervals.fit(features, table.target[self.rows], self.held_out, weights)
 
 
 def fit_method(
@@ -66,6 +75,7 @@ def fit_method(
     else:
         (member,) = fit_members([Order(settings, split)], table, listener, prepare)
         fitted = _averaged([member], [split], [member.fit.pipeline])
+    fitted = _decided(fitted, settings, settings.decision, table)
     # Forward folds have never seen the latest rows, which say most about the next ones.
     if scores_only or not (settings.refits or (settings.bag.folds and split.kind == "time")):
         return fitted
@@ -74,7 +84,7 @@ def fit_method(
     predictor, seconds = fit_recipe([(settings, once)], table, rows, listener)
     return replace(
         fitted,
-        predictor=predictor,
+        predictor=deciding(predictor, replace(fitted.predictor.decision, calibration=None)),
         recipe=(once,),
         n_seen=len(rows),
         seconds=fitted.seconds + seconds,
@@ -89,11 +99,11 @@ def fit_recipe(
 ) -> tuple[Predictor, float]:
     """Train on all these rows, for as long as is known to be best. Returns the seconds too."""
     split = Split("refit", 0, rows, rows[:: -(-len(rows) // _WATCHED_ROWS)], rows[:0])
-    orders, weights = [], []
-    for settings, part in recipe:
-        length = Length(part.epochs, part.rows) if part.epochs else None
-        orders += [Order(reseeded(settings, n), split, length) for n in range(part.copies)]
-        weights += [part.weight / part.copies] * part.copies
+    orders = [
+        Order(reseeded(settings, n), split, Length(part.epochs, part.rows) if part.epochs else None)
+        for settings, part in recipe
+        for n in range(part.copies)
+    ]
     fits: list[Fit] = []
     listener.members(0, len(orders), None)
     for order, member in zip(orders, fit_members(orders, table, listener), strict=True):
@@ -101,12 +111,22 @@ def fit_recipe(
         fits.append(member.fit)
         listener.members(len(fits), len(orders), None)
     nothing = {"train": rows[:0], "val": rows[:0]}
-    pipelines = [replace(fit.pipeline, fold=nothing) for fit in fits]
-    return blend(pipelines, weights), sum(fit.seconds for fit in fits)
+    pipelines = (replace(fit.pipeline, fold=nothing) for fit in fits)
+    ingredients = [
+        deciding(
+            blend(list(islice(pipelines, part.copies))), Decision(calibration=part.calibration)
+        )
+        for _, part in recipe
+    ]
+    return blend(ingredients, [part.weight for _, part in recipe]), sum(f.seconds for f in fits)
 
 
-def blend_fitted(parts: Sequence[Fitted], weights: Sequence[float]) -> Fitted:
-    """The weighted mean of methods that were fitted on the same rows and folds."""
+def blend_fitted(
+    parts: Sequence[Fitted], weights: Sequence[float], settings: Settings, table: Table
+) -> Fitted:
+    """The weighted mean of variants of `settings` that were fitted on the same rows and folds."""
+    if len(parts) == 1:
+        return parts[0]
     predictor = validated = blend([part.predictor for part in parts], weights)
     if parts[0].validated is not parts[0].predictor:
         validated = blend([part.validated for part in parts], weights)
@@ -115,7 +135,7 @@ def blend_fitted(parts: Sequence[Fitted], weights: Sequence[float]) -> Fitted:
         for part, weight in zip(parts, weights, strict=True)
         for ingredient in part.recipe
     )
-    return replace(
+    mean = replace(
         parts[0],
         predictor=predictor,
         validated=validated,
@@ -123,6 +143,26 @@ def blend_fitted(parts: Sequence[Fitted], weights: Sequence[float]) -> Fitted:
         fits=tuple(fit for part in parts for fit in part.fits),
         recipe=recipe,
         seconds=sum(part.seconds for part in parts),
+    )
+    # Each part is calibrated already, where that was asked for.
+    return _decided(mean, settings, settings.decision.updated({"calibrate": False}), table)
+
+
+def _decided(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Table) -> Fitted:
+    target, weights = table.target[fitted.rows], table.weights_of(fitted.rows)
+    metric = settings.metric_on(table)
+    decision, notices = decide(spec, metric, table.task, target, fitted.held_out, weights)
+    predictor = validated = deciding(fitted.predictor, decision)
+    if fitted.validated is not fitted.predictor:
+        validated = deciding(fitted.validated, decision)
+    calibrated = {"calibration": decision.calibration} if decision.calibration else {}
+    return replace(
+        fitted,
+        predictor=predictor,
+        validated=validated,
+        held_out=decision.calibrated(fitted.held_out),
+        recipe=tuple(part.model_copy(update=calibrated) for part in fitted.recipe),
+        notices=tuple(dict.fromkeys([*fitted.notices, *notices])),
     )
 
 
@@ -134,7 +174,7 @@ def _fit_bag(
         Order(reseeded(settings, number), rows, folder=keep_in and keep_in / str(number))
         for number, rows in enumerate(inner)
     ]
-    metric = settings.metric_on(table)
+    metric = settings.metric_for_choosing(table)
     members, pipelines = [], []
     listener.members(0, len(inner), None)
     with closing(fit_members(orders, table, listener)) as finished:

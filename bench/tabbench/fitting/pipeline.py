@@ -17,6 +17,7 @@ from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import DivergedError, InputError, UnsupportedError
+from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
 from tabbench.fitting.scoring import check_log_target
 from tabbench.models.base import Model, over_all_classes
@@ -91,6 +92,7 @@ class Pipeline:
     known_classes: list[int]
     layout: dict[str, Any]
     fold: dict[str, np.ndarray] | None = None
+    decision: Decision = NO_DECISION
 
     @property
     def pipelines(self) -> list[Self]:
@@ -104,7 +106,8 @@ class Pipeline:
         if not self.classes:
             return _from_log(output) if self.settings.preprocess.target == "log" else output
         proba = output / output.sum(axis=1, keepdims=True)
-        return over_all_classes(proba, self.known_classes, len(self.classes))
+        spread = over_all_classes(proba, self.known_classes, len(self.classes))
+        return self.decision.calibrated(spread)
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -117,6 +120,7 @@ class Pipeline:
         write_manifest(folder / PIPELINE_FILE, manifest)
         self.preprocessor.save(folder)
         self.model.save(folder)
+        self.decision.save(folder)
         if self.fold:
             (folder / _FOLD_FILE).write_bytes(save(self.fold))
 
@@ -133,8 +137,12 @@ class Pipeline:
         model.trust = tuple(trust)
         model.load(folder, device)
         fold = load_file(folder / _FOLD_FILE) if (folder / _FOLD_FILE).exists() else None
-        classes = tuple(manifest["classes"])
-        return cls(settings, preprocessor, model, classes, known, manifest["layout"], fold)
+        classes, layout, decision = (
+            tuple(manifest["classes"]),
+            manifest["layout"],
+            Decision.load(folder),
+        )
+        return cls(settings, preprocessor, model, classes, known, layout, fold, decision)
 
 
 @dataclass(frozen=True)
@@ -179,7 +187,7 @@ def fit_pipeline(
 
 def _in_models_terms(settings: Settings, table: Table, known: list[int]) -> Metric:
     """The run's metric, for targets and outputs as the model has them."""
-    metric = settings.metric_on(table)
+    metric = settings.metric_for_choosing(table)
 
     def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
         if settings.preprocess.target == "log":

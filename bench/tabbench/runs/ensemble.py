@@ -14,9 +14,12 @@ import pandas as pd
 
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.blend import blend_saved, greedy_weights, weighted_mean
+from tabbench.fitting.decisions import Decision, cautions_about, decide
+from tabbench.fitting.intervals import INTERVALS_FOLDER
 from tabbench.fitting.own_metrics import OwnMetrics, Stored
 from tabbench.fitting.scoring import as_stored, positive_of
-from tabbench.runs.saved import validated_folder
+from tabbench.runs.saved import intervals_from, validated_folder
+from tabbench.specs import DecisionSpec
 from tabbench.stats.metrics import DEFAULT_METRIC, Metric, get_metric, score_all
 from tabbench.store.files import atomic, remove
 from tabbench.store.identity import digest
@@ -29,7 +32,7 @@ from tabbench.store.predictions import (
     scorer_arrays,
 )
 from tabbench.store.result import Fingerprints, Result, Seconds, read_result, write_result
-from tabbench.store.rows import ROWS_FOLDER
+from tabbench.store.rows import ROWS_FOLDER, read_rows
 from tabbench.store.runs import MODEL_FOLDER, VALIDATED_FOLDER, RunStore
 from tabbench.wording import names_matching
 
@@ -40,19 +43,25 @@ NAME = "ensemble"
 
 @dataclass(frozen=True)
 class Request:
-    """`models` are patterns for the candidates' labels or names. With none, all runs are."""
+    """`models` are patterns for the candidates' labels or names. With none, all runs are.
+
+    What `decision` leaves open is as the candidates have it, if they agree.
+    """
 
     metric: str | None = None
     models: Sequence[str] = ()
     name: str = NAME
     own: OwnMetrics = field(default_factory=OwnMetrics)
+    decision: DecisionSpec = field(default_factory=DecisionSpec)
 
     @property
     def options(self) -> list[str]:
         """What asks for the same again on the command line."""
         asked = [("--metric", self.metric), *(("--model", model) for model in self.models)]
         asked.append(("--name", None if self.name == NAME else self.name))
-        return [word for option, value in asked if value for word in (option, value)]
+        asked.append(("--threshold", str(self.decision.threshold or "")))
+        words = [word for option, value in asked if value for word in (option, value)]
+        return words + ["--calibrate"] * self.decision.calibrate
 
 
 @dataclass(frozen=True)
@@ -78,7 +87,8 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
     metrics, specs = request.own.metrics(stored), request.own.specs(stored)
     # Those of the whole folder: a model that skips one task must not split the leaderboard row.
     configs = sorted({result.config_id for _, result in chosen})
-    config_id = digest({"of": configs, "metric": request.metric, "name": request.name}, 8)
+    asked = {"metric": request.metric, "name": request.name} | request.decision.essentials()
+    config_id = digest({"of": configs} | asked, 8)
     fields: dict[tuple[Fingerprints, int], list[Stored]] = defaultdict(list)
     for folder, result in chosen:
         if result.status == "done":
@@ -139,10 +149,15 @@ def _build(
         )
     held_out = [scorer_arrays(candidate.on(shared), "val") for candidate in candidates]
     (target, _, row_weights), outputs = held_out[0], [output for _, output, _ in held_out]
-    weights = greedy_weights(target, outputs, metric, row_weights).tolist()
+    task, spec = results[0].task, _decision_for(results, request.decision)
+    judge = metric.at(spec.threshold_under(metric.name, task))
+    weights = greedy_weights(target, outputs, judge, row_weights).tolist()
     members = [(c, weight) for c, weight in zip(candidates, weights, strict=True) if weight]
     members.sort(key=lambda member: -member[1])
-    predictions = _blend_predictions([c.on(shared) for c, _ in members], [w for _, w in members])
+    decision, notices = decide(
+        spec, metric, task, target, weighted_mean(outputs, weights), row_weights
+    )
+    predictions = _blend_predictions([(c.on(shared), w) for c, w in members], decision)
     first = members[0][0].result
     inherited = {"dataset", "task", "split", "fold", "rows", "fingerprints", "warnings", "hardware"}
     result = Result(
@@ -152,9 +167,13 @@ def _build(
         seed=0,
         metric=metric.name,
         scores={
-            p: score_all(first.task, *scorer_arrays(predictions, p), metric)
+            p: score_all(first.task, *scorer_arrays(predictions, p), metric.at(decision.threshold))
             for p in ("val", "test")
         },
+        decision=spec,
+        threshold=decision.threshold,
+        calibration=decision.calibration,
+        cautions=[*notices, *cautions_about(predictions)],
         seen=max(member.result.share_seen for member, _ in members),
         seconds=_total_seconds(results, [member.result for member, _ in members]),
         details={
@@ -171,7 +190,7 @@ def _build(
         **first.model_dump(include=inherited),
         **subject,
     )
-    _save_model(folder, result, members)
+    _save_model(folder, result, members, decision, predictions)
     with atomic(folder / PREDICTIONS_FILE) as draft:
         predictions.to_parquet(draft, index=False)
     write_result(folder, result)
@@ -188,6 +207,16 @@ def _metric_for(
     return metrics[used.pop() if len(used) == 1 else DEFAULT_METRIC[task]]
 
 
+def _decision_for(results: Sequence[Result], asked: DecisionSpec) -> DecisionSpec:
+    """As with the metric, what is asked for counts on the tasks that it suits."""
+    task, own = results[0].task, {result.decision.threshold for result in results}
+    threshold = asked.threshold or (own.pop() if len(own) == 1 else None)
+    return DecisionSpec(
+        threshold=threshold if task == "binary" else None,
+        calibrate=asked.calibrate and task != "regression",
+    )
+
+
 def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> Seconds:
     """Every candidate had to be trained, but only the members predict."""
     studies: dict[str | None, float] = defaultdict(float)  # seeds and budgets share one
@@ -201,14 +230,26 @@ def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> S
     )
 
 
-def _blend_predictions(tables: Sequence[pd.DataFrame], weights: Sequence[float]) -> pd.DataFrame:
+def _blend_predictions(
+    members: Sequence[tuple[pd.DataFrame, float]], decision: Decision
+) -> pd.DataFrame:
+    tables, weights = zip(*members, strict=True)
     classes = classes_of(tables[0])
     outputs = [t.iloc[:, -len(classes) :] if classes else t["prediction"] for t in tables]
-    blended = weighted_mean([output.to_numpy() for output in outputs], weights)
-    return tables[0].loc[:, :"target"].join(prediction_columns(blended, classes))
+    blended = decision.calibrated(weighted_mean([output.to_numpy() for output in outputs], weights))
+    known = tables[0].iloc[:, : tables[0].columns.get_loc("prediction")]
+    return known.join(
+        prediction_columns(blended, classes, decision.labels(blended) if classes else None)
+    )
 
 
-def _save_model(folder: Path, result: Result, members: Sequence[tuple[_Candidate, float]]) -> None:
+def _save_model(
+    folder: Path,
+    result: Result,
+    members: Sequence[tuple[_Candidate, float]],
+    decision: Decision,
+    predictions: pd.DataFrame,
+) -> None:
     """Copies, so that the ensemble outlives a move or a retraining of its members."""
     weights = {member.folder: weight for member, weight in members}
     if not all((run / MODEL_FOLDER).is_dir() for run in weights):
@@ -217,15 +258,17 @@ def _save_model(folder: Path, result: Result, members: Sequence[tuple[_Candidate
             for name in (MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER):
                 remove(folder / name)
         return
-    with atomic(folder / MODEL_FOLDER) as draft:
-        blend_saved(draft, {run / MODEL_FOLDER: weight for run, weight in weights.items()})
-    if any((run / VALIDATED_FOLDER).is_dir() for run in weights):
-        with atomic(folder / VALIDATED_FOLDER) as draft:
-            blend_saved(draft, {validated_folder(run): weight for run, weight in weights.items()})
-    else:
-        remove(folder / VALIDATED_FOLDER)
     # Each keeps a sample of its held-out rows. That of the fewest has most of the shared ones.
     with_rows = [member for member, _ in members if (member.folder / ROWS_FOLDER).is_dir()]
     if source := min(with_rows, key=lambda member: len(member.held_out), default=None):
         with atomic(folder / ROWS_FOLDER) as draft:
             shutil.copytree(source.folder / ROWS_FOLDER, draft)
+    with atomic(folder / MODEL_FOLDER) as draft:
+        blend_saved(draft, {run / MODEL_FOLDER: w for run, w in weights.items()}, decision)
+        if result.task == "regression" and (folder / ROWS_FOLDER).is_dir():
+            intervals_from(read_rows(folder)[0], predictions).save(draft / INTERVALS_FOLDER)
+    if any((run / VALIDATED_FOLDER).is_dir() for run in weights):
+        with atomic(folder / VALIDATED_FOLDER) as draft:
+            blend_saved(draft, {validated_folder(run): w for run, w in weights.items()}, decision)
+    else:
+        remove(folder / VALIDATED_FOLDER)

@@ -44,6 +44,7 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     changes = short if len(short) == len(full) else full  # two blocks may share a key's name
     if settings.metric:
         changes["metric"] = settings.metric
+    changes |= settings.decision.essentials()
     shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
     shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
     if folds := settings.bag.folds:

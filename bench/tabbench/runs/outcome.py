@@ -10,6 +10,7 @@ import pandas as pd
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
+from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import finite
 from tabbench.fitting.progress import Listener
@@ -49,7 +50,8 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
         fit=fitted.seconds, predict=time.monotonic() - started, tune=tuned.seconds if tuned else 0
     )
     parts = {"val": (fitted.rows, fitted.held_out), "test": (split.test, test)}
-    metric = run.settings.metric_on(table)
+    threshold = fitted.predictor.decision.threshold
+    metric = run.settings.metric_on(table).at(threshold)
     tables = [
         prediction_table(
             part,
@@ -66,7 +68,8 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
         units = np.unique_inverse(table.split_key).inverse_indices
         for frame, (rows, _) in zip(tables, parts.values(), strict=True):
             frame.insert(2, UNIT_COLUMN, units[rows])
-    _write_files(run, fitted, table, split, pd.concat(tables))
+    stored = pd.concat(tables)
+    _write_files(run, fitted, table, split, stored)
     histories, model = [fit.history for fit in fitted.fits], fitted.predictor.pipelines[0].model
     details = model.details | (_describe_study(run, tuned) if tuned else {})
     if run.settings.bag.folds:
@@ -79,6 +82,8 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
             )
             for part, (rows, predictions) in parts.items()
         },
+        threshold=threshold,
+        cautions=[*fitted.notices, *cautions_about(stored)],
         columns=_columns(fitted, table),
         epochs=round(fmean(history.epochs for history in histories)) or None,
         best_epoch=round(fmean(history.best_epoch or 0 for history in histories)) or None,

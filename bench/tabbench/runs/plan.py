@@ -52,7 +52,10 @@ class Run(Spec):
         known = self.model_dump(exclude={"settings", "folder"})
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
-        known["own_metric"] = self.settings.derived.own_metric
+        known |= {
+            "own_metric": self.settings.derived.own_metric,
+            "decision": self.settings.decision,
+        }
         return Result(**known, **dict(outcome))
 
     def is_satisfied_by(self, stored: Result | None) -> bool:
@@ -142,7 +145,8 @@ def check_names(runs: Iterable[Run], store: RunStore) -> None:
 
 
 def _with_metric_for(table: Table, settings: Settings) -> Settings:
-    """Check the metric, and make naming the task's default the same as naming none."""
+    """Check the metric and the decision, and make naming a default the same as naming none."""
     check_scoring(settings, table)
-    is_default = settings.metric == DEFAULT_METRIC[table.task]
-    return settings.model_copy(update={"metric": None}) if is_default else settings
+    decision = settings.decision.checked(settings.metric_on(table).name, table.task, table.name)
+    metric = None if settings.metric == DEFAULT_METRIC[table.task] else settings.metric
+    return settings.model_copy(update={"metric": metric, "decision": decision})

@@ -14,18 +14,26 @@ import numpy as np
 
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Predictor
+from tabbench.fitting.blend import Predictor, deciding
+from tabbench.fitting.decisions import Decision
+from tabbench.fitting.intervals import INTERVALS_FOLDER
 from tabbench.fitting.method import fit_recipe
 from tabbench.fitting.progress import Listener
 from tabbench.runs.ensemble import NAME as ENSEMBLE
-from tabbench.runs.saved import PARENT_FOLDER, REFIT_FILE, validated_folder, why_no_model
+from tabbench.runs.saved import (
+    PARENT_FOLDER,
+    REFIT_FILE,
+    intervals_from,
+    validated_folder,
+    why_no_model,
+)
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.store.code import code_fingerprint
 from tabbench.store.files import atomic
 from tabbench.store.identity import config_id
 from tabbench.store.manifest import write_manifest
-from tabbench.store.predictions import PREDICTIONS_FILE
+from tabbench.store.predictions import PREDICTIONS_FILE, read_predictions
 from tabbench.store.result import RESULT_FILE, Ingredient, Result, read_result
 from tabbench.store.rows import ROWS_FOLDER
 from tabbench.store.runs import CONFIG_FILE, MODEL_FOLDER, RunStore, read_settings
@@ -41,7 +49,7 @@ class Parent:
 
     folder: Path
     result: Result
-    folds: list[Path]
+    folds: dict[Path, Result]
     recipe: Recipe
 
     @property
@@ -49,13 +57,20 @@ class Parent:
         """Those of any ingredient: all read the same table."""
         return self.recipe[0][0]
 
+    def decision(self, table: Table) -> Decision:
+        """A refit has no rows left to decide on. Folds pool their thresholds."""
+        chosen = [
+            result.threshold for result in self.folds.values() if result.threshold is not None
+        ]
+        return Decision(table.positive, fmean(chosen) if chosen else None, self.result.calibration)
+
 
 def read_parent(folder: Path) -> Parent:
     result = read_result(folder)
     if result is None or result.status != "done":
         raise InputError(why_no_model(folder))
     folds = {folder: result} | dict(_other_folds(folder, result))
-    return Parent(folder, result, list(folds), _merged([_recipe_of(*run) for run in folds.items()]))
+    return Parent(folder, result, folds, _merged([_recipe_of(*run) for run in folds.items()]))
 
 
 def check_destination(out: Path) -> None:
@@ -77,17 +92,24 @@ def refit(
             logger.warning("The source of %s has changed since the run.", model_class)
     recipe = [(settings.updated(resources), part) for settings, part in parent.recipe]
     predictor, seconds = fit_recipe(recipe, table, np.arange(len(table)), listener)
+    predictor = deciding(predictor, parent.decision(table))
     record = {
         "label": parent.result.label,
         "dataset": parent.result.dataset,
         "runs": [folder.name for folder in parent.folds],
         "rows": len(table),
         "seconds": seconds,
-        "recipe": [{"model": s.about.name} | part.model_dump() for s, part in recipe],
+        "recipe": [{"model": s.about.name} | part.model_dump(mode="json") for s, part in recipe],
     }
     with atomic(out.resolve()) as draft:
         draft.mkdir()
         predictor.save(draft / MODEL_FOLDER)
+        if not table.classes:
+            features, predictions = (
+                table.features.set_axis(table.rows),
+                read_predictions(parent.folder),
+            )
+            intervals_from(features, predictions).save(draft / MODEL_FOLDER / INTERVALS_FOLDER)
         _inherit(parent.folder, draft / PARENT_FOLDER)
         write_manifest(draft / REFIT_FILE, record)
     return predictor
@@ -140,6 +162,7 @@ def _merged(recipes: Sequence[Recipe]) -> Recipe:
         parts = [part for _, part in entries]
         mean = Ingredient(
             settings=parts[0].settings,
+            calibration=parts[0].calibration,
             weight=sum(part.weight for part in parts) / len(recipes),
             copies=math.ceil(sum(part.copies for part in parts) / max(len(parts), len(recipes))),
             epochs=round(fmean(part.epochs or 0 for part in parts)) or None,

@@ -1,7 +1,8 @@
 """Keeping a run's fitted model, and getting it back."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.fitting.blend import Predictor, holds_predictor, load_predictor
+from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
 from tabbench.fitting.method import Fitted
+from tabbench.fitting.scoring import positive_of
 from tabbench.store.files import atomic
-from tabbench.store.predictions import PREDICTIONS_FILE
+from tabbench.store.predictions import PREDICTIONS_FILE, read_predictions, scorer_arrays
 from tabbench.store.result import read_result
-from tabbench.store.rows import ROWS_FOLDER, write_rows
+from tabbench.store.rows import ROWS_FOLDER, read_rows, write_rows
 from tabbench.store.runs import (
     CONFIG_FILE,
     HISTORY_FILE,
@@ -40,6 +43,36 @@ def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> Non
             fitted.validated.save(draft)
     with atomic(folder / MODEL_FOLDER) as draft:
         fitted.predictor.save(draft)
+        if not table.classes:
+            fitted.intervals(table).save(draft / INTERVALS_FOLDER)
+
+
+def intervals_from(features: pd.DataFrame, predictions: pd.DataFrame) -> Intervals:
+    """From a run's stored predictions, and the features of some rows by their numbers."""
+    held_out = predictions[(predictions["part"] == "val") & predictions["row"].isin(features.index)]
+    return Intervals.fit(features.loc[held_out["row"]], *scorer_arrays(held_out, "val"))
+
+
+def load_intervals(folder: Path) -> Intervals:
+    """Models of format 1 have none, but their runs hold all that it takes to fit them."""
+    for place in (folder / MODEL_FOLDER / INTERVALS_FOLDER, folder / INTERVALS_FOLDER):
+        if place.is_dir():
+            with _loading(place):
+                return Intervals.load(place)
+    if not (folder / ROWS_FOLDER).is_dir():
+        raise InputError(f"The model in {folder} has no intervals. Repeat its run with force=true.")
+    return intervals_from(read_rows(folder)[0], read_predictions(folder))
+
+
+def unstated_positive(folder: Path) -> str:
+    """The positive class of a model of format 1, which only its run can tell."""
+    result = read_result(folder)
+    if positive := result and positive_of([(folder, result)]):
+        return positive
+    raise InputError(
+        f"The model in {folder} does not say which class is positive. Name its run's folder, or "
+        "apply the threshold to its probabilities yourself."
+    )
 
 
 def validated_folder(folder: Path) -> Path:
@@ -70,8 +103,14 @@ def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
     place = next(filter(holds_predictor, (folder / MODEL_FOLDER, folder)), None)
     if place is None:
         raise InputError(why_no_model(folder))
-    try:
+    with _loading(place):
         return load_predictor(place, device, trust)
+
+
+@contextmanager
+def _loading(place: Path) -> Iterator[None]:
+    try:
+        yield
     except TabbenchError:
         raise
     except Exception as error:  # each library has its own for a damaged file

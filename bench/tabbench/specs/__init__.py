@@ -3,6 +3,7 @@
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
+from tabbench.specs.decision import DecisionSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.settings import Settings
 from tabbench.specs.tuning import TuneSpec
@@ -12,6 +13,7 @@ __all__ = [
     "BagSpec",
     "ClusterSpec",
     "DatasetSpec",
+    "DecisionSpec",
     "PreprocessSpec",
     "Settings",
     "Spec",

@@ -10,6 +10,7 @@ from tabbench.errors import InputError
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
 from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
+from tabbench.specs.decision import DecisionSpec
 from tabbench.specs.metric import MetricSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
 from tabbench.specs.tuning import TuneSpec
@@ -50,6 +51,7 @@ class Settings(Spec):
     bag: BagSpec = BagSpec()
     refit: bool = False
     metric: str | None = None
+    decision: DecisionSpec = DecisionSpec()
     tune: TuneSpec = TuneSpec()
     space: dict[str, Any] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -90,6 +92,11 @@ class Settings(Spec):
     def metric_on(self, table: _Scored) -> Metric:
         """The metric that drives a run on this table, about the table's positive class."""
         return self.metric_for(table.task).about(table.positive)
+
+    def metric_for_choosing(self, table: _Scored) -> Metric:
+        """For epochs, trials and weights: each is judged at the threshold that it would get."""
+        metric = self.metric_on(table)
+        return metric.at(self.decision.threshold_under(metric.name, table.task))
 
     @model_validator(mode="before")
     @classmethod

@@ -16,6 +16,9 @@ from tabbench.stats import formulas
 from tabbench.stats.formulas import Weights
 
 Task = Literal["binary", "multiclass", "regression"]
+Threshold = float | Literal["auto"] | None
+
+FEWEST_OF_A_CLASS = 10  # to choose a threshold on
 
 _Score = TypeVar("_Score", float, np.ndarray)
 _BINARY: tuple[Task, ...] = ("binary",)
@@ -39,7 +42,7 @@ class Metric:
     one_sided: bool = False
     loophole: str | None = None  # how a trivial model wins
     positive: int = 1
-    threshold: float | None = None
+    threshold: Threshold = None
 
     def __call__(
         self, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
@@ -50,7 +53,10 @@ class Metric:
     def scores(self, target: np.ndarray, predictions: np.ndarray, weights: Weights) -> np.ndarray:
         """One for each column of `weights`."""
         output = np.asarray(predictions, dtype=np.float64)
-        output = self.labels(output) if self.from_labels else output
+        if self.from_labels:
+            is_auto = self.threshold == "auto"
+            threshold = self.best_threshold(target, output, weights) if is_auto else self.threshold
+            output = self.at(threshold).labels(output)
         if self.one_sided and self.positive == 0:
             target, output = 1 - target, 1 - output if self.from_labels else output[:, ::-1]
         return self.formula(target, output, weights)
@@ -59,12 +65,38 @@ class Metric:
         """For a table with this positive class. Only a binary task has one."""
         return replace(self, positive=1 if positive is None else positive)
 
-    def at(self, threshold: float | None) -> Self:
-        """Predicting the positive class from this probability up; with None, the likeliest."""
+    def at(self, threshold: Threshold) -> Self:
+        """Predicting the positive class from this probability up; with None, the likeliest.
+
+        `auto` takes the best for the very rows that are scored, so it is only for choosing.
+        """
         return replace(self, threshold=threshold)
 
     def labels(self, proba: np.ndarray) -> np.ndarray:
+        assert self.threshold != "auto"
         return predicted_labels(proba, self.positive, self.threshold)
+
+    def best_threshold(
+        self, target: np.ndarray, proba: np.ndarray, weights: Weights = None
+    ) -> float | None:
+        """Of equally good ones, the nearest to 0.5. None if a class has too few rows to tell."""
+        if np.bincount(target, minlength=2).min() < FEWEST_OF_A_CLASS:
+            return None
+        levels, level_of = np.unique(proba[:, self.positive], return_inverse=True)
+        cuts = np.array([0.5, levels[0] / 2, *(levels[1:] + levels[:-1]) / 2])
+        if self.name in METRICS:
+            # Ours see only the confusion matrix: four rows, with a column of weights for each cut.
+            totals = np.bincount(2 * level_of + target, weights, 2 * len(levels)).reshape(-1, 2)
+            running = np.vstack([[0, 0], totals.cumsum(axis=0)])
+            below = running[levels.searchsorted(cuts)]
+            sides = np.eye(2)[[1 - self.positive] * 2 + [self.positive] * 2]
+            cells = np.hstack([below, running[-1] - below]).T
+            scores = self.at(None).scores(np.array([0, 1, 0, 1]), sides, cells)
+        else:
+            cuts = np.append(0.5, np.quantile(cuts, np.linspace(0, 1, 50), method="nearest"))
+            scores = np.array([self.at(cut)(target, proba, weights) for cut in cuts])
+        errors = np.nan_to_num(self.error(scores), nan=np.inf).round(12)
+        return float(cuts[np.lexsort([abs(cuts - 0.5), errors])[0]])
 
     @property
     def for_regression(self) -> bool:

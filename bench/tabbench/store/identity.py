@@ -60,6 +60,7 @@ def _search_of(settings: Settings) -> dict[str, Any]:
 
 def _fit_of(settings: Settings) -> dict[str, Any]:
     about = settings.about
+    later = {"bag": settings.bag.essentials(), "decision": settings.decision.essentials()}
     return {
         "protocol": PROTOCOL_REVISION,
         "name": about.name,
@@ -73,7 +74,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "trainer": settings.trainer.essentials(),
         "preprocess": settings.preprocess.essentials(),
         "metric": own.essentials() if (own := settings.derived.own_metric) else settings.metric,
-    } | ({"bag": settings.bag.essentials()} if settings.bag.folds else {})
+    } | {name: block for name, block in later.items() if block}
 
 
 def _content_of(location: object) -> list[str]:

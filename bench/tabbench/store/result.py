@@ -7,7 +7,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tabbench.errors import StoreError
+from tabbench.specs import DecisionSpec
 from tabbench.specs.metric import MetricSpec
+from tabbench.stats.calibration import Calibration
 from tabbench.stats.metrics import METRICS, Metric, Task, no_formula
 from tabbench.store.files import write_text
 
@@ -56,6 +58,7 @@ class Ingredient(Record):
     copies: int = 1
     epochs: int | None = None
     rows: int
+    calibration: Calibration | None = None
 
 
 class Subject(Record):
@@ -76,6 +79,7 @@ class Subject(Record):
     positive: str | None = None
     fingerprints: Fingerprints
     protocol: Protocol | None = None
+    decision: DecisionSpec = DecisionSpec()
 
     @property
     def declared_metric(self) -> Metric:
@@ -92,6 +96,7 @@ class Outcome(Record):
     error: str | None = None
     scores: dict[str, dict[str, float]] = {}
     threshold: float | None = None
+    calibration: Calibration | None = None
     rows: dict[str, int] = {}
     columns: dict[str, list[str]] = {}
     epochs: int | None = None
@@ -103,6 +108,7 @@ class Outcome(Record):
     seconds: Seconds = Seconds()
     details: dict[str, Any] = {}
     warnings: list[str] = []
+    cautions: list[str] = []
     versions: dict[str, str] = {}
     hardware: dict[str, str | int] = {}
     peak_memory_mb: float | None = None

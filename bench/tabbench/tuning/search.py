@@ -56,7 +56,7 @@ class Tuned:
             )
             recipe = tuple(i.model_copy(update={"settings": trial.settings}) for i in part.recipe)
             parts.append(replace(part, recipe=recipe))
-        return blend_fitted(parts, list(self.weights.values()))
+        return blend_fitted(parts, list(self.weights.values()), self.settings, table)
 
 
 def tune(

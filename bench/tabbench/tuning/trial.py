@@ -37,7 +37,7 @@ class TrialRunner:
     def __init__(self, settings: Settings, table: Table, split: Split, listener: Listener) -> None:
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
-        self.metric = settings.metric_on(table)
+        self.metric = settings.metric_for_choosing(table)
         self._prepare = lru_cache(_KEPT_PREPARATIONS)(prepare)
         model_factory(settings)  # so that imports are not on the first trial's clock
 

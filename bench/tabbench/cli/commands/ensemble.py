@@ -14,7 +14,9 @@ from rich.table import Column
 
 from tabbench.cli.console import console, plain_table, say
 from tabbench.cli.selecting import add_own_metrics, own_metrics
+from tabbench.cli.views.run import show_decision
 from tabbench.runs.ensemble import NAME, Request, build_ensembles
+from tabbench.specs import DecisionSpec
 from tabbench.store.result import Result
 from tabbench.store.runs import RunStore, refit_advice
 from tabbench.wording import score_text
@@ -31,11 +33,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--model", action="append", default=[], help="only these models; * matches anything"
     )
     parser.add_argument("--name", default=NAME, help=f"its row on the leaderboard ({NAME})")
+    parser.add_argument("--threshold", help="of two classes: a probability or auto (the runs' own)")
+    parser.add_argument("--calibrate", action="store_true", help="rescale the probabilities")
     add_own_metrics(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    request = Request(arguments.metric, arguments.model, arguments.name, own_metrics(arguments))
+    decision = DecisionSpec.parse(
+        {key: getattr(arguments, key) for key in ("threshold", "calibrate")}
+    )
+    own = own_metrics(arguments)
+    request = Request(arguments.metric, arguments.model, arguments.name, own, decision)
     warnings = {}
     for folder, result in build_ensembles(RunStore(arguments.folder), request):
         _show(folder, result)
@@ -62,6 +70,7 @@ def _show(folder: Path, result: Result) -> None:
     ]
     say(f"{result.metric}: {', '.join(scores) or 'undefined on these rows'}")
     say(f"{_rows_used(result)} So the score on them is optimistic.")
+    show_decision(result)
     say(f"Saved in {folder}")
     say(refit_advice(folder, result) + "\n", "dim")
 

@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--keep", action="append", metavar="COLUMN", help="copy this column, such as an id"
     )
+    parser.add_argument(
+        "--threshold", type=float, metavar="P", help="predict the positive class from P up"
+    )
+    parser.add_argument(
+        "--interval", type=float, metavar="SHARE", help="add bounds that hold this share, as in 0.9"
+    )
     parser.add_argument("--out", "-o", help="a CSV or .parquet file (standard output)")
 
 
@@ -47,7 +53,9 @@ def main(arguments: argparse.Namespace) -> int:
     if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
         raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
     reading = _dataset_keys(arguments.reading)
-    predictions = model.predictions(arguments.file, **reading)
+    predictions = model.predictions(
+        arguments.file, threshold=arguments.threshold, interval=arguments.interval, **reading
+    )
     if arguments.keep:
         cells = read_cells(arguments.file, model.fitted.layout, **reading)
         kept = dict.fromkeys(find_column(name, cells.columns, "--keep") for name in arguments.keep)

@@ -15,6 +15,7 @@ from rich.text import Text
 from tabbench.cli.console import console, plain_table, say
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
+from tabbench.fitting.decisions import threshold_metric
 from tabbench.fitting.progress import Listener
 from tabbench.runs.labels import show_value
 from tabbench.runs.plan import Run
@@ -120,9 +121,24 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
     console.print(table)
     if result.trials:
         _show_tuning(result, folder)
-        say(f"The {held_out} rows made this choice, so their scores are optimistic.")
+    show_decision(result)
+    if result.trials or result.decision.calibrate or _is_chosen(result):
+        say(f"The {held_out} rows made these choices, so their scores are optimistic.")
     say(_effort(result))
     say(f"Stored in {folder}")
+
+
+def show_decision(result: Result) -> None:
+    if result.threshold is not None:
+        best_for = threshold_metric(result.declared_metric).name
+        why = f", the best for {best_for} on the held-out rows" * _is_chosen(result)
+        say(f"It predicts {result.positive!r} from a probability of {result.threshold:.3g}{why}.")
+    for caution in result.cautions:
+        say(f"warning: {caution}", "yellow")
+
+
+def _is_chosen(result: Result) -> bool:
+    return result.threshold is not None and result.threshold != result.decision.threshold
 
 
 def _show_tuning(result: Result, folder: Path) -> None:

@@ -20,6 +20,8 @@ _CLAUSES = {
     Standing.UNTESTED: "it could not be tested against {}",
 }
 
+_MOST_CAUTIONS = 3
+
 
 def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
     if table["rank"].isna().all() and table["datasets"].any():
@@ -89,6 +91,7 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
     scored = zip(grid.metrics, grid.scores, strict=True)
     if beaten := listing(m.name for m, scores in scored if (m.error(scores) < -1e-9).any()):
         yield f"Scores pass the `best` declared for {beaten}, so improvability is overstated."
+    yield from _cautions(runs)
     meetings = grid.met.sum(axis=0)
     ranked = meetings.any(axis=0)
     count, groups = scipy.sparse.csgraph.connected_components(meetings[np.ix_(ranked, ranked)])
@@ -116,3 +119,19 @@ def caveats(grid: Grid, runs: Sequence[StoredRun]) -> Iterator[str]:
 def _mixed_hardware(rows: pd.DataFrame) -> str:
     machines = [f"[{machine or 'not stated'}]" for machine in sorted(rows["hardware"].unique())]
     return listing(machines, 3) if len(machines) > 1 else ""
+
+
+def _cautions(runs: Sequence[StoredRun]) -> Iterator[str]:
+    """One line for each kind. Of a baseline that ranks all rows alike, nothing else is expected."""
+    kinds: dict[str, list[StoredRun]] = {}
+    for run in runs:
+        is_constant = run.result.scores.get("test", {}).get("roc_auc") == 0.5
+        for caution in [] if is_constant else run.result.cautions:
+            kinds.setdefault(caution, []).append(run)
+    for caution, concerned in list(kinds.items())[:_MOST_CAUTIONS]:
+        models, datasets = (
+            listing(getattr(r, key) for r in concerned) for key in ("model", "dataset")
+        )
+        yield f"{models} on {datasets}: {caution}"
+    if len(kinds) > _MOST_CAUTIONS:
+        yield f"{len(kinds) - _MOST_CAUTIONS} more such warnings are left out: add --dataset."

@@ -1,0 +1,105 @@
+"""From probabilities to decisions: calibration and a threshold, fitted on held-out predictions."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from tabbench.specs import DecisionSpec
+from tabbench.stats.calibration import Calibration
+from tabbench.stats.formulas import Weights
+from tabbench.stats.metrics import FEWEST_OF_A_CLASS, METRICS, Metric, Task, predicted_labels
+from tabbench.store.manifest import read_manifest, write_manifest
+from tabbench.store.predictions import classes_of, scorer_arrays
+from tabbench.wording import quoted
+
+_FILE = "decision.json"
+_FEWEST_TO_CALIBRATE = 50
+_MARGIN = 1.02  # within which a log loss is no worse than a constant's
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Of two classes, `positive` is predicted from the calibrated probability `threshold` up."""
+
+    positive: int | None = None
+    threshold: float | None = None
+    calibration: Calibration | None = None
+
+    def calibrated(self, output: np.ndarray) -> np.ndarray:
+        return self.calibration(output) if self.calibration else output
+
+    def labels(self, proba: np.ndarray) -> np.ndarray:
+        return predicted_labels(proba, self.positive, self.threshold)
+
+    def save(self, folder: Path) -> None:
+        if self != NO_DECISION:
+            write_manifest(folder / _FILE, asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / _FILE
+        return TypeAdapter(cls).validate_python(read_manifest(path) if path.exists() else {})
+
+
+NO_DECISION = Decision()
+
+
+def decide(
+    spec: DecisionSpec,
+    metric: Metric,
+    task: Task,
+    target: np.ndarray,
+    held_out: np.ndarray,
+    weights: Weights,
+) -> tuple[Decision, list[str]]:
+    """The decision, and a notice of each part that the held-out rows were too few for."""
+    notices, calibration = [], None
+    if spec.calibrate:
+        second_largest = np.sort(np.bincount(target, minlength=2))[-2]
+        if len(target) >= _FEWEST_TO_CALIBRATE and second_largest >= FEWEST_OF_A_CLASS:
+            calibration = Calibration.fit(target, held_out, weights)
+            held_out = calibration(held_out)
+        else:
+            notices.append(
+                f"The probabilities are not calibrated: that takes {_FEWEST_TO_CALIBRATE} held-out "
+                f"rows, with {FEWEST_OF_A_CLASS} in two classes each. bag.folds=8 holds out more."
+            )
+    threshold = spec.threshold_under(metric.name, task)
+    if threshold == "auto":
+        threshold = threshold_metric(metric).best_threshold(target, held_out, weights)
+        if threshold is None:
+            notices.append(
+                f"The threshold stays at 0.5: choosing one takes {FEWEST_OF_A_CLASS} held-out rows "
+                "of each class. bag.folds=8 holds out more."
+            )
+    return Decision(metric.positive if task == "binary" else None, threshold, calibration), notices
+
+
+def threshold_metric(metric: Metric) -> Metric:
+    """A metric of probabilities is the same at every threshold, so F1 chooses for it."""
+    return metric if metric.from_labels else METRICS["f1"].about(metric.positive)
+
+
+def cautions_about(predictions: pd.DataFrame) -> list[str]:
+    """What a good-looking score on the test rows can hide."""
+    if not (classes := classes_of(predictions)):
+        return []
+    cautions, test = [], predictions[predictions["part"] == "test"]
+    if never := sorted(set(test["target"]) - set(test["prediction"])):
+        remedy = "decision.threshold=auto" if len(classes) == 2 else "class_weight=balanced"
+        cautions.append(f"No test row is predicted to be {quoted(never)}. Try {remedy}.")
+    target, proba, weights = scorer_arrays(predictions, "test")
+    known = pd.Index(classes).get_indexer(predictions["target"])
+    shares = np.bincount(known, predictions.get("weight"), len(classes))
+    constant = np.broadcast_to(shares / shares.sum(), proba.shape)
+    own, floor = (METRICS["log_loss"](target, output, weights) for output in (proba, constant))
+    if own > _MARGIN * floor:
+        cautions.append(
+            "The probabilities have a worse log loss than a constant would. "
+            "Try decision.calibrate=true."
+        )
+    return cautions
