@@ -169,7 +169,6 @@ def test_an_edited_metric_makes_new_runs_and_scores_the_old_ones_anew():
     run("model=linear", "metric=profit")
     old = only_run()
     Path("mine/money.py").write_text(PROFIT.replace("gain, -1)", "gain / 2, -1)"))
-    as_in_another_process()
     assert "has changed" in tabbench("explain", old, "--trust", "money").err
     assert "stored result" not in run("model=linear", "metric=profit").out
     halved = profit_on(rows_of(old), gain=2)

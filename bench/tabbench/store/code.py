@@ -16,6 +16,14 @@ def code_fingerprint(class_path: str) -> str | None:
 
     Installed packages and tabbench are not local: None if the class comes from one of them.
     """
+    digest, sources = hashlib.sha256(), local_sources(class_path)
+    for name, source in sorted(sources.items()):
+        digest.update(name.encode() + b"\0" + source.replace(b"\r\n", b"\n") + b"\0")
+    return digest.hexdigest()[:16] if sources else None
+
+
+def local_sources(class_path: str) -> dict[str, bytes]:
+    """By module name."""
     sources: dict[str, bytes] = {}
     pending = [class_path.rpartition(".")[0]]
     while pending:
@@ -23,10 +31,7 @@ def code_fingerprint(class_path: str) -> str | None:
             if spec.name not in sources and spec.origin and spec.origin.endswith(".py"):
                 sources[spec.name] = Path(spec.origin).read_bytes()
                 pending += _imports(spec, sources[spec.name])
-    digest = hashlib.sha256()
-    for name, source in sorted(sources.items()):
-        digest.update(name.encode() + b"\0" + source.replace(b"\r\n", b"\n") + b"\0")
-    return digest.hexdigest()[:16] if sources else None
+    return sources
 
 
 def _local_chain(module: str) -> Iterator[ModuleSpec]:

@@ -1,9 +1,9 @@
 """Scores that a run did not store, computed from its saved predictions."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -41,8 +41,9 @@ def with_scores_in(scores: Scores, wanted: Sequence[str], own: OwnMetrics) -> Sc
 def _completed(scores: Scores, metric: Metric, runs: Sequence[Stored]) -> Scores:
     rows = scores.rows
     scored = set(rows["folder"][rows["metric"] == metric.name])
+    lacking = [r for r in runs if r[1].task in metric.tasks and str(r[0]) not in scored]
     found = pd.DataFrame(
-        _rescored(metric, [run for run in runs if run[1].task in metric.tasks], scored),
+        _rescored(metric, lacking, scores),
         columns=["folder", "value", "positive"],
     )
     found = found[np.isfinite(found["value"].astype(float))]
@@ -54,17 +55,17 @@ def _completed(scores: Scores, metric: Metric, runs: Sequence[Stored]) -> Scores
 
 
 def _rescored(
-    metric: Metric, runs: Sequence[Stored], scored: set[str]
+    metric: Metric, runs: Sequence[Stored], scores: Scores
 ) -> Iterator[tuple[str, float, str]]:
-    by_table = defaultdict(list)
+    @cache
+    def positive_on(data: str) -> str | None:
+        """From all runs on the table, so that no filter can change it."""
+        everything = scores.results.items()
+        return positive_of([(Path(f), r) for f, r in everything if r.fingerprints.data == data])
+
     for folder, result in runs:
         if result.status == "done":
-            by_table[result.fingerprints.data].append((folder, result))
-    for fellows in by_table.values():
-        lacking = [(folder, result) for folder, result in fellows if str(folder) not in scored]
-        positive = positive_of(fellows) if lacking else None
-        for folder, result in lacking:
             with suppress(StoreError):  # it then shows as absent
-                table = read_predictions(folder)
+                table, positive = read_predictions(folder), positive_on(result.fingerprints.data)
                 scorer = as_stored(metric, table, positive, result.threshold)
                 yield str(folder), scorer(*scorer_arrays(table, "test")), positive or ""
