@@ -41,5 +41,7 @@ def test_the_audit_suggests_it_only_for_a_long_tail_of_values_from_zero_up():
         return "preprocess.target=log" in " ".join(audited(make_table(frame), SplitSpec()).warnings)
 
     assert hinted(COUNTS)
+    assert hinted(FRAME.assign(y=np.random.default_rng(0).exponential(200, 300).round()))
     assert not hinted(FRAME)
+    assert not hinted(COUNTS.assign(y=COUNTS["y"] + 1000))
     assert not hinted(COUNTS.assign(y=COUNTS["y"] - 1))

@@ -17,7 +17,8 @@ from tabbench.wording import as_override, quoted
 _SAMPLE_ROWS = 5000
 _FEWEST_VALUES = 20  # below this, anything can look like an ID by chance
 _RARE_CLASS_ROWS = 5
-_SKEWED = 1.0
+_SKEWED = 0.75
+_WIDE = 0.5  # over a narrower range the logarithm is nearly a straight line, and changes little
 # The share of the target's variation that one column must explain to be suspect.
 _LEAK_LEVEL = {"binary": 0.95, "multiclass": 0.95, "regression": 0.98}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number))$|[a-z]I[dD]$|^(?i:id[\W_])")
@@ -105,11 +106,11 @@ def _misread(subject: str, categories: Iterable[str]) -> Iterator[str]:
 
 
 def _skew(table: Table) -> Iterator[str]:
-    """A long upper tail that the logarithm takes away."""
+    """A long upper tail that the logarithm shortens."""
     if table.classes or len(table) < _FEWEST_VALUES or table.target.min() < 0:
         return
-    skew, logged = (pd.Series(y).skew() for y in (table.target, np.log1p(table.target)))
-    if skew > _SKEWED and abs(logged) < skew / 2:
+    skew, logged = pd.Series(table.target).skew(), pd.Series(np.log1p(table.target))
+    if skew > max(_SKEWED, abs(logged.skew())) and logged.std() > _WIDE:
         yield (
             f"The target is skewed: its median is {np.median(table.target):.6g} and its largest "
             f"value {table.target.max():.6g}. If relative errors matter most, "
