@@ -1,7 +1,6 @@
 """Rescaling probabilities so that they come true as often as they say."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Calibration:
         return scaled / scaled.sum(axis=1, keepdims=True)
 
     @classmethod
-    def fit(cls, target: np.ndarray, proba: np.ndarray, weights: Weights = None) -> Self:
+    def fit(cls, target: np.ndarray, proba: np.ndarray, weights: Weights = None) -> "Calibration":
         from scipy.optimize import minimize  # slow to import, and predicting does without
 
         count, classes = proba.shape
@@ -39,7 +38,7 @@ class Calibration:
         prior = np.array([0, -np.log(count), *[0] * classes])
         spread = np.array([_SLOPE_SPREAD, _FLOOR_SPREAD, *[_SHIFT_SPREAD] * classes])
 
-        def unpacked(x: np.ndarray) -> Self:
+        def unpacked(x: np.ndarray) -> "Calibration":
             return cls(float(np.exp(x[0])), float(np.exp(x[1])), tuple(x[2:].tolist()))
 
         def loss_and_gradient(x: np.ndarray) -> tuple[float, np.ndarray]:
