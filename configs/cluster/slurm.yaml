@@ -13,7 +13,7 @@ cpus: null # per task; by default `threads`, or else 2
 mem_gb: null # per task
 timeout_min: 240 # a task that needs longer is requeued, and goes on where it stopped
 requeues: 3 # how often a task may run out of time
-max_array_size: null # by default the site's MaxArraySize
+max_array_size: null # by default the site's limit
 max_parallel: 256 # tasks of one array that may run at once
 setup: [] # shell lines to run first in each task, such as "module load cuda"
 sbatch: {} # more options for sbatch, as in +cluster.sbatch.constraint=a100

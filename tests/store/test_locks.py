@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import os
 import socket
 import subprocess
@@ -8,11 +10,14 @@ from pathlib import Path
 
 import pytest
 
+from sweep_helpers import until
+from tabbench.store import locks
 from tabbench.store.locks import BusyError, is_locked, locked, owner_of
 
 FOLDER = Path("run")
 HOLDER = """
 import pathlib, sys
+from tabbench.store import locks
 from tabbench.store.locks import locked
 with locked(pathlib.Path("run")):
     pathlib.Path("run/.result.json.1234.tmp").touch()
@@ -57,6 +62,29 @@ def test_holders_take_turns_while_each_removes_the_empty_folder():
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(hold, range(200)))
     assert most == [1] * 200
+
+
+def test_without_flock_a_lock_lasts_as_long_as_it_is_renewed(monkeypatch):
+    def missing(*_):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    monkeypatch.setattr(fcntl, "flock", missing)
+    monkeypatch.setattr(locks, "_LEASE_SECONDS", 5)
+    lease = FOLDER / ".lease"
+    with locked(FOLDER):
+        of_another_node = lease.read_text().replace(socket.gethostname(), "elsewhere")
+        os.utime(lease, (0, 0))
+        until(lambda: lease.stat().st_mtime)
+        assert is_locked(FOLDER)
+    assert not FOLDER.exists()
+
+    FOLDER.mkdir()
+    lease.write_text(of_another_node)
+    with pytest.raises(BusyError), locked(FOLDER, wait=False):
+        pass
+    os.utime(lease, (0, 0))  # its job was killed long ago
+    with locked(FOLDER, wait=False):
+        pass
 
 
 def test_a_folder_stays_only_if_something_was_stored():

@@ -1,13 +1,15 @@
 """Sweeps through a real Slurm."""
 
+import os
 import re
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from helpers import make_frame, tabbench
-from slurm_cluster import cancel_everything, running_slurm, slurm
+from slurm_cluster import can_user_run_jobs, cancel_everything, running_slurm, slurm
 from sweep_helpers import (
     SCRIPTED,
     add_scripted_model,
@@ -30,9 +32,27 @@ def daemons():
 
 
 @pytest.fixture(autouse=True)
-def empty_queue(daemons):
+def in_empty_folder(monkeypatch):
+    """One that the jobs' user can write to as well."""
+    mask = os.umask(0)
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        Path(folder).chmod(0o777)
+        monkeypatch.chdir(folder)
+        monkeypatch.setenv("HOME", folder)
+        yield
+    os.umask(mask)
+
+
+@pytest.fixture(autouse=True)
+def empty_queue(daemons, in_empty_folder):
     yield
     cancel_everything()
+
+
+@pytest.fixture
+def jobs_that_run(daemons, monkeypatch):
+    if not can_user_run_jobs():  # then these tests are the administrator's
+        monkeypatch.setenv("PATH", os.environ["PATH"].partition(":")[2])
 
 
 def queue(columns="%i", *filters):
@@ -43,7 +63,7 @@ def scores(root):
     return {result["run_id"]: result["scores"] for result in results(root)}
 
 
-def test_a_requeued_sweep_resumes_and_scores_as_a_local_one():
+def test_a_requeued_sweep_resumes_and_scores_as_a_local_one(jobs_that_run):
     words = (
         *("sweep", *SCRIPTED, "model=scripted,lightgbm", "dataset=wine"),
         *("seeds=2", "tune.trials=3", "threads=1"),
@@ -72,7 +92,7 @@ def test_a_requeued_sweep_resumes_and_scores_as_a_local_one():
     assert "Submitted" not in again
 
 
-def test_a_preempted_task_resumes_and_a_crash_costs_one_seed():
+def test_a_preempted_task_resumes_and_a_crash_costs_one_seed(jobs_that_run):
     cue(0, "segfault")
     cue(2, "hang")
     words = ("sweep", *SCRIPTED, "dataset=iris", "seeds=3", *ON_SLURM, "cluster.wait=false")
@@ -113,6 +133,36 @@ def test_tasks_ask_for_what_their_model_needs_in_arrays_of_the_sites_size():
     assert len(queue()) == 6
 
 
+def test_cluster_settings_beat_inherited_variables_which_fill_in_the_rest(monkeypatch):
+    inherited = {"PARTITION": "main", "TIMELIMIT": "5", "MEM_PER_CPU": "10", "JOB_NAME": "mine"}
+    for name, value in (inherited | {"GRES": "gpu:1", "ACCOUNT": "lab"}).items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    words = ("sweep", *SCRIPTED, "dataset=iris", *ON_SLURM, "cluster.wait=false")
+    words += ("cluster.partition=closed", "cluster.mem_gb=1")
+    assert tabbench(*words).status == 0
+    assert queue("%P %l %m %b %a") == ["closed 4:00:00 1G N/A lab"]
+    monkeypatch.setenv("SQUEUE_PARTITION", "main")
+    again = tabbench(*words).out
+    monkeypatch.delenv("SQUEUE_PARTITION")
+    assert "from an earlier sweep: 1 task" in again
+
+
+@pytest.mark.parametrize(
+    ("option", "asked"),
+    [
+        ("gpus-per-node=1", ["--gpus-per-node=1"]),
+        ("gpus_per_node=1", ["--gpus-per-node=1"]),
+        ("gres='gpu:1'", ["--gres=gpu:1"]),
+    ],
+)
+def test_a_users_way_to_ask_for_gpus_replaces_ours(option, asked):
+    add_scripted_model("network", about="{gpu: true}")
+    words = ("sweep", *SCRIPTED, "model=scripted,network", "dataset=iris", "cluster.partition=gpu")
+    tabbench(*words, *ON_SLURM, "cluster.wait=false", f"+cluster.sbatch.{option}")
+    scripts = [slurm("scontrol", "write", "batch_script", job, "-") for job in queue()]
+    assert sorted(re.findall(r"--g\S+", script) for script in scripts) == [[], asked]
+
+
 def test_a_task_that_vanishes_from_the_queue_is_a_failure():
     words = ("sweep", *SCRIPTED, "dataset=iris", *ON_SLURM, "cluster.partition=closed")
     with ThreadPoolExecutor() as threads:
@@ -139,7 +189,7 @@ def test_status_explains_a_task_killed_before_it_wrote_anything():
     assert "CANCELLED" in Path(re.search(r"Log: (.*)", shown)[1]).read_text()
 
 
-def test_a_queued_task_refuses_data_that_has_changed():
+def test_a_queued_task_refuses_data_that_has_changed(jobs_that_run):
     make_frame().to_csv("my table.csv", index=False)
     data = ("dataset.path=my table.csv", "dataset.target=y", "results_dir=my results")
     tabbench(
@@ -160,7 +210,7 @@ def test_settings_that_slurm_refuses_are_wrong_input():
     assert not list(Path("results").glob("*/*"))
 
 
-def test_hydras_slurm_launcher_writes_to_the_same_store():
+def test_hydras_slurm_launcher_writes_to_the_same_store(jobs_that_run):
     words = (*SCRIPTED, "dataset=iris", "seeds=2")
     with started("run", "-m", *words, "hydra/launcher=submitit_slurm") as multirun:
         _, errors = multirun.communicate(timeout=300)

@@ -23,12 +23,11 @@ from tabbench.store.files import remove, writing
 from tabbench.store.sweeps import Ending, SweepFolder, cause_of_death
 from tabbench.sweeps.local import Endings, run_in_workers
 from tabbench.sweeps.plan import Sweep
-from tabbench.sweeps.slurm_site import SlurmError, SlurmSite
+from tabbench.sweeps.slurm_site import SlurmError, SlurmSite, inherited_variables
 
 logger = logging.getLogger(__name__)
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 30.0
-_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")
 
 
 @dataclass(frozen=True)
@@ -116,7 +115,7 @@ class _Task(Checkpointable):
         left = [run for run in runs if run.run_id not in ended]
         with closing(run_in_workers(left, 1, folder)) as endings:
             for run, ending in endings:
-                print(f"{run.folder}: {ending.status}. {ending.error or ''}")
+                print(f"{run.folder}: {ending.status}.", ending.error or ending.device)
         paths = JobEnvironment().paths
         for message in (paths.submitted_pickle, paths.result_pickle):  # submitit is done with them
             atexit.register(remove, message)
@@ -135,9 +134,9 @@ def _submit_array(
 
 
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
+def _outside_any_job(executor: SlurmExecutor) -> Iterator[None]:
     """The variables of an allocation that we are in ourselves would confuse the new jobs."""
-    kept = {name: value for name, value in os.environ.items() if name.startswith(_SITE_VARIABLES)}
+    kept = inherited_variables(executor.parameters)
     with clean_env():
         os.environ.update(kept)
         yield

@@ -1,9 +1,10 @@
 """What we ask of Slurm, and what we ask it for."""
 
-import getpass
+import os
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,12 @@ from tabbench.specs import ClusterSpec
 
 _DEFAULT_CPUS = 2
 _WARNING_SECONDS = 120  # before the time limit, for a task to requeue itself
+
+_SITE_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")
+_ALWAYS_OURS = "SBATCH_(JOB_NAME|OUTPUT|ERROR|OPEN_MODE|ARRAY_INX|SIGNAL|WAIT|GPUS.*|CPUS_PER_GPU)"
+# The variables that compete with an option, where they are not just its name in capitals.
+_VARIABLES = {"time": "TIMELIMIT", "requeue": "(NO_)?REQUEUE"}
+_VARIABLES |= dict.fromkeys(("mem", "mem_per_cpu", "mem_per_gpu"), "MEM_PER_.*")
 
 
 class SlurmError(TabbenchError):
@@ -27,29 +34,37 @@ class SlurmSite:
                 "or use jobs=N for this machine."
             )
         self.cluster = cluster
+        self.options = {k.replace("_", "-"): v for k, v in cluster.sbatch.items() if v is not False}
 
     def queue(self) -> set[tuple[str, str]]:
         """The id and name of each of our jobs that is waiting or running."""
-        listing = _ask("squeue", "--noheader", "--array", f"--user={getpass.getuser()}", "-o%i %j")
+        # Without --all, only administrators see jobs in hidden partitions.
+        listing = _ask("squeue", "--noheader", "--array", "--all", "--me", "-o%i %j")
         return {(line.partition(" ")[0], line.partition(" ")[2]) for line in listing.splitlines()}
 
     @cached_property
     def max_array_size(self) -> int:
         if self.cluster.max_array_size:
             return self.cluster.max_array_size
-        stated = re.search(r"MaxArraySize\s*=\s*(\d+)", _ask("scontrol", "show", "config"))
-        return max(1, int(stated[1])) if stated else 1
+        config = _ask("scontrol", "show", "config")
+        limits = re.findall(r"(?:MaxArraySize|max_array_tasks)\s*=\s*(\d+)", config, re.IGNORECASE)
+        return max(1, min(map(int, limits), default=1))
 
     @cached_property
     def gpus(self) -> int:
         """For a task that can use them."""
         if self.cluster.gpus != "auto":
             return self.cluster.gpus
-        wanted = (self.cluster.partition or "").split(",")
+        if any(_asks_for_gpus(*option) for option in self.options.items()):
+            return 1
+        named = self.options.get("partition") or self.cluster.partition
+        partition = str(named or os.environ.get("SBATCH_PARTITION", ""))
         for line in _ask("sinfo", "--noheader", "--all", "-o%P %G").splitlines():
             name, _, resources = line.partition(" ")
-            is_default = name.endswith("*") and not self.cluster.partition
-            if (is_default or name.removesuffix("*") in wanted) and "gpu" in resources:
+            is_default = name.endswith("*") and not partition
+            if (
+                is_default or name.removesuffix("*") in partition.split(",")
+            ) and "gpu" in resources:
                 return 1
         return 0
 
@@ -62,17 +77,17 @@ class SlurmSite:
     def parameters(self, cpus: int, gpus: int) -> dict[str, Any]:
         """For submitit's `SlurmExecutor`."""
         cluster = self.cluster
-        # A GPU type, given as `gres`, must not make the CPU-only models ask for one.
-        options = {
-            key: value
-            for key, value in cluster.sbatch.items()
-            if value is not False and (gpus or not key.startswith(("gres", "gpu")))
-        }
+        # A GPU type among the options must not make the CPU-only models ask for one.
+        options = {key: value for key, value in self.options.items() if gpus or "gpu" not in key}
+        listed = str(options.pop("gres", "")).split(",")
+        resources = [name for name in listed if name and (gpus or "gpu" not in name)]
+        if gpus and not any(_asks_for_gpus(*option) for option in self.options.items()):
+            resources.append(f"gpu:{gpus}")  # Slurm refuses this beside --gpus-per-node
         return {
             "partition": cluster.partition if gpus else cluster.cpu_partition or cluster.partition,
             "account": cluster.account,
             "qos": cluster.qos,
-            "gres": f"gpu:{gpus}" if gpus else None,
+            "gres": ",".join(resources) or None,
             "cpus_per_task": cpus,
             "srun_args": [f"--cpus-per-task={cpus}"],  # Slurm 22.05 does not hand it down
             "mem": cluster.mem_gb and f"{round(cluster.mem_gb * 1024)}M",
@@ -86,8 +101,31 @@ class SlurmSite:
         }
 
 
+def inherited_variables(parameters: Mapping[str, Any]) -> dict[str, str]:
+    """The site's and the user's defaults, less those that would beat the job script's options."""
+    given = {**parameters, **parameters["additional_parameters"]}
+    names = {name.replace("-", "_") for name, value in given.items() if value is not None}
+    ours = [f"SBATCH_({_VARIABLES.get(name, re.escape(name.upper()))})" for name in names]
+    if not any(_asks_for_gpus(*option) for option in given.items()):
+        ours.append("SBATCH_.*GPU.*")
+    if "gpu" in os.environ.get("SBATCH_GRES", ""):
+        ours.append("SBATCH_GRES")
+    taken = re.compile("|".join([_ALWAYS_OURS, *ours]))
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith(_SITE_VARIABLES) and not taken.fullmatch(name)
+    }
+
+
+def _asks_for_gpus(option: str, value: object) -> bool:
+    return option.startswith("gpus") or (option == "gres" and "gpu" in str(value))
+
+
 def _ask(*command: str) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    # A user's defaults for these commands would filter what they list.
+    plain = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SINFO_"))}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=plain)
     if done.returncode:
         raise SlurmError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout
