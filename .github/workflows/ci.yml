@@ -20,3 +20,18 @@ jobs:
           cache: pip
           cache-dependency-path: requirements.lock
       - run: .ci/run
+
+  # Not the whole suite, which compares with LightGBM and torch in one process.
+  macos:
+    runs-on: macos-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: requirements.lock
+      - run: brew install libomp
+      - run: make demo
+      - run: .venv/bin/pytest --quiet tests/models/test_apart.py -k "not in_this_process"

@@ -28,6 +28,14 @@ class TooLargeError(TabbenchError):
     """The fit outgrew this machine's memory or its time limit. Another attempt may succeed."""
 
 
+class DeviceError(TabbenchError):
+    """The GPU cannot be used, through no fault of this run or trial, so neither is stored."""
+
+
+class NoDeviceError(DeviceError, InputError):
+    """The device that was asked for is not there."""
+
+
 class StoreError(TabbenchError):
     """A stored file could not be read or written."""
 

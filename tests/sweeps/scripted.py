@@ -5,6 +5,7 @@ In the working directory, `cues/2` is for seed 2, and `cues/fit 2` for the secon
 
 import ctypes
 import errno
+import logging
 import os
 import signal
 import sys
@@ -13,9 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tabbench.errors import InputError
+from tabbench.errors import DeviceError, InputError
 from tabbench.models.base import Model
 from tabbench.training.stopping import History
+
+gpu = {"spoilt": False, "at import": os.environ.get("CUDA_VISIBLE_DEVICES", "")}
 
 
 class Unpicklable(Exception):
@@ -35,7 +38,14 @@ class Scripted(Model):
         cue = Path("cues", f"fit {len(Path('fits.txt').read_text().splitlines())}")
         cue = cue if cue.exists() else Path("cues", str(context.seed))
         self.action = cue.read_text() if cue.exists() else None
+        self.details["gpu"] = gpu["at import"]
+        gpu["spoilt"] |= self.action == "spoil gpu"
+        if gpu["spoilt"]:
+            raise RuntimeError("CUDA error: device-side assert triggered")
         match self.action:
+            case "no gpu":
+                logging.getLogger("tabbench.training.device").warning("The driver is old.")
+                raise DeviceError("The GPU is out of order.")
             case "raise":
                 raise Unpicklable("[red]this", "that")
             case "segfault":

@@ -3,16 +3,16 @@
 import multiprocessing
 import os
 import signal
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
+import pandas as pd
 import psutil
 import pytest
 
 from helpers import make_frame, settings_for, tabbench
 from sweep_helpers import (
     SCRIPTED,
+    add_scripted_model,
     clear_cues,
     cue,
     fits,
@@ -25,7 +25,6 @@ from sweep_helpers import (
 from tabbench.sweeps import local as pool
 from tabbench.sweeps.local import run_in_workers
 from tabbench.sweeps.plan import plan_sweep
-from tabbench.training import machine
 
 SWEEP = ("sweep", *SCRIPTED, "dataset=iris")
 
@@ -98,14 +97,36 @@ def test_peak_memory_is_each_runs_own():
     assert greedy > modest + 200
 
 
-@pytest.mark.parametrize(("visible", "expected"), [("", "0120"), ("4,6,7", "4674")])
-def test_workers_take_the_gpus_in_turn(monkeypatch, visible, expected):
-    three_gpus = SimpleNamespace(cuda=SimpleNamespace(device_count=lambda: 3))
-    monkeypatch.setitem(sys.modules, "torch", three_gpus)
-    for worker, gpu in enumerate(expected):
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-        machine.keep_to_own_gpu(worker)
-        assert os.environ["CUDA_VISIBLE_DEVICES"] == gpu
+def test_workers_see_their_own_gpu_before_any_model_is_imported(monkeypatch):
+    add_scripted_model("network", about="{gpu: true}")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a,MIG-b")
+    tabbench(*SWEEP, "model=network", "seeds=3", "jobs=3")
+    assert [result["details"]["gpu"] for result in results()] == ["MIG-a", "MIG-b", "MIG-a"]
+    tabbench(*SWEEP, "model=network", "device=cuda:1", "results_dir=named")
+    assert results("named")[0]["details"]["gpu"] == "MIG-a,MIG-b"
+
+
+def test_a_spoilt_gpu_costs_one_run_or_trial_and_the_worker_is_replaced():
+    add_scripted_model("network", about="{gpu: true}")
+    cue("fit 1", "spoil gpu")
+    outcome = tabbench(*SWEEP, "model=network", "seeds=2")
+    assert [result["status"] for result in results()] == ["failed", "done"]
+    assert "1 done on cpu, 1 failed" in outcome.out
+
+    cue("fit 4", "spoil gpu")
+    assert tabbench(*SWEEP, "model=network", "tune.trials=4", "results_dir=tuned").status == 0
+    (trials,) = Path("tuned/studies").glob("*/trials.csv")
+    assert list(pd.read_csv(trials)["state"]) == ["complete", "failed", "complete", "complete"]
+    assert len({pid for _, pid in fits()[2:]}) == 2
+
+
+def test_a_gpu_that_never_worked_is_reported_and_not_stored():
+    cue(0, "no gpu")
+    cue(1, "no gpu")
+    outcome = tabbench(*SWEEP, "seeds=2")
+    assert (outcome.status, results()) == (1, [])
+    assert outcome.out.count("warning: The driver is old.") == 1
+    assert "The GPU is out of order." in tabbench("status").out
 
 
 def test_wrong_input_in_a_run_leaves_no_folder():

@@ -6,15 +6,15 @@ from contextlib import contextmanager
 
 import pandas as pd
 
-from tabbench.errors import InputError, StoreError, TabbenchError, TooLargeError
+from tabbench.errors import DeviceError, InputError, StoreError, TabbenchError, TooLargeError
 from tabbench.specs import Settings
 from tabbench.training.limits import within_memory
 
 
 def is_models_failure(error: Exception) -> bool:
-    """False for wrong input, a failing disk, and submitit's word that the job's time is up."""
+    """False for wrong input, a failing disk or GPU, and submitit's word that time is up."""
     from_scheduler = type(error).__module__.startswith("submitit.")
-    return not (from_scheduler or isinstance(error, InputError | StoreError))
+    return not (from_scheduler or isinstance(error, InputError | StoreError | DeviceError))
 
 
 def describe_failure(error: BaseException) -> str:

@@ -28,6 +28,7 @@ from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
 from tabbench.store.code import code_fingerprint
 from tabbench.store.manifest import read_manifest, write_manifest
+from tabbench.training import gpus
 from tabbench.training.context import Context, Length
 from tabbench.training.machine import allocated_threads
 from tabbench.training.stopping import History
@@ -165,7 +166,8 @@ def fit_pipeline(
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
     make_model = model_factory(settings)
     started = time.monotonic()
-    with explaining_size(settings, table.features, len(split.train), len(table.classes)):
+    sizes = table.features, len(split.train), len(table.classes)
+    with gpus.watched(settings), explaining_size(settings, *sizes):
         prepared = prepare(table, split, settings.preprocess)
         context = Context(
             metric=_in_models_terms(settings, table, prepared.known_classes),

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
+from tabbench.models.apart import factory_apart, runs_apart
 from tabbench.models.base import Model
 from tabbench.specs import AboutSpec, Settings
 from tabbench.specs.space import search_space
@@ -36,6 +37,10 @@ def import_class(path: str) -> type[Any]:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"model._target_={path} cannot be imported: {error}.") from error
+    except (OSError, ValueError) as error:  # LightGBM's and XGBoost's, for a missing library
+        if "libomp" not in str(error):
+            raise
+        raise InputError(f"{path} needs OpenMP. On macOS, run: brew install libomp") from error
     if not isinstance(found, type):
         raise InputError(f"model._target_={path} is not a class.")
     return found
@@ -43,7 +48,8 @@ def import_class(path: str) -> type[Any]:
 
 def model_factory(settings: Settings) -> Callable[[Schema], Model]:
     """Do all the importing that a model needs, so that a fit's time holds none of it."""
-    construct = _constructor(settings)
+    is_apart = runs_apart(settings)
+    construct = factory_apart(_constructor, settings) if is_apart else _constructor(settings)
     keys = *settings.derived.changed, *search_space(settings)
     chosen = {key.removeprefix("model.") for key in keys if key.startswith("model.")}
 

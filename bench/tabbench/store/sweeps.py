@@ -49,7 +49,7 @@ class Ending(Record):
     """How one sweep's try at a run ended.
 
     A run that was refused, or whose job the scheduler killed, has no result: `is_stored` is off.
-    `log` is given where the job's log says more than the run's.
+    `log` is given where the job's log says more than the run's. `notes` are about the machine.
     """
 
     run_id: str
@@ -58,6 +58,8 @@ class Ending(Record):
     log: Path | None = None
     is_stored: bool = True
     wrong_input: bool = False
+    device: str = ""
+    notes: list[str] = []
 
 
 class _Plan(Record):

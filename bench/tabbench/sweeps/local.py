@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
@@ -17,17 +17,21 @@ from pebble import ProcessExpired, ProcessPool
 
 from tabbench.errors import TabbenchError
 from tabbench.fitting.failures import describe_exit
+from tabbench.models.apart import runs_apart
 from tabbench.runs.plan import Run
 from tabbench.store.sweeps import Ending, SweepFolder
-from tabbench.sweeps.worker import record_failure, start_worker, work_on
+from tabbench.sweeps.worker import record_failure, refusal, start_worker, work_on
+from tabbench.training import gpus
 from tabbench.training.machine import allocated_threads
 
 _SECONDS_BETWEEN_TRIES = 0.5
 _MOST_FALSE_STARTS = 3
+_MOST_TIMED_TRIALS = 1000
 # On Linux, workers are forked from a clean process that has done the slow imports.
 _FORKING = sys.platform == "linux"
 _CONTEXT: Any = copy(multiprocessing.get_context("forkserver" if _FORKING else "spawn"))
 
+_Report = Future[tuple[Ending | None, str | None]]
 Endings = Generator[tuple[Run, Ending], None, None]
 
 
@@ -36,9 +40,9 @@ def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Ending
     if _FORKING:
         _start_fork_server(_slow_imports(runs))
     threads = max(1, allocated_threads() // jobs)
-    workers = [_Worker(number, threads) for number in range(min(jobs, len(runs)))]
+    workers = [_Worker(threads, own) for own in _environments(runs, min(jobs, len(runs)))]
     idle, waiting = deque(workers), deque(runs)
-    active: dict[Future[Ending | None], tuple[_Worker, Run]] = {}
+    active: dict[_Report, tuple[_Worker, Run]] = {}
     put_off: set[str] = set()
     try:
         while waiting or active:
@@ -51,7 +55,7 @@ def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Ending
                 if ending := worker.ending_of(run, future):
                     sweep.add_ending(ending)
                     yield run, ending
-                else:  # most likely another sweep is at it: do the rest first
+                else:  # another sweep is at it, or a trial has spoilt the GPU: do the rest first
                     if run.run_id in put_off:
                         time.sleep(_SECONDS_BETWEEN_TRIES)
                     put_off.add(run.run_id)
@@ -64,23 +68,24 @@ def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Ending
 
 
 class _Worker:
-    """A pool of one, so that the process that replaces a dead one keeps its number and GPU."""
+    """A pool of one, so that the process that replaces a dead one keeps its GPU."""
 
-    def __init__(self, number: int, threads: int) -> None:
-        self.number, self.threads = number, threads
-        self.pool = _new_pool()
+    def __init__(self, threads: int, environment: dict[str, str]) -> None:
+        self.threads, self.environment = threads, environment
+        self.pool = _new_pool(environment)
+        self.faults: Counter[str] = Counter()
         self.false_starts = 0
 
-    def start(self, run: Run) -> Future[Ending | None]:
-        if not self.pool.active:  # its process was killed between two runs
+    def start(self, run: Run) -> _Report:
+        if not self.pool.active:  # its process was killed between two runs, or has lost its GPU
             self.pool.join()
-            self.pool = _new_pool()
+            self.pool = _new_pool(self.environment)
         share = {"threads": run.settings.threads or self.threads, "jobs": 1}  # the sweep has them
         settings = run.settings.model_copy(update=share)
-        arguments = run.model_copy(update={"settings": settings}), self.number
+        arguments = [run.model_copy(update={"settings": settings})]
         return self.pool.schedule(work_on, arguments, timeout=settings.cluster.run_time_limit)
 
-    def ending_of(self, run: Run, future: Future[Ending | None]) -> Ending | None:
+    def ending_of(self, run: Run, future: _Report) -> Ending | None:
         """None if the run has to be started again."""
         error = future.exception()
         self.false_starts = self.false_starts + 1 if isinstance(error, BrokenProcessPool) else 0
@@ -97,7 +102,16 @@ class _Worker:
                     "Worker processes keep dying before they take a run. Memory may be short; or a "
                     'script that starts a sweep lacks `if __name__ == "__main__":`.'
                 )
-        return future.result()
+        ending, fault = future.result()
+        if fault:
+            self.pool.stop()
+            self.faults[run.run_id] += 1
+            # Each new process gets past at least one trial, unless the fault is the card's.
+            trials = run.settings.tune.trials
+            most = _MOST_FALSE_STARTS + (_MOST_TIMED_TRIALS if trials is None else trials)
+            if not ending and self.faults[run.run_id] > most:
+                return refusal(run, f"The GPU keeps failing: {fault}.")
+        return ending
 
 
 class _Process(_CONTEXT.Process):
@@ -115,9 +129,17 @@ class _Process(_CONTEXT.Process):
 _CONTEXT.Process = _Process
 
 
-def _new_pool() -> ProcessPool:
+def _environments(runs: Sequence[Run], count: int) -> list[dict[str, str]]:
+    """For each worker. It sees only its own GPU from the start, unless a run names one."""
+    devices = {run.settings.device for run in runs if run.settings.about.gpu} - {"cpu", "mps"}
+    names = gpus.visible() if devices and devices <= {"auto", "cuda"} else []
+    own = [{"CUDA_VISIBLE_DEVICES": name} for name in names] or [{}]
+    return [os.environ | own[number % len(own)] for number in range(count)]
+
+
+def _new_pool(environment: dict[str, str]) -> ProcessPool:
     is_ignored = signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
-    arguments = dict(os.environ), signal.SIG_IGN if is_ignored else signal.SIG_DFL
+    arguments = environment, signal.SIG_IGN if is_ignored else signal.SIG_DFL
     return ProcessPool(1, initializer=start_worker, initargs=arguments, context=_CONTEXT)
 
 
@@ -128,6 +150,8 @@ def _slow_imports(runs: Sequence[Run]) -> list[str]:
     for settings in (run.settings for run in runs):
         if settings.tune.enabled:
             modules.append("tabbench.tuning.search")
+        if runs_apart(settings):
+            continue
         if settings.about.gpu:
             modules.append("torch")
         elif settings.model_class.startswith("tabbench."):

@@ -126,7 +126,7 @@ def _submit_array(
 ) -> list[Job]:
     # submitit prints sbatch's complaints as well as raising them.
     quietly = redirect_stderr(io.StringIO())
-    with writing(folder.slurm_folder), _outside_any_job(), quietly, executor.batch():
+    with writing(folder.slurm_folder), _outside_any_job(executor), quietly, executor.batch():
         handles = [executor.submit(_Task(), runs, folder, tabbench.__version__) for runs in tasks]
     jobs = [Job(handle.job_id, folder, runs) for handle, runs in zip(handles, tasks, strict=True)]
     folder.add_jobs({job.id: [run.run_id for run in job.runs] for job in jobs})

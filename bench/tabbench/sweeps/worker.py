@@ -7,9 +7,9 @@ import os
 import signal
 import sys
 import threading
-from functools import cache
+from logging.handlers import BufferingHandler
 
-from tabbench.errors import InputError
+from tabbench.errors import DeviceError, InputError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.progress import Listener
 from tabbench.runs.log import logging_to, output_to
@@ -20,12 +20,12 @@ from tabbench.store.result import Outcome
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
 from tabbench.sweeps.plan import PlannedData, restore_code
-from tabbench.training import machine
+from tabbench.training import gpus, machine
 
 logger = logging.getLogger(__name__)
 
 _data = PlannedData()
-_choose_gpu_once = cache(machine.keep_to_own_gpu)
+_notes = BufferingHandler(sys.maxsize)
 
 
 def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> None:
@@ -34,27 +34,45 @@ def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> No
     signal.signal(signal.SIGTERM, on_sigterm)
     faulthandler.enable()
     logging.getLogger("tabbench").addHandler(logging.NullHandler())  # planning has shown them
+    _notes.setLevel(logging.WARNING)
+    logging.getLogger("tabbench.training").addHandler(_notes)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
-def work_on(run: Run, worker: int) -> Ending | None:
-    """Carry out a run, or return None if another process is at it. A failing disk is raised."""
+def work_on(run: Run) -> tuple[Ending | None, str | None]:
+    """How the run ended, and any GPU error that calls for a new process.
+
+    There is no ending if another process is at the run, or a new one has to go on with it.
+    A failing disk is raised.
+    """
+    ending = _ending_of(run)
+    notes = [note.getMessage() for note in _notes.buffer]
+    return ending and ending.model_copy(update={"notes": notes}), gpus.fault
+
+
+def refusal(run: Run, cause: str, wrong_input: bool = False) -> Ending:
+    """A failure that says nothing about the run's settings, and so is not stored as its result."""
+    return Ending(
+        run_id=run.run_id, status="failed", error=cause, is_stored=False, wrong_input=wrong_input
+    )
+
+
+def _ending_of(run: Run) -> Ending | None:
     try:
         with locked(run.folder, wait=False):
             restore_code(run.settings)
             table, split = _data.of(run)
-            if run.settings.about.gpu and run.settings.device in ("auto", "cuda"):
-                _choose_gpu_once(worker)
             machine.reset_peak_memory()
             with output_to(run.folder / LOG_FILE):
                 result = execute_locked(run, table, split, Listener())
-        return Ending(run_id=run.run_id, status=result.status, error=result.error)
+        device = str(result.hardware.get("device", ""))
+        return Ending(run_id=run.run_id, status=result.status, error=result.error, device=device)
     except BusyError:
         return None
     except InputError as error:
-        return Ending(
-            run_id=run.run_id, status="failed", error=str(error), is_stored=False, wrong_input=True
-        )
+        return refusal(run, str(error), wrong_input=True)
+    except DeviceError as error:
+        return None if gpus.fault else refusal(run, str(error))
     except (Exception, SystemExit) as error:  # outside the fit, or a model that calls sys.exit
         if isinstance(error, Exception) and not is_models_failure(error):
             raise

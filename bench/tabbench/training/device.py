@@ -1,24 +1,67 @@
 """Choosing a torch device, and keeping a fit's threads and random numbers to itself."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 
 import torch
 
-from tabbench.errors import InputError
+from tabbench.errors import DeviceError, NoDeviceError
+from tabbench.training import gpus
+
+logger = logging.getLogger(__name__)
+
+_ADVICE = "Install a build of PyTorch that suits the driver (docs/clusters.md), or set device=cpu."
 
 
 def resolve_device(name: str) -> torch.device:
     if name == "auto":
-        return torch.device(torch.accelerator.current_accelerator(check_available=True) or "cpu")
-    device = torch.device(name)
-    backend = torch.get_device_module(device)
-    count = backend.device_count() if backend.is_available() else 0
-    if (device.index or 0) >= count:
-        raise InputError(
-            f"device={name}: PyTorch sees {count} {device.type} devices here. Try device=auto."
-        )
+        device = torch.device(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        if device.type == "cpu":
+            _notice_idle_gpu()
+    else:
+        device = torch.device(name)
+        backend = torch.get_device_module(device)
+        count = backend.device_count() if backend.is_available() else 0
+        if (device.index or 0) >= count:
+            cause = f" ({_why_no_cuda()})" if device.type == "cuda" and not count else ""
+            raise NoDeviceError(
+                f"device={name}: PyTorch sees {count} {device.type} devices here{cause}. "
+                "Try device=auto."
+            )
+    if device.type == "cuda":
+        _try_out(device)
     return device
+
+
+@cache
+def _notice_idle_gpu() -> None:
+    """To PyTorch, a driver that is too old is the same as no GPU."""
+    if gpus.granted_by_slurm():
+        raise DeviceError(
+            f"This Slurm job holds a GPU that PyTorch cannot use: {_why_no_cuda()}. {_ADVICE}"
+        )
+    if gpus.visible():
+        logger.warning("Using the CPU, not the GPU: %s. %s", _why_no_cuda(), _ADVICE)
+
+
+def _why_no_cuda() -> str:
+    try:
+        torch.cuda.init()
+    except (AssertionError, RuntimeError) as error:
+        return gpus.first_line(error)
+    return "it finds none"
+
+
+def _try_out(device: torch.device) -> None:
+    """A card that is broken, taken, or too old for this build must not fail trial after trial."""
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError as error:
+        raise DeviceError(
+            f"PyTorch cannot compute on the GPU: {gpus.first_line(error)}."
+        ) from error
 
 
 def describe_device(device: torch.device) -> str:

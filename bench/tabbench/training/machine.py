@@ -14,6 +14,8 @@ import tabbench
 
 _PACKAGES = "numpy pandas sklearn torch lightgbm xgboost catboost optuna tabpfn tabicl"
 
+loaded_elsewhere: dict[str, str] = {}  # the versions of what a helper process has loaded for us
+
 
 def allocated_threads() -> int:
     """The cores that affinity, containers, Slurm and OMP_NUM_THREADS leave to this process."""
@@ -24,9 +26,9 @@ def allocated_threads() -> int:
 
 def versions() -> dict[str, str]:
     loaded = {name: sys.modules[name] for name in _PACKAGES.split() if name in sys.modules}
-    return {"tabbench": tabbench.__version__, "python": platform.python_version()} | {
-        name: str(getattr(module, "__version__", "")) for name, module in loaded.items()
-    }
+    here = {name: str(getattr(module, "__version__", "")) for name, module in loaded.items()}
+    ours = {"tabbench": tabbench.__version__, "python": platform.python_version()}
+    return ours | loaded_elsewhere | here
 
 
 def cpu_name() -> str:
@@ -54,13 +56,3 @@ def reset_peak_memory() -> None:
     """Keep a worker's earlier runs out of the next one's peak. Only Linux can."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
-
-
-def keep_to_own_gpu(worker: int) -> None:
-    """Hide all GPUs but this worker's. It must come before the process first uses one."""
-    import torch
-
-    if (count := torch.cuda.device_count()) > 1:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        names = visible.split(",") if visible else list(map(str, range(count)))
-        os.environ["CUDA_VISIBLE_DEVICES"] = names[worker % count]

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError, TabbenchError, UnsupportedError
+from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import prepare
@@ -56,7 +56,7 @@ class TrialRunner:
             trial = replace(
                 trial, state="pruned", val_score=self.metric.score_with(loss), loss=loss
             )
-        except OutOfTime:
+        except (OutOfTime, DeviceError):
             raise
         except Exception as error:
             # A refusal of the first trial is one of the user's own settings, not of the space.

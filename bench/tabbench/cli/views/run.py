@@ -154,7 +154,9 @@ def _show_tuning(result: Result, folder: Path) -> None:
 
 
 def _effort(result: Result) -> str:
-    parts = [f"Fit {result.seconds.fit:.1f} s", f"predict {result.seconds.predict:.2f} s"]
+    on_device = f" on {result.hardware['device']}" if "device" in result.hardware else ""
+    seconds = result.seconds
+    parts = [f"Fit {seconds.fit:.1f} s{on_device}", f"predict {seconds.predict:.2f} s"]
     if bag := result.details.get("bag"):
         parts.append(counted(bag["members"], "member"))
     if result.epochs:

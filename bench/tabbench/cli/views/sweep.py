@@ -55,12 +55,17 @@ def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
     """Show a bar in a terminal, elsewhere a line for each run. Return the failures."""
     total, failures = len(sweep.pending), []
     counts: Counter[str] = Counter()
+    notes: set[str] = set()
     with _bar() as bar:
         task = bar.add_task("starting", total=total)
         for number, (run, ending) in enumerate(endings, start=1):
-            counts[ending.status] += 1
+            state = f"{ending.status} on {ending.device}" if ending.device else ending.status
+            counts[state] += 1
+            for note in set(ending.notes) - notes:
+                say(f"warning: {note}", "yellow")
+                notes.add(note)
             bar.update(task, advance=1, description=_tally(counts))
-            line = f"[{number}/{total}] {run.title}: {ending.status}"
+            line = f"[{number}/{total}] {run.title}: {state}"
             if ending.status == "failed":
                 failures.append(ending)
                 say(f"{line}. {ending.error}", "red")
