@@ -28,6 +28,9 @@ class Handler(BaseHTTPRequestHandler):
             return
         unknown = document("error", {"code": 111, "message": "Unknown"})
         body = self.server.routes.get(self.path, unknown)
+        if self.server.busy_replies:
+            self.server.busy_replies -= 1
+            body = unknown = document("error", {"code": 107, "message": "Database is busy"})
         if self.path.endswith("?location="):  # the MinIO client asks for the bucket's region
             body = b"<LocationConstraint/>"
         self.send_response(412 if body is unknown else 200)
@@ -48,6 +51,7 @@ class OpenML(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.routes, self.requests, self.silent, self.cut_off = {}, [], set(), set()
+        self.busy_replies = 0
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

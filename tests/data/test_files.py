@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 
 from helpers import shared_data
 from tabbench.data.loading import load_table, read_like
-from tabbench.data.readers.delimited import read_delimited
+from tabbench.data.readers import delimited
+from tabbench.data.readers.files import read_file
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
@@ -158,18 +159,25 @@ def test_any_dialect_round_trips(numbers, words, separator, decimal, encoding, l
 
 
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.tuples(*[st.text('a1 ",\n', max_size=3)] * 2), max_size=3), st.booleans())
-def test_fast_reader_agrees_with_the_careful_one(rows, for_prediction):
+@given(
+    st.lists(st.tuples(*[st.text('x1 ",\n\r', max_size=3)] * 2), max_size=4),
+    st.booleans(),
+    st.sampled_from([1, 9, 999]),
+)
+def test_fast_reader_agrees_with_the_careful_one(rows, for_prediction, block):
     def cells():
         try:
-            source = read_delimited(path, DatasetSpec(separator=","), Wanted((), for_prediction))
+            source = read_file(
+                path, DatasetSpec(separator=",", header=1), Wanted((), for_prediction)
+            )
         except InputError as error:
             return str(error)
         return source.frame.map(str.strip).to_dict("list")
 
-    path = Path(write("".join(f"{a},{b}\n" for a, b in [("x", "y"), *rows, (1, 2)])))
-    fast = cells()
-    with patch("tabbench.data.readers.delimited._read_regular", return_value=None):
+    path = Path(write("".join(f"{a},{b}\n" for a, b in [("x", "1"), *rows, (1, 2)])))
+    with patch.object(delimited, "BLOCK_BYTES", block):
+        fast = cells()
+    with patch.object(delimited.Delimited, "_read_regular", return_value=None):
         assert fast == cells()
 
 
@@ -298,7 +306,7 @@ LINES = text(HOUSES).splitlines(keepends=True)
         ("a.parquet", text(HOUSES), {}, "Cannot read a.parquet as parquet"),
         ("a.xlsx", text(HOUSES), {}, "Cannot read a.xlsx as excel"),
         ("a.arff", "@relation r\n@attribute a {x}\n@data\n5%\n", {}, "line 4"),
-        ("a.json", "[]", {}, "Use CSV, Parquet"),
+        ("a.json", "[]", {}, "JSON files .* not supported.*read_json"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 40 else "",
 )

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from helpers import CATALOG, make_frame, make_table, tabbench
@@ -56,6 +57,43 @@ def test_sparse_dataset_has_zeros_and_not_gaps(server):
     frame = make_frame("regression", 60, "numeric").assign(a=np.arange(60) % 3 * 1.5)
     server.add_dataset(2, frame, sparse=True)
     assert load("openml", 2).features["a"].tolist() == frame["a"].tolist()
+
+
+def test_sparse_dataset_with_a_nominal_column(server):
+    frame = FRAME[["a", "y"]].assign(a=np.arange(60) % 3 * 1.5)
+    server.add_dataset(2, frame, sparse=True)
+    assert load("openml", 2).fingerprint == make_table(frame).fingerprint
+
+
+def test_cache_that_lost_its_zeros_is_mended(server):
+    frame = pd.DataFrame({"a": [0, 1.5, np.nan] * 20, "y": np.arange(60) / 4})
+    server.add_dataset(2, frame)
+    load("openml", 2)
+    (folder,) = Path("cache").glob("openml/*/dataset-2")
+    frame.replace(0, np.nan).astype("float32").to_parquet(folder / "table.parquet")
+    (folder / "about.json").write_text('{"name": "table2", "target": "y"}')
+    server.cut_off.add("/files/2.arff")
+    meanwhile = load("openml", 2)
+    assert (meanwhile.features["a"][0], "read as zeros" in meanwhile.warnings[0]) == (0, True)
+    server.cut_off.clear()
+    assert load("openml", 2).fingerprint == make_table(frame).fingerprint
+    server.requests.clear()
+    assert (load("openml", 2).fingerprint, server.requests) == (make_table(frame).fingerprint, [])
+
+
+def test_busy_server_is_asked_again_and_is_not_called_offline(server, monkeypatch):
+    monkeypatch.setattr("tabbench.data.readers.openml_client._PAUSES", (0, 0))
+    server.busy_replies = 3
+    with pytest.raises(TabbenchError, match=r"busy 3 times. Try again later\.$"):
+        load("openml", 1)
+    server.busy_replies = 2
+    assert len(load("openml", 1)) == 60
+
+
+def test_damaged_download_is_not_called_offline(server):
+    server.routes["/files/1.arff"] += b"\n"
+    with pytest.raises(TabbenchError, match=r"checksum that the server gives for it\.$"):
+        load("openml", 1)
 
 
 def test_classes_that_are_numbers_stay_classes(server):

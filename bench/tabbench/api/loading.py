@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tabbench.api.arguments import Folders, as_list, catalog_with
 from tabbench.api.locating import find_run
-from tabbench.data.columns.layout import source_columns
-from tabbench.data.loading import read_like
-from tabbench.data.readers.cells import cell_text
+from tabbench.data.columns.layout import labels_in
+from tabbench.data.loading import NewRows, read_like
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
 from tabbench.fitting.explanation import Explanation, explain_run
@@ -31,14 +30,11 @@ from tabbench.specs.settings import check_device
 from tabbench.stats.metrics import predicted_labels
 from tabbench.store.predictions import prediction_columns
 from tabbench.store.runs import MODEL_FOLDER
-from tabbench.wording import quoted
-
-NewRows: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
 class SavedModel:
-    """New rows are a DataFrame or a file that has the training data's columns, in any order.
+    """New rows are a file, a DataFrame, a dict or a list of dicts with the training data's columns.
 
     `reading` holds dataset keys for a file that is ambiguous, such as `decimal` or `sheet`.
     """
@@ -54,15 +50,10 @@ class SavedModel:
 
     @property
     def classes(self) -> np.ndarray:
-        """The labels, in the order of `predict_proba`: numbers or booleans if all are spelt so."""
-        spelt = self.fitted.classes
-        if set(spelt) == {"False", "True"}:
-            return np.array([label == "True" for label in spelt])
-        if all(s.removeprefix("-").isdecimal() and str(int(s)) == s for s in spelt):
-            return np.array([int(label) for label in spelt])
-        numbers = pd.to_numeric(pd.Series(spelt), errors="coerce").to_numpy(float)
-        is_plain = np.isfinite(numbers).all() and tuple(map(cell_text, numbers)) == spelt
-        return numbers if is_plain else np.array(spelt, dtype=object)
+        """The labels as training had them, in the order of `predict_proba`."""
+        labels = labels_in(self.fitted.layout, self.fitted.classes)
+        is_one_type = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
+        return pd.Series(labels, dtype=None if is_one_type else object).to_numpy(copy=True)
 
     def predict(
         self, rows: NewRows, /, *, threshold: float | None = None, **reading: Any
@@ -95,7 +86,10 @@ class SavedModel:
             raise InputError("Intervals are for regression. This model gives probabilities.")
         features = self._features(rows, reading)
         output = self._output(features)
-        table = prediction_columns(output, self.fitted.classes, self._labels(output, threshold))
+        labels = self._labels(output, threshold)
+        table = prediction_columns(output, self.fitted.classes, labels)
+        if labels is not None:
+            table["prediction"] = self.classes[labels]
         if interval is not None:
             table["lower"], table["upper"] = self._intervals.around(features, output, interval)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
@@ -128,13 +122,7 @@ class SavedModel:
         return predicted_labels(output, positive, threshold)
 
     def _features(self, rows: NewRows, reading: dict[str, Any]) -> pd.DataFrame:
-        if not isinstance(rows, pd.DataFrame | str | PathLike):
-            raise InputError(
-                f"New rows cannot be a {type(rows).__name__}. Give a file, or a DataFrame with "
-                f"the columns {quoted(source_columns(self.fitted.layout))}."
-            )
-        source = rows if isinstance(rows, pd.DataFrame) else Path(rows)
-        return read_like(source, self.fitted.layout, **reading)
+        return read_like(rows, self.fitted.layout, **reading)
 
     def _output(self, features: pd.DataFrame) -> np.ndarray:
         if not len(features):

@@ -114,11 +114,13 @@ class _Printer(Listener):
 
 def _finish(settings: Settings, table: Table, verbose: bool) -> Iterator[tuple[Path, Result]]:
     planned = plan_on_table(settings, table)
+    for warning in table.warnings:
+        logger.warning("%s", warning)
     if verbose:
         print(*table.warnings, sep="\n", end="\n" * bool(table.warnings))
     for one, split in planned:
         listener = _Printer() if verbose else Listener()
-        result = stored_result(one) or execute(one, table, split, listener)
+        result = stored_result(one, table.layout) or execute(one, table, split, listener)
         if result.status == "unsupported":
             raise UnsupportedError(result.error)
         if result.status == "failed":

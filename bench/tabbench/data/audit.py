@@ -4,62 +4,149 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tabbench.data.columns.layout import origins
 from tabbench.data.splits import Split, make_splits
-from tabbench.data.table import Table
-from tabbench.specs import SplitSpec
+from tabbench.data.table import Table, columns_of
+from tabbench.specs import DatasetSpec, SplitSpec
 from tabbench.wording import as_override, quoted
+
+Columns = dict[str, Any]  # arrays of numbers, and Categoricals
 
 _SAMPLE_ROWS = 5000
 _FEWEST_VALUES = 20  # below this, anything can look like an ID by chance
 _RARE_CLASS_ROWS = 5
 _SKEWED = 0.75
 _WIDE = 0.5  # over a narrower range the logarithm is nearly a straight line, and changes little
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # of Fibonacci hashing
 # The share of the target's variation that one column must explain to be suspect.
 _LEAK_LEVEL = {"binary": 0.95, "multiclass": 0.95, "regression": 0.98}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number))$|[a-z]I[dD]$|^(?i:id[\W_])")
+_DATE_NAME = re.compile(
+    r"(?i)date|datum|fecha|timestamp|birth|(^|[\W_])(day|dob|dt|at|on)($|[\W_])"
+)
+_MEASUREMENT = re.compile(r"\W*\d[\d.,:/]*\s*([^\d\s]{0,8})")
+_TIME = re.compile(
+    r"(?i).*\d:\d\d.*|(\d+ ?(d|days?|h|hours?|hrs?|m|mins?|minutes?|s|secs?)\W*){2,}"
+)
 
 
 def audited(table: Table, spec: SplitSpec) -> Table:
     """The table with the audit's findings among its warnings."""
     (first,) = make_splits(table, spec.model_copy(update={"only": (0,)}))
-    origin = origins(table.layout)
-    ids = [n for n, column in table.features.items() if origin[n] == n and _is_id(n, column)]
-    findings = [
-        f"Column {name!r} looks like an ID: nearly every row has a value of its own. "
-        f"{as_override('drop', name)} leaves it out."
-        for name in ids
-    ]
+    origin, columns = origins(table.layout), _arrays(table.features)
+    findings, ids = [], []
+    for name, values in columns.items():
+        if origin[name] != name:
+            continue
+        is_id, misreading = _is_id(name, values), _misreading(name, values)
+        ids += [name] * is_id
+        if misreading:
+            findings.append(f"Column {name!r} {misreading}")
+        elif is_id:
+            findings.append(
+                f"Column {name!r} looks like an ID: nearly every row has a value of its own. "
+                f"{as_override('drop', name)} leaves it out."
+            )
+        if isinstance(values, pd.Categorical):
+            findings += _spelt_twice(f"Column {name!r}", values.categories[:_SAMPLE_ROWS].tolist())
     findings += [
         f"Column {name!r} alone gives away the target: a possible leak. If it is not known at "
         f"the time of prediction, set {as_override('drop', name)}."
-        for name in dict.fromkeys(origin[feature] for feature in _leaks(table))
+        for name in dict.fromkeys(origin[feature] for feature in _leaks(table, columns))
     ]
-    for name in table.categorical:
-        findings += _misread(f"Column {name!r}", table.features[name].cat.categories)
-    findings += _misread("The target", table.classes)
-    findings += [*_thin_classes(table, first), *_duplicates(table, first, ids), *_skew(table)]
+    if misreading := _misread_text(list(table.classes)):
+        findings.append(f"The target {misreading}")
+    findings += _spelt_twice("The target", table.classes)
+    findings += [*_thin_classes(table, first), *_duplicates(table, first, columns, ids)]
+    findings += _skew(table)
     return replace(table, warnings=(*table.warnings, *findings))
 
 
-def _is_id(name: str, column: pd.Series) -> bool:
-    values = column.dropna()
-    if len(values) < max(_FEWEST_VALUES, len(column) / 2):
+class Copies:
+    """Notices when the datasets of one command hold the same table twice."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[str, DatasetSpec]] = {}
+
+    def warnings(self, table: Table, spec: DatasetSpec) -> tuple[str, ...]:
+        """The table's own warnings, and one more if it has come before."""
+        name = spec.name or spec.path or table.name
+        first, its_spec = self._first.setdefault(table.fingerprint, (name, spec))
+        if its_spec == spec:
+            return table.warnings
+        copy = (
+            f"{name} is a copy of {first}: their rows are the same. Under one split they count as "
+            "one dataset, which is run once, under the first name."
+        )
+        return *table.warnings, copy
+
+
+def _arrays(features: pd.DataFrame) -> Columns:
+    columns = columns_of(features)
+    return {name: c.array if isinstance(c, pd.Series) else c for name, c in columns.items()}
+
+
+def _numbers(column: Any) -> np.ndarray:
+    return column.codes if isinstance(column, pd.Categorical) else column
+
+
+def _is_id(name: str, column: Any) -> bool:
+    if isinstance(column, pd.Categorical):
+        count = np.count_nonzero(column.codes >= 0)
+        is_filled = count >= max(_FEWEST_VALUES, len(column) / 2)
+        return bool(is_filled and len(column.categories) > 0.9 * count)
+    if (column[:100] % 1 > 0).any():
         return False
-    if column.dtype == "category":
-        return len(column.cat.categories) > 0.9 * len(values)
-    if np.any(values.iloc[:_SAMPLE_ROWS] % 1) or values.nunique() < 0.99 * len(values):
+    values = column[~np.isnan(column)]
+    if len(values) < max(_FEWEST_VALUES, len(column) / 2) or np.any(values[:_SAMPLE_ROWS] % 1):
+        return False
+    span = values.max() - values.min()
+    if span + 1 < 0.99 * len(values) or len(pd.unique(values)) < 0.99 * len(values):
         return False
     # Prices and counts can all differ too, but they are not dense, ordered or named so.
-    is_dense = values.max() - values.min() < 3 * len(values)
-    return bool(is_dense or values.is_monotonic_increasing or _ID_NAME.search(name))
+    return bool(span < 3 * len(values) or (np.diff(values) >= 0).all() or _ID_NAME.search(name))
 
 
-def _leaks(table: Table) -> Iterator[str]:
+def _misreading(name: str, column: Any) -> str | None:
+    """What to say of a column that is probably not of the type it was given."""
+    if isinstance(column, pd.Categorical):
+        return None if _ID_NAME.search(name) else _misread_text(column.categories[:500].tolist())
+    if not _DATE_NAME.search(name) or not (values := column[~np.isnan(column)]).size:
+        return None
+    # Days since 1900, from 1927 to 2064.
+    if values.min() >= 10_000 and values.max() <= 60_000:
+        return (
+            f"is read as numbers, but values such as {values[0]:g} look like a spreadsheet's "
+            f"dates. If they are, set {as_override('dates', name)}."
+        )
+    return None
+
+
+def _misread_text(names: list[str]) -> str | None:
+    if len(names) <= _FEWEST_VALUES or all(map(str.isdigit, names)):
+        return None
+    if len(times := list(filter(_TIME.fullmatch, names))) > 0.9 * len(names):
+        return (
+            f"is read as categories, but values such as {times[0][:40]!r} look like times in a "
+            "form that is not read. Save them as 2024-01-31 18:30:00, as 18:30:00 or as numbers."
+        )
+    measures = [match for name in names if (match := _MEASUREMENT.fullmatch(name))]
+    # Measurements have few units, where the letters of an ID differ from row to row.
+    if len(measures) > 0.9 * len(names) and len({match[1] for match in measures}) <= 5:
+        example = next(name for name in (*(m[0] for m in measures), *names) if not name.isdigit())
+        return (
+            f"is read as categories, but values such as {example!r} look like measurements. "
+            "If they are, save them as plain numbers."
+        )
+    return None
+
+
+def _leaks(table: Table, columns: Columns) -> Iterator[str]:
     """Columns in whose order neighbouring rows nearly always have the same target."""
     rows = np.random.RandomState(0).permutation(len(table))[:_SAMPLE_ROWS]
     y = table.target[rows]
@@ -71,9 +158,9 @@ def _leaks(table: Table) -> Iterator[str]:
         by_chance = 2 * y.var()
     if len(y) < _FEWEST_VALUES or len(y) * by_chance < 10:
         return
-    for name, column in table.features.iloc[rows].items():
-        is_text = column.dtype == "category"
-        values = np.asarray(column.cat.codes if is_text else column)
+    for name, column in columns.items():
+        is_text = isinstance(column, pd.Categorical)
+        values = _numbers(column)[rows]
         order = np.argsort(values, kind="stable")
         steps = np.diff(y[order])
         if is_text:  # categories have no order, so only rows of the same one are neighbours
@@ -87,16 +174,7 @@ def _leaks(table: Table) -> Iterator[str]:
             yield name
 
 
-def _misread(subject: str, categories: Iterable[str]) -> Iterator[str]:
-    """Categories that are probably numbers, or one category under two spellings."""
-    names = list(pd.Index(categories)[:_SAMPLE_ROWS])
-    measures = [n for n in names if re.fullmatch(r"\W*\d[\d.,:/]*\s*[^\d\s]{0,8}", n)]
-    if len(measures) > max(_FEWEST_VALUES, 0.9 * len(names)) and not all(map(str.isdigit, names)):
-        example = next(name for name in (*measures, *names) if not name.isdigit())
-        yield (
-            f"{subject} is read as categories, but values such as {example!r} look like "
-            "measurements. If they are, save them as plain numbers."
-        )
+def _spelt_twice(subject: str, names: Iterable[str]) -> Iterator[str]:
     seen: dict[str, str] = {}
     for name in names:
         key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
@@ -137,12 +215,13 @@ def _list_classes(table: Table, indices: np.ndarray) -> str:
     return quoted([table.classes[index] for index in indices])
 
 
-def _duplicates(table: Table, split: Split, ids: list[str]) -> Iterator[str]:
-    compared = table.features.drop(columns=ids)
-    if compared.empty:
+def _duplicates(table: Table, split: Split, columns: Columns, ids: list[str]) -> Iterator[str]:
+    if len(ids) == len(columns):
         return
-    hashes = pd.util.hash_pandas_object(compared, index=False).to_numpy()
-    hashes = hashes ^ pd.util.hash_array(table.target + 0.5)
+    hashes = pd.util.hash_array(table.target + 0.5)
+    for name in (name for name in columns if name not in ids):
+        bits = np.fmin(_numbers(columns[name]) + 0.0, np.inf).view(np.uint64)  # NaN has many forms
+        hashes = (hashes ^ bits).byteswap() * _ODD_MULTIPLIER
     is_copy = pd.Index(hashes[split.test]).isin(hashes[np.append(split.train, split.val)])
     if count := is_copy.sum():
         yield (

@@ -2,7 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from sklearn.model_selection import KFold
+
+from tabbench.data.readers.cells import one_form
 
 Levels = list[str | None]
 
@@ -25,8 +29,14 @@ def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Le
 
 def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     """Each row's position among the levels, from 1. Any other category gets 0."""
-    lookup = pd.Index([level for level in levels if level is not None], dtype=object)
-    known = lookup.get_indexer(column.cat.categories.astype(object)) + 1
+    # Models of release 0.1 have levels with no-break spaces, which are now read as spaces.
+    positions = {one_form(level): n for n, level in enumerate(levels, 1) if level is not None}
+    positions |= {level: n for n, level in enumerate(levels, 1) if level is not None}
+    names = pa.array(column.cat.categories.astype("string"), pa.large_string())
+    found = (
+        pc.index_in(names, pa.array(list(positions), pa.large_string())).fill_null(-1).to_numpy()
+    )
+    known = np.array([*positions.values(), 0])[found]
     gap = len(levels) if None in levels else 0
     return np.append(known, gap)[column.cat.codes]  # pandas gives a gap the code -1
 

@@ -1,9 +1,9 @@
 """The ways in: a dataset by its settings, a frame in memory, and new rows for a fitted model."""
 
 import logging
-from collections.abc import Hashable
-from pathlib import Path
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,14 @@ from numpy.typing import ArrayLike
 
 from tabbench.data.audit import audited
 from tabbench.data.columns.building import build_table
-from tabbench.data.columns.layout import Layout, features_like, source_columns
-from tabbench.data.readers.cells import unique_names
+from tabbench.data.columns.layout import (
+    Layout,
+    features_like,
+    habits_of,
+    named_by_position,
+    source_columns,
+)
+from tabbench.data.readers.cells import cell_text, unique_names, with_unique_names
 from tabbench.data.readers.files import read_file
 from tabbench.data.readers.opening import existing_path
 from tabbench.data.readers.outline import Wanted
@@ -20,6 +26,11 @@ from tabbench.data.readers.sources import read_source
 from tabbench.data.table import Source, Table
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
+from tabbench.wording import quoted
+
+NewRows: TypeAlias = (
+    pd.DataFrame | str | PathLike[str] | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+)
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +41,7 @@ def load_table(dataset: DatasetSpec, split: SplitSpec) -> Table:
 
 
 def _build(dataset: DatasetSpec, split: SplitSpec) -> Table:
-    source = read_source(dataset)
+    source = read_source(dataset, split)
     try:
         return build_table(source, dataset, split)
     except InputError as error:  # its cause may be the reader's choice of sheet or header
@@ -59,7 +70,7 @@ def table_from_frame(
         names = unique_names([*frame, "target" if values.name is None else values.name])
         columns = [frame.reset_index(drop=True), values.reset_index(drop=True)]
         frame, name = pd.concat(columns, axis=1).set_axis(names, axis=1), names[-1]
-    table = build_table(Source("table", frame, name), dataset, split, as_given)
+    table = build_table(Source("table", frame, name, has_types=True), dataset, split, as_given)
     return table if as_given else audited(table, split)
 
 
@@ -81,39 +92,80 @@ def _target_values(frame: pd.DataFrame, target: ArrayLike) -> pd.Series:
     return values
 
 
-def read_like(
-    source: str | Path | pd.DataFrame, layout: Layout, /, **settings: Any
-) -> pd.DataFrame:
+def read_like(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFrame:
     """The features of new rows, typed as training's were: a row for each data row, in order.
 
     `settings` are dataset keys, such as `decimal` or `sheet`, for this file.
     """
-    spec = _settings_like(layout, settings)
-    rows = _read_new(source, layout, spec)
-    for notice in rows.notices:
+    spec, habits = _settings_like(layout, settings), habits_of(layout).columns
+    as_text = [
+        c["name"] for c in layout["columns"] if c["kind"] != "numeric" or habits[c["name"]] == ","
+    ]
+    source = _read_new(rows, layout, spec, None if spec.header == 0 else as_text)
+    for notice in source.notices:
         logger.warning("%s", notice)
-    return features_like(rows, layout, spec)
+    features, notices = features_like(source, layout, spec)
+    for notice in notices:
+        logger.warning("%s", notice)
+    return features
 
 
-def read_cells(
-    source: str | Path | pd.DataFrame, layout: Layout, /, **settings: Any
-) -> pd.DataFrame:
-    """The rows that `read_like` gives, but with all of the source's columns, untyped."""
-    return _read_new(source, layout, _settings_like(layout, settings)).frame
+def read_cells(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFrame:
+    """The rows that `read_like` gives, but with all of the source's columns, as they stand."""
+    frame = _read_new(rows, layout, _settings_like(layout, settings), None).frame
+    # Parquet, to which they may be copied, takes one type for each column.
+    mixed = [n for n, cells in frame.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
+    for name in mixed:
+        frame[name] = frame[name].map(cell_text, na_action="ignore")
+    return frame
 
 
 def _settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
     """Training's settings, loosened so that a file from another program fits them too."""
-    lasting = dict(layout["settings"])
+    lasting = layout["settings"] | {"sheet": None, "encoding": None}
     if lasting["header"]:  # the known names find it on any line
         lasting["header"] = None
-    return DatasetSpec.parse(lasting | {"sheet": None, "encoding": None} | settings)
+    spec = DatasetSpec.parse(lasting | settings)
+    return spec.model_copy(update={"missing": (*lasting["missing"], *spec.missing)})
 
 
-def _read_new(source: str | Path | pd.DataFrame, layout: Layout, spec: DatasetSpec) -> Source:
-    if isinstance(source, pd.DataFrame):
-        frame = source.set_axis(unique_names(source), axis=1).reset_index(drop=True)
-        return Source("The table", frame)
-    sheet, encoding = layout["settings"]["sheet"], layout["settings"]["encoding"]
-    wanted = Wanted(source_columns(layout), for_prediction=True, sheet=sheet, encoding=encoding)
-    return read_file(existing_path(source), spec, wanted)
+def _read_new(
+    rows: NewRows, layout: Layout, spec: DatasetSpec, as_text: list[str] | None
+) -> Source:
+    if isinstance(rows, str | PathLike):
+        wanted = Wanted(
+            source_columns(layout),
+            for_prediction=True,
+            sheet=layout["settings"]["sheet"],
+            encoding=layout["settings"]["encoding"],
+            subheader=layout.get("subheader", ()),
+            as_text=as_text,
+        )
+        source = read_file(existing_path(rows), spec, wanted)
+        is_numbered = list(source.frame) == [str(n + 1) for n in range(source.frame.shape[1])]
+    else:
+        frame = _as_frame(rows, layout)
+        is_numbered = list(frame) == list(range(frame.shape[1]))  # pandas counts from 0
+        indexed = [name for name in frame.index.names if name is not None and name not in frame]
+        frame = frame.reset_index(indexed) if indexed else frame
+        source = Source("The table", with_unique_names(frame).reset_index(drop=True))
+    return named_by_position(source, layout) if spec.header == 0 and is_numbered else source
+
+
+def _as_frame(rows: Any, layout: Layout) -> pd.DataFrame:
+    """A DataFrame, a dict of columns, a dict for one row, or a list of those."""
+    if isinstance(rows, pd.DataFrame):
+        return rows
+    if isinstance(rows, Mapping) and any(map(pd.api.types.is_list_like, rows.values())):
+        try:
+            return pd.DataFrame(dict(rows))
+        except ValueError as error:
+            raise InputError(f"New rows cannot be made of this dict: {error}.") from None
+    records = [rows] if isinstance(rows, Mapping) else rows
+    if isinstance(records, list | tuple) and all(isinstance(row, Mapping) for row in records):
+        columns = None if records else source_columns(layout)
+        return pd.DataFrame(list(map(dict, records)), columns=columns, dtype=object)
+    raise InputError(
+        f"New rows cannot be a {type(rows).__name__}. Give a file, a dict, a list of dicts or a "
+        f"DataFrame with the columns {quoted(source_columns(layout))}."
+    )

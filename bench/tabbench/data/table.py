@@ -11,6 +11,8 @@ import pandas as pd
 
 from tabbench.stats.metrics import Task, rarer_class
 
+_FEW_ROWS = 5000
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -26,7 +28,9 @@ class Fold:
 class Source:
     """What a reader returns: all columns, the target among them, and what it knows of them.
 
-    `separator` is that of a text file. `test` is a second file that holds the test rows.
+    `test` is a second file that holds the test rows. `separator` is that of a text file, and
+    `pointed` its columns that came as numbers with a decimal point. `subheader` holds the words
+    that were skipped below the header. With `has_types`, the source tells 1 from 1.0 and "1".
     """
 
     name: str
@@ -37,6 +41,9 @@ class Source:
     separator: str | None = None
     notices: tuple[str, ...] = ()
     test: "Source | None" = None
+    pointed: frozenset[str] = frozenset()
+    subheader: tuple[str, ...] = ()
+    has_types: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +107,18 @@ class Table:
         if self.weights is not None:
             digest.update(b"weights" + _canonical_bytes(self.weights))
         return digest.hexdigest()[:16]
+
+
+def columns_of(frame: pd.DataFrame) -> dict[str, Any]:
+    """The columns by name: those of float64 as arrays, and the others as Series."""
+    is_float = [dtype == np.float64 for dtype in frame.dtypes]
+    if len(frame) > _FEW_ROWS:
+        items = zip(frame.items(), is_float, strict=True)
+        return {name: cells.to_numpy() if plain else cells for (name, cells), plain in items}
+    # With few rows, one copy of all of them costs less than a Series for each.
+    floats = iter(frame.loc[:, is_float].to_numpy().T)
+    pairs = zip(frame.columns.tolist(), is_float, strict=True)
+    return {name: next(floats) if plain else frame[name] for name, plain in pairs}
 
 
 def _canonical_bytes(values: np.ndarray) -> bytes:

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from tabbench.fitting.decisions import NO_DECISION, Decision
-from tabbench.fitting.pipeline import PIPELINE_FILE, Pipeline
+from tabbench.fitting.pipeline import Pipeline
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
-from tabbench.store.manifest import read_manifest, write_manifest
+from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 
 BLEND_FILE = "ensemble.json"
 _ROUNDS = 40

@@ -3,6 +3,7 @@
 import logging
 from datetime import UTC, datetime
 
+from tabbench.data.columns.layout import Layout, reads_alike
 from tabbench.data.splits import Split, bag_notices
 from tabbench.data.table import Table
 from tabbench.errors import InputError, UnsupportedError
@@ -12,25 +13,50 @@ from tabbench.runs.log import logging_to
 from tabbench.runs.plan import Run
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
+from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.store.result import RESULT_FILE, Outcome, Result, read_result, write_result
-from tabbench.store.runs import CONFIG_FILE, LOG_FILE, MEMBERS_FOLDER, STARTED_FILE, write_settings
+from tabbench.store.runs import (
+    CONFIG_FILE,
+    LOG_FILE,
+    MEMBERS_FOLDER,
+    MODEL_FOLDER,
+    STARTED_FILE,
+    write_settings,
+)
 from tabbench.store.sweeps import Entry
 from tabbench.training import machine
 
 logger = logging.getLogger(__name__)
 
 
-def stored_result(run: Run) -> Result | None:
-    """The run's result if it needs no more work, under the names that the user now gives."""
+def stored_result(run: Run, layout: Layout | None = None) -> Result | None:
+    """The run's result if it needs no more work, under the names and `layout` of today."""
     stored = None if run.settings.force else read_result(run.folder)
     if stored is None or not run.is_satisfied_by(stored):
         return None
+    if layout:
+        adopt_reading(run, layout)
     label = run.label if run.settings.name else stored.label
     dataset = run.dataset if run.settings.dataset.name else stored.dataset
     if (label, dataset) != (stored.label, stored.dataset):
         stored = stored.model_copy(update={"label": label, "dataset": dataset})
         write_result(run.folder, stored)
     return stored
+
+
+def adopt_reading(run: Run, layout: Layout) -> None:
+    """Give a finished run's model the rules by which the user now reads its table.
+
+    A setting such as `dataset.missing` may leave the table as it was, and yet matter in new rows.
+    """
+    for path in (run.folder / MODEL_FOLDER).rglob(PIPELINE_FILE):
+        try:
+            manifest = read_manifest(path)
+        except (OSError, ValueError, KeyError):  # loading the model will report that
+            continue
+        if not reads_alike(manifest["layout"], layout):
+            write_manifest(path, manifest | {"layout": layout})
+            write_settings(run.folder / CONFIG_FILE, run.settings)
 
 
 def execute(run: Run, table: Table, split: Split, listener: Listener | None = None) -> Result:
@@ -45,7 +71,7 @@ def execute(run: Run, table: Table, split: Split, listener: Listener | None = No
 def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> Result:
     """`execute`, for a caller that holds the run's lock."""
     # Whoever held the lock before us may have finished this very run.
-    if stored := stored_result(run):
+    if stored := stored_result(run, table.layout):
         return stored
     for notice in (notices := bag_notices(table, split, run.settings.split, run.settings.bag)):
         logger.warning("%s", notice)

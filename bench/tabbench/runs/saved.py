@@ -33,7 +33,7 @@ PARENT_FOLDER = "parent"  # in a refit's folder
 
 def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
     """Write model/ into a run's folder, and what `explain` needs beside it."""
-    labels = np.array(table.classes)[table.target] if table.classes else table.target
+    labels = np.array(table.classes, object)[table.target] if table.classes else table.target
     held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
     is_bag = fitted.validated.pipelines[0].fold is not None
     training = np.union1d(split.train, split.val) if is_bag else split.train

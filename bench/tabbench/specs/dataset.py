@@ -19,7 +19,16 @@ OPENML_SOURCES = ("openml", "openml_task")
 OPENML_SERVER = "https://www.openml.org/api/v1/xml"
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
-_FILE_KEYS = {"path", "test_path", "separator", "encoding", "sheet", "header", "max_file_mb"}
+_FILE_KEYS = {
+    "path",
+    "test_path",
+    "separator",
+    "encoding",
+    "sheet",
+    "header",
+    "header_rows",
+    "max_file_mb",
+}
 _OPENML_KEYS = {"id", "server", "cache_dir", "timeout"}
 
 
@@ -39,6 +48,7 @@ class DatasetSpec(Spec):
     encoding: str | None = None
     sheet: str | None = None
     header: NonNegativeInt | None = None
+    header_rows: int = Field(default=1, ge=1, le=20)
 
     id: int | str | None = None
     server: str | None = None
@@ -79,6 +89,12 @@ class DatasetSpec(Spec):
     @classmethod
     def _as_mark(cls, value: Any) -> Any:
         return "," if value == "comma" else "." if value in ("point", "dot") else value
+
+    @model_validator(mode="after")
+    def _has_a_header_to_extend(self) -> Self:
+        if self.header == 0 and self.header_rows > 1:
+            raise ValueError("dataset.header_rows needs a header, but dataset.header is 0")
+        return self
 
     @field_validator("separator")
     @classmethod

@@ -26,7 +26,7 @@ def prediction_columns(
         return pd.DataFrame({"prediction": predictions})
     frame = pd.DataFrame(predictions, columns=[_PROBA + label for label in classes])
     labels = predictions.argmax(axis=1) if labels is None else labels
-    frame.insert(0, "prediction", np.array(classes)[labels])
+    frame.insert(0, "prediction", np.array(classes, object)[labels])
     return frame
 
 
@@ -40,7 +40,7 @@ def prediction_table(
     metric: Metric | None = None,
 ) -> pd.DataFrame:
     """`metric` is the run's, and decides the labels by its threshold."""
-    actual = np.array(classes)[target] if classes else target
+    actual = np.array(classes, object)[target] if classes else target
     known = pd.DataFrame({"row": rows, "part": part, "target": actual})
     if weights is not None:
         known.insert(2, "weight", weights)

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+from tabbench.data.audit import Copies
+from tabbench.data.columns.layout import Layout
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, bag_notices, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.models.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
-from tabbench.runs.runner import entry_of, stored_result
+from tabbench.runs.runner import adopt_reading, entry_of, stored_result
 from tabbench.specs import ClusterSpec, Settings
 from tabbench.store.code import code_fingerprint
 from tabbench.store.result import read_result
@@ -37,9 +39,11 @@ class Sweep:
     pending: list[Run] = field(default_factory=list)
     unreadable: list[tuple[Run, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    layouts: dict[str, Layout] = field(default_factory=dict)  # by the table's fingerprint
 
     def rename_finished(self) -> None:
         for run in self.finished:
+            adopt_reading(run, self.layouts[run.fingerprints.data])
             if run.settings.name or run.settings.dataset.name:
                 stored_result(run)
 
@@ -159,14 +163,17 @@ def _check_arguments(runs: Sequence[Run]) -> None:
 def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
     """Dataset by dataset, so that a worker reads each once. Within one it goes seed by seed, so
     that workers side by side do not wait for the same study."""
+    copies = Copies()
     for (dataset, split), group in groupby(everything, lambda s: (s.dataset, s.split)):
         table = load_table(dataset, split)
         splits = make_splits(table, split)
+        sweep.layouts.setdefault(table.fingerprint, table.layout)
         runs = [
             run for settings in group for run in plan_runs(settings, table, splits, sweep.store)
         ]
         bags = dict.fromkeys(run.settings.bag for run in runs)
         fewer = [notice for bag in bags for notice in bag_notices(table, splits[0], split, bag)]
-        sweep.warnings += [f"{table.name}: {warning}" for warning in (*table.warnings, *fewer)]
+        warnings = *copies.warnings(table, dataset), *fewer
+        sweep.warnings += [f"{table.name}: {warning}" for warning in warnings]
         del table, splits
         yield from sorted(runs, key=lambda r: (r.settings.seed, r.settings.tune.ensemble, r.fold))

@@ -17,6 +17,7 @@ from rich.table import Column
 from tabbench.cli import options
 from tabbench.cli.console import console, plain_table, say
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
+from tabbench.data.audit import Copies
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
@@ -51,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.cfg:
         return options.print_configs(everything)
 
-    statuses = []
+    statuses, copies = [], Copies()
     for data in everything:
         try:
             table = load_table(data.dataset, data.split)
@@ -63,7 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
         say(_headline(table), "bold")
         if arguments.full or len(everything) == 1:
             _show_details(table, splits, None if arguments.full else _MOST_LINES)
-        for warning in table.warnings:
+        for warning in copies.warnings(table, data.dataset):
             say(f"warning: {warning}", "yellow")
         if not table.warnings and len(everything) == 1:
             say("The audit found nothing.")
@@ -111,7 +112,8 @@ def _column_line(table: Table, column: dict) -> list[str]:
     elif column["kind"] == "boolean":
         shown = f"{values.mean():.1%} true"
     else:
-        shown = f"{values.min():.6g} to {values.max():.6g}"
+        unit = " seconds" * (column["kind"] == "duration")
+        shown = f"{values.min():.6g} to {values.max():.6g}{unit}"
     return [
         column["name"],
         column["kind"],

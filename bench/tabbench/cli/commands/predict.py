@@ -14,11 +14,12 @@ from typing import Any
 
 import pandas as pd
 
+from tabbench.api.loading import SavedModel
 from tabbench.cli import saved_model
 from tabbench.cli.console import say
 from tabbench.config.overrides import parse_override, value_of
 from tabbench.data.loading import read_cells
-from tabbench.data.readers.cells import find_column
+from tabbench.data.readers.cells import cell_text, find_column
 from tabbench.errors import InputError
 from tabbench.reporting.render.output import check_output, csv_text, write_csv
 from tabbench.runs.saved import stored_tables
@@ -28,7 +29,7 @@ from tabbench.wording import counted
 
 def configure(parser: argparse.ArgumentParser) -> None:
     saved_model.add_arguments(parser, nargs=1)
-    parser.add_argument("file", metavar="FILE", help="the new rows: CSV, Parquet, Excel or ARFF")
+    parser.add_argument("file", metavar="FILE", help="the new rows, in any format of a dataset")
     parser.add_argument(
         "reading", nargs="*", metavar="dataset.KEY=VALUE", help="for an ambiguous file"
     )
@@ -56,6 +57,8 @@ def main(arguments: argparse.Namespace) -> int:
     predictions = model.predictions(
         arguments.file, threshold=arguments.threshold, interval=arguments.interval, **reading
     )
+    if model.fitted.classes:
+        predictions["prediction"] = _as_spelt(predictions["prediction"], model)
     if arguments.keep:
         cells = read_cells(arguments.file, model.fitted.layout, **reading)
         kept = dict.fromkeys(find_column(name, cells.columns, "--keep") for name in arguments.keep)
@@ -72,6 +75,14 @@ def main(arguments: argparse.Namespace) -> int:
         write_csv(predictions, out)
     say(f"Wrote {counted(len(predictions), 'prediction')} to {out}")
     return 0
+
+
+def _as_spelt(labels: pd.Series, model: SavedModel) -> pd.Series:
+    """Labels such as `TRUE` and `+1` as text, since a file would not show their values so."""
+    spellings = dict(zip(model.classes.tolist(), model.fitted.classes, strict=True))
+    is_shown = all(isinstance(v, str) or s in (str(v), cell_text(v)) for v, s in spellings.items())
+    is_one_type = len(set(map(type, spellings))) == 1
+    return labels if is_shown and is_one_type else labels.map(spellings)
 
 
 def _dataset_keys(words: Sequence[str]) -> dict[str, Any]:

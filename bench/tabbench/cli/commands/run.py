@@ -62,7 +62,7 @@ def run_and_show(settings: Settings) -> int:
     show_data(table, list(dict.fromkeys(split for _, split in planned)))
     failed = False
     for run, split in planned:
-        result = stored = stored_result(run)
+        result = stored = stored_result(run, table.layout)
         if result is None:
             with TrainingLine(run) as line:
                 result = execute(run, table, split, line)

@@ -6,17 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabbench.data.columns.kinds import Kind, Reading, read_columns
-from tabbench.data.columns.layout import describe_column, read_again, to_features, with_columns
+from tabbench.data.columns.conventions import read_columns
+from tabbench.data.columns.kinds import NUMBERS, Kind, Reading
+from tabbench.data.columns.layout import describe_column, to_features
 from tabbench.data.columns.screening import (
     check_cells,
+    check_chosen_kinds,
+    check_names,
     check_rows,
     check_target,
     drop_notices,
     useless_columns,
 )
-from tabbench.data.columns.target import checked_weights, positive_class, read_target
-from tabbench.data.readers.cells import as_text, find_column, unique_names
+from tabbench.data.columns.target import checked_weights, labels_of, positive_class, read_target
+from tabbench.data.columns.test_file import check_labels, join_test_file
+from tabbench.data.readers.cells import find_column, with_unique_names
 from tabbench.data.readers.opening import check_columns
 from tabbench.data.table import Fold, Source, Table
 from tabbench.errors import InputError, suggest
@@ -30,7 +34,7 @@ def build_table(
 ) -> Table:
     """Type a source's columns. With `as_given` none is dropped, and any number of rows will do."""
     check_columns(source.name, source.frame.shape[1], dataset)
-    source = replace(source, frame=source.frame.set_axis(unique_names(source.frame), axis=1))
+    source = replace(source, frame=with_unique_names(source.frame))
     columns = source.frame.columns
     if not as_given:
         check_rows(source.name, len(source.frame), "rows")
@@ -53,8 +57,8 @@ def build_table(
         kinds[weight] = "numeric"
         unwanted.add(weight)
     kinds[target_name] = "numeric" if task == "regression" else chosen.get(target_name)
-    readings, habits = read_columns(source, kinds, dataset)
-    habits["separator"] = source.separator
+    typed = read_columns(source, kinds, dataset)
+    readings = typed.readings
 
     candidates = {n: r for n, r in readings.items() if n != target_name and n not in unwanted}
     useless = {} if as_given else useless_columns(candidates, spared=chosen)
@@ -62,32 +66,33 @@ def build_table(
     if not used:
         raise InputError(
             f"{source.name} has no column to learn from beside {target_name!r}. "
-            + (" ".join(drop_notices(useless)) or "Is dataset.separator right?")
+            + " ".join(drop_notices(useless))
         )
     needed = {name: readings[name] for name in (*used, target_name, key, weight) if name}
-    notices = [*source.notices, *drop_notices(useless)]
-    notices += check_cells(source, needed, target_name)
+    notices = [*source.notices, *typed.notices, *drop_notices(useless)]
+    notices += check_names(target_name, used) + check_cells(source, needed, target_name)
+    check_chosen_kinds(source, needed, chosen)
     layout: dict[str, Any] = {
         "target": target_name,
         "columns": [describe_column(name, readings[name], columns) for name in used],
         "settings": dataset.model_dump(mode="json", include=_LASTING_SETTINGS),
-        "habits": habits,
+        "habits": typed.conventions | {"separator": source.separator},
+        "header": columns.tolist(),
+        "subheader": list(source.subheader),
     }
 
     labels, folds = source.frame[target_name], source.folds
     if source.test:
-        test = with_columns(source.test, needed)
-        more = read_again(test, {name: r.kind for name, r in needed.items()}, dataset, layout)
-        found = [*test.notices, *check_cells(test, more, target_name)]
-        notices += [f"In {test.name}: {notice}" for notice in found]
-        needed = {name: _joined(reading, more[name]) for name, reading in needed.items()}
-        both = [as_text(part).to_pandas() for part in (labels, test.frame[target_name])]
-        folds = (Fold(np.arange(len(labels)), len(labels) + np.arange(len(test.frame))),)
-        labels = pd.concat(both, ignore_index=True).rename(target_name)
+        needed, labels, found = join_test_file(source, source.test, needed, dataset, layout)
+        notices += found
+        folds = (Fold(np.arange(len(source.frame)), np.arange(len(source.frame), len(labels))),)
 
-    is_number = needed[target_name].kind in ("numeric", "boolean")
+    is_number = needed[target_name].kind in NUMBERS
     target = read_target(labels, needed[target_name].values if is_number else None, task, dataset)
     notices += [*target.notices, *check_target(source.name, target_name, target, as_given)]
+    if source.test:
+        notices += check_labels(target, source, split)
+    layout["labels"] = labels_of(target, source, target_name)
     features, rows = to_features(needed, layout), np.flatnonzero(target.known)
     return Table(
         name=dataset.name or source.name,
@@ -125,14 +130,6 @@ def _chosen_kinds(dataset: DatasetSpec, columns: pd.Index) -> dict[str, Kind]:
             if chosen.setdefault(column, kind) != kind:
                 raise InputError(f"Column {column!r} is set to be {chosen[column]} and {kind}.")
     return chosen
-
-
-def _joined(first: Reading, second: Reading) -> Reading:
-    if first.kind == "categorical":
-        values = pd.api.types.union_categoricals([first.values, second.values], True)
-    else:
-        values = np.concatenate([first.values, second.values])
-    return Reading(first.kind, {None: values})
 
 
 def _rows_of(features: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:

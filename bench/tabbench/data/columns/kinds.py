@@ -1,7 +1,9 @@
-"""What each column holds: numbers, booleans, dates or categories."""
+"""What a column holds: numbers, booleans, durations, dates or categories."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
 import numpy as np
@@ -9,170 +11,182 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tabbench.data.columns.clock import parse_durations
 from tabbench.data.columns.dates import parse_dates, to_seconds
-from tabbench.data.columns.numbers import has_marks, parse_booleans, parse_numbers
-from tabbench.data.readers.cells import as_categories, as_text, without_gap_words
+from tabbench.data.columns.numbers import parse_booleans, parse_numbers, possible_marks
+from tabbench.data.readers.cells import (
+    NO_BREAK_SPACE,
+    as_categories,
+    distinct_texts,
+    trimmed,
+    without_gap_words,
+)
 from tabbench.data.table import Source
-from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
 
-Kind = Literal["numeric", "boolean", "date", "categorical"]
-# For each kind, the setting that decides between two ways to read it.
-CONVENTIONS: dict[Kind, str] = {"numeric": "decimal", "date": "day_first"}
+Kind = Literal["numeric", "boolean", "duration", "date", "categorical"]
+# Each gives one number a row, so that any of them can stand where training had another.
+NUMBERS: tuple[Kind, ...] = "numeric", "boolean", "duration"
 
 _SAMPLE_SIZE = 500
 _MOST_STRAYS = 0.1  # of a column's distinct values; with more, it holds categories
-_QUESTIONS = {
-    "numeric": "could have a decimal mark or a thousands separator. "
-    "Set dataset.decimal=point or dataset.decimal=comma.",
-    "date": "could have the day or the month first. "
-    "Set dataset.day_first=true or dataset.day_first=false.",
-}
+_HELD = {"numeric": "numbers", "boolean": "true and false", "duration": "times", "date": "dates"}
+# Numbers, dates and durations begin with a digit, a sign, a month or a weekday.
+_MAY_BE_A_VALUE = re.compile(
+    r"(?i)(?![a-z]).*\d|(true|false)$|[+-]?inf|pt?-?\d|"
+    r"(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun).*\d"
+)
+_STORED_NUMBERS = "integer", "floating", "mixed-integer-float", "decimal"
 
 
 @dataclass(frozen=True)
 class Reading:
-    """A column's values under each convention that suits it, or under None if that is moot.
+    """One way to read a column.
 
     `strays` are the rows whose text is not of the column's kind. Their values are NaN.
+    `convention` is the decimal mark, or whether the day comes first, or None if that is moot.
     """
 
     kind: Kind
-    ways: dict[Any, Any]
+    values: Any
     strays: tuple[int, ...] = ()
-
-    @property
-    def values(self) -> Any:
-        return next(iter(self.ways.values()))
+    convention: str | bool | None = None
 
 
-def read_columns(
-    source: Source,
-    kinds: Mapping[str, Kind | None],
-    spec: DatasetSpec,
-    habits: Mapping[str, Any] | None = None,
-) -> tuple[dict[str, Reading], dict[str, Any]]:
-    """Read each column one way, as its kind or as what it seems. Also return the conventions.
-
-    What a column leaves open is decided by the settings, else by the other columns, else by
-    the `habits` of an earlier file.
-    """
-    readings = {name: _read(source.frame[name], kind, spec) for name, kind in kinds.items()}
-    conventions = {}
-    for kind, setting in CONVENTIONS.items():
-        alike = {name: reading for name, reading in readings.items() if reading.kind == kind}
-        shown = {next(iter(r.ways)) for r in alike.values() if len(r.ways) == 1} - {None}
-        choice = getattr(spec, setting)
-        if choice is None and len(shown) < 2:
-            choice = shown.pop() if shown else (habits or {}).get(setting)
-        conventions[setting] = choice
-        for name, reading in alike.items():
-            if len(reading.ways) > 1:
-                way = _assume(source, name, reading) if choice is None else choice
-                readings[name] = replace(reading, ways={way: reading.ways[way]})
-    return readings, conventions
+def ways_to_read(
+    cells: pd.Series | np.ndarray, kind: Kind | None, spec: DatasetSpec
+) -> list[Reading]:
+    """A column as its kind, or as what it seems: two ways, if its cells allow two conventions."""
+    if isinstance(cells, np.ndarray) and kind in (None, *NUMBERS):
+        return [Reading("numeric", _without_codes(cells, spec))]
+    cells = pd.Series(cells) if isinstance(cells, np.ndarray) else cells
+    if kind is None and isinstance(cells.dtype, pd.CategoricalDtype):
+        kind = "categorical"
+    typed = _read_typed(cells, spec) if kind != "categorical" else None
+    if typed and (kind in (None, typed.kind) or (kind in NUMBERS and typed.kind in NUMBERS)):
+        return [typed]
+    text, rows = distinct_texts(cells, spec.missing)
+    if kind != "categorical":
+        is_mixed = cells.dtype == object and kind != "date"
+        values = (
+            distinct_texts(cells.map(_beyond_doubt), spec.missing) if is_mixed else (text, rows)
+        )
+        if ways := _read_text(*values, kind, spec):
+            return ways
+    if pc.ends_with(text, ".0").true_count:  # as pandas saves the code 1 beside a missing value
+        text = trimmed(pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1"), spec.missing)
+    return [Reading("categorical", as_categories(text, rows))]
 
 
 def describe_strays(source: Source, name: str, reading: Reading) -> str:
     row, *others = reading.strays
-    held = {"numeric": "numbers", "boolean": "true and false", "date": "dates"}[reading.kind]
     more = f", and {len(others):,} more have other text" if others else ""
-    return f"Column {name!r} holds {held}, but {_quote(source, name, row)}{more}."
+    return f"Column {name!r} holds {_HELD[reading.kind]}, but {quote(source, name, row)}{more}."
 
 
-def _quote(source: Source, name: str, row: int) -> str:
+def quote(source: Source, name: str, row: int) -> str:
     return f"data row {row + 1:,} has {str(source.frame[name].iloc[row]).strip()[:40]!r}"
-
-
-def _assume(source: Source, name: str, reading: Reading) -> str:
-    """The decimal point is taken for granted except where a decimal comma is as usual."""
-    one, other = reading.ways.values()
-    row = int(np.argmax(np.nan_to_num(one) != np.nan_to_num(other)))
-    has_comma = "," in str(source.frame[name].iloc[row])
-    if reading.kind == "numeric" and not has_comma and source.separator in (None, ","):
-        return "."
-    raise InputError(
-        f"Column {name!r} is ambiguous: {_quote(source, name, row)}, "
-        f"which {_QUESTIONS[reading.kind]}"
-    )
-
-
-def _read(cells: pd.Series, kind: Kind | None, spec: DatasetSpec) -> Reading:
-    if kind is None and isinstance(cells.dtype, pd.CategoricalDtype):
-        kind = "categorical"
-    typed = _read_typed(cells, spec)
-    if typed and (kind in (None, typed.kind) or {kind, typed.kind} == {"numeric", "boolean"}):
-        return typed
-    text = as_text(cells, spec.missing)
-    if kind != "categorical" and (reading := _read_text(without_gap_words(text), kind)):
-        return replace(reading, ways={k: _without_codes(v, spec) for k, v in reading.ways.items()})
-    # A gap makes pandas save the codes 1 and 2 as 1.0 and 2.0.
-    text = pc.replace_substring_regex(text, r"^(-?\d+)\.0$", r"\1")
-    return Reading("categorical", {None: as_categories(text)})
 
 
 def _read_typed(cells: pd.Series, spec: DatasetSpec) -> Reading | None:
     """The values of a column whose type leaves nothing to parse."""
-    if cells.dtype.kind == "M":
-        return Reading("date", {None: to_seconds(cells)})
-    if cells.dtype.kind == "m":
-        cells = cells.dt.total_seconds()
-    if cells.dtype.kind not in "biuf":
+    if cells.dtype == object:
+        is_stored = pd.api.types.infer_dtype(cells) in _STORED_NUMBERS
+        cells = (
+            cells.mask(cells.isna(), np.nan).astype(float) if is_stored else cells.infer_objects()
+        )
+    code = cells.dtype.kind
+    if code == "M":
+        return Reading("date", to_seconds(cells))
+    if code not in "biufm":
         return None
-    values = _without_codes(cells.to_numpy(np.float64, na_value=np.nan), spec)
-    return Reading("boolean" if cells.dtype.kind == "b" else "numeric", {None: values})
+    cells = cells.dt.total_seconds() if code == "m" else cells
+    is_plain = isinstance(cells.dtype, np.dtype)
+    values = np.asarray(cells, float) if is_plain else cells.to_numpy(float, na_value=np.nan)
+    kind: Kind = "boolean" if code == "b" else "duration" if code == "m" else "numeric"
+    return Reading(kind, _without_codes(values, spec))
+
+
+def _beyond_doubt(cell: Any) -> Any:
+    """A cell that is stored as a number, spelt without a mark: 1.234 is 1234e-3."""
+    if not isinstance(cell, float | np.floating | Decimal):
+        return cell
+    sign, digits, exponent = Decimal(str(cell)).as_tuple()
+    return (
+        f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if isinstance(exponent, int) else cell
+    )
 
 
 def _without_codes(values: np.ndarray, spec: DatasetSpec) -> np.ndarray:
-    """Turn numbers that stand for a gap, such as -999, into NaN."""
+    """Turn numbers that stand for a missing value, such as -999, into NaN."""
     if not spec.missing:
         return values
     codes = parse_numbers(pa.array(spec.missing), ".")
     return np.where(np.isin(values, codes), np.nan, values)
 
 
-def _read_text(text: pa.Array, kind: Kind | None) -> Reading | None:
-    filled = text.drop_null()
-    sample = filled[:: len(filled) // _SAMPLE_SIZE + 1].unique()
-    # True and false are numbers too, so that either can stand where training had the other.
-    candidates: list[Kind] = ["numeric", "boolean", "date"]
-    if kind:
-        candidates = ["date"] if kind == "date" else ["numeric", "boolean"]
-    hits = {}
-    for candidate in candidates:
-        ways = _best_ways(sample, candidate, _ways_of(candidate, sample))
-        hits[candidate] = np.count_nonzero(~np.isnan(next(iter(ways.values())))), list(ways)
-        if hits[candidate][0] == len(sample):
+def _read_text(
+    text: pa.Array, rows: np.ndarray, kind: Kind | None, spec: DatasetSpec
+) -> list[Reading]:
+    """Read each distinct text once. A column of words gives nothing."""
+    text = without_gap_words(text)
+    is_filled = text.is_valid().to_numpy(False)
+    filled = rows[is_filled[rows]]
+    sample = text.take(filled[:: len(filled) // _SAMPLE_SIZE + 1]).unique()
+    if not kind and not any(map(_MAY_BE_A_VALUE.match, sample.to_pylist())):
+        return []
+    candidates = ("date",) if kind == "date" else NUMBERS if kind else (*NUMBERS, "date")
+    best, hits = _likeliest(sample, candidates)
+    if not kind and hits < max(len(sample) / 2, 1):
+        return []
+    ways = _open_ways(text, best)
+    strays = {convention: np.isnan(values) & is_filled for convention, values in ways.items()}
+    fewest = min(len(text.filter(is_stray).unique()) for is_stray in strays.values())
+    if fewest and not kind and fewest > _MOST_STRAYS * len(text.drop_null().unique()):
+        return []
+    return [
+        Reading(
+            best,
+            _without_codes(values, spec)[rows],
+            tuple(np.flatnonzero(strays[convention][rows]).tolist()),
+            convention,
+        )
+        for convention, values in ways.items()
+    ]
+
+
+def _likeliest(sample: pa.Array, candidates: Iterable[Kind]) -> tuple[Kind, int]:
+    """The kind that can read the most cells, and how many."""
+    hits: dict[Kind, int] = {}
+    for kind in candidates:
+        hits[kind] = max(int(np.sum(~np.isnan(v))) for v in _all_ways(sample, kind).values())
+        if hits[kind] == len(sample):
             break
-    best = max(hits, key=lambda candidate: hits[candidate][0])
-    count, open_ways = hits[best]
-    if not kind and count < max(len(sample) / 2, 1):
-        return None
-    ways = _best_ways(text, best, _ways_of(best, text) if open_ways == [None] else open_ways)
-    is_stray = np.isnan(next(iter(ways.values()))) & text.is_valid().to_numpy(False)
-    if is_stray.any() and not kind:
-        share = len(text.filter(is_stray).unique()) / len(filled.unique())
-        if share > _MOST_STRAYS:
-            return None
-    return Reading(best, ways, tuple(np.flatnonzero(is_stray).tolist()))
+    return max(hits.items(), key=lambda item: item[1])
 
 
-def _ways_of(kind: Kind, text: pa.Array) -> list[Any]:
+def _all_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
+    if pc.string_is_ascii(text).false_count:
+        text = pc.replace_substring_regex(text, NO_BREAK_SPACE.pattern, " ")
     if kind == "date":
-        return [True, False]
-    return [".", ","] if kind == "numeric" and has_marks(text) else [None]
+        return parse_dates(text)
+    if kind != "numeric":
+        return {None: parse_booleans(text) if kind == "boolean" else parse_durations(text)}
+    return {mark: parse_numbers(text, mark or ".") for mark in possible_marks(text)}
 
 
-def _best_ways(text: pa.Array, kind: Kind, conventions: list[Any]) -> dict[Any, np.ndarray]:
+def _open_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
     """The values under the conventions that can read the most cells."""
-    ways = {convention: _parse(text, kind, convention) for convention in conventions}
-    gaps = {convention: np.isnan(values).sum() for convention, values in ways.items()}
-    ways = {key: values for key, values in ways.items() if gaps[key] == min(gaps.values())}
+    ways = _all_ways(text, kind)
     first, *others = ways.values()
-    return {None: first} if others and np.array_equal(first, others[0], True) else ways
-
-
-def _parse(text: pa.Array, kind: Kind, convention: Any) -> np.ndarray:
-    if kind == "date":
-        return parse_dates(text, convention)
-    return parse_numbers(text, convention or ".") if kind == "numeric" else parse_booleans(text)
+    if not others or np.array_equal(first, others[0], equal_nan=True):
+        return {None: first} if others else ways
+    unread = {convention: np.isnan(values).sum() for convention, values in ways.items()}
+    best = {key: values for key, values in ways.items() if unread[key] == min(unread.values())}
+    if list(best) == [","]:
+        # A slip such as 1,5 does not turn more numerous values such as 1.826 into thousands.
+        changed = np.count_nonzero(np.abs(ways[","]) > np.abs(ways["."]))
+        is_shown = pc.match_substring_regex(text, r"\..*[.,]\d").true_count
+        if not is_shown and changed > unread["."] - unread[","]:
+            return ways
+    return best

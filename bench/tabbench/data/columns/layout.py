@@ -1,34 +1,44 @@
 """The record of how a table's columns were read, and its use on other rows.
 
-A layout is plain JSON, saved with a model:
+A layout is plain JSON, saved with a model. Keys with a * are absent from those of release 0.1.
 
-    target    the target's name
-    columns   for each column that became features: its `name`, its `kind`, whether it is
-              `lenient` about stray text, for a date the `parts` by feature name, and for
-              categories their `spellings` by what a spreadsheet would make of them
-    settings  the dataset's settings that also hold for new files
-    habits    the training file's separator, decimal mark and order of day and month
+    target      the target's name
+    labels*     the classes as Python values
+    header*     the names of all the source's columns, in order
+    subheader*  the words of the rows that were skipped below the header
+    settings    the dataset's settings that also hold for new files
+    habits      the training file's separator, decimal mark and order of day and month
+    columns     for each column that became features:
+        name, kind
+        lenient      whether training had stray text in it
+        convention*  its own decimal mark, or order of day and month
+        missing*     the share of its values that were missing
+        parts        of a date, by feature name
+        seen*        its categories, the most common first: all of them, if `seen_all`*
+        unseen*      the share of new values that can be expected not to be among those
+        spellings    categories by what a spreadsheet would make of them
 """
 
-from collections.abc import Collection, Mapping
+import json
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from tabbench.data.columns.conventions import SETTINGS, Habits, Typed, read_columns
 from tabbench.data.columns.dates import date_parts
-from tabbench.data.columns.kinds import Kind, Reading, describe_strays, read_columns
-from tabbench.data.readers.cells import as_categories, match_column
+from tabbench.data.columns.familiarity import profile, respelt, surprises
+from tabbench.data.columns.kinds import Kind, Reading, describe_strays
+from tabbench.data.columns.target import as_values
+from tabbench.data.readers.cells import match_column
 from tabbench.data.table import Source
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
-from tabbench.wording import quoted
+from tabbench.wording import counted, quoted
 
 Layout = Mapping[str, Any]
-
-_MOST_SPELLINGS = 10_000  # keeps a column of padded ids from bloating the saved model
 
 
 def origins(layout: Layout) -> dict[str, str]:
@@ -45,20 +55,38 @@ def source_columns(layout: Layout) -> list[str]:
     return [column["name"] for column in layout["columns"]]
 
 
+def labels_in(layout: Layout, classes: Sequence[str]) -> list[Any]:
+    return layout.get("labels") or as_values(classes)
+
+
+def reads_alike(saved: Layout, layout: Layout) -> bool:
+    """Whether two layouts of one table have the same rules for new files, as far as both say."""
+    keys = {"settings", "habits", "labels", "header", "subheader"} & saved.keys()
+    # As JSON, since to Python the labels 1, 1.0 and True are equal.
+    return len({json.dumps([one[k] for k in keys], sort_keys=True) for one in (saved, layout)}) == 1
+
+
+def habits_of(layout: Layout) -> Habits:
+    shared, columns = layout["habits"], {layout["target"]: layout["habits"]["decimal"]}
+    for column in layout["columns"]:
+        columns[column["name"]] = column.get("convention", shared.get(SETTINGS.get(column["kind"])))
+    return Habits(columns, shared["separator"])
+
+
 def describe_column(name: str, reading: Reading, taken: Collection[str]) -> dict[str, Any]:
     """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
-    if reading.kind == "categorical":
-        column["spellings"] = _spellings_of(reading.values)
+    if reading.convention is not None:
+        column["convention"] = reading.convention
     if reading.kind == "date":
         column["parts"] = {}
-        for part, values in date_parts(reading.values).items():
+        for part, values in date_parts(pd.unique(reading.values)).items():
             feature = f"{name}.{part}"
             while feature in taken:
                 feature += "_"
             if part == "days" or np.fmin.reduce(values) < np.fmax.reduce(values):
                 column["parts"][feature] = part
-    return column
+    return column | profile(reading)
 
 
 def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame:
@@ -68,11 +96,29 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
         if column["kind"] == "date":
             parts = date_parts(values)
             features |= {feature: parts[part] for feature, part in column["parts"].items()}
-        elif column["kind"] == "categorical":
-            features[column["name"]] = values
-        else:
+        elif column["kind"] != "categorical" and np.isinf(values).any():
             features[column["name"]] = np.where(np.isinf(values), np.nan, values)
+        else:
+            features[column["name"]] = values
     return pd.DataFrame(features)
+
+
+def named_by_position(source: Source, layout: Layout) -> Source:
+    """A source without a header. It has training's columns, or these without the target, or
+    just those that the model needs."""
+    width, needed, target = source.frame.shape[1], source_columns(layout), layout["target"]
+    if "header" not in layout and not all(map(str.isdecimal, [*needed, target])):
+        raise InputError(f"This model finds its columns by name. Give {source.name} a header.")
+    header = layout.get("header") or [str(n + 1) for n in range(max(map(int, [*needed, target])))]
+    for names in (header, [name for name in header if name != target], needed):
+        if len(names) == width:
+            return replace(source, frame=source.frame.set_axis(names, axis=1), pointed=frozenset())
+    if width > len(header) and "header" not in layout:
+        return source
+    raise InputError(
+        f"{source.name} has no header and {counted(width, 'column')}. Give it the {len(header):,} "
+        f"of the training file in their order, with or without the target {target!r}."
+    )
 
 
 def with_columns(source: Source, names: Collection[str]) -> Source:
@@ -86,55 +132,44 @@ def with_columns(source: Source, names: Collection[str]) -> Source:
         hint = hint if hint.startswith("Did") else f"It has: {quoted(columns)}."
         noun = "columns" if lacking[1:] else "column"
         raise InputError(f"{source.name} lacks the {noun} {quoted(lacking, 30)}. {hint}")
-    return replace(source, frame=source.frame[list(found.values())].set_axis(list(found), axis=1))
+    frame = source.frame[list(found.values())].set_axis(list(found), axis=1)
+    pointed = frozenset(name for name, at in found.items() if at in source.pointed)
+    return replace(source, frame=frame, pointed=pointed)
 
 
 def read_again(
     source: Source, kinds: Mapping[str, Kind], spec: DatasetSpec, layout: Layout
-) -> dict[str, Reading]:
+) -> Typed:
     """Read a second source's columns as the kinds that the first one had."""
-    habits = layout["habits"]
-    if source.separator != habits["separator"]:  # saved by another program, or in another country
-        habits = {**habits, "decimal": None}
-    readings = read_columns(source, kinds, spec, habits)[0]
+    typed = read_columns(source, kinds, spec, habits_of(layout))
     for column in layout["columns"]:
-        if spellings := column.get("spellings"):
-            values = _respelt(readings[column["name"]].values, spellings)
-            readings[column["name"]] = Reading("categorical", {None: values})
-    return readings
+        found = used = typed.readings[column["name"]]
+        if column["kind"] == "categorical":
+            used = typed.readings[column["name"]] = replace(
+                found, values=respelt(found.values, column)
+            )
+        typed.notices.extend(surprises(source, column, found, used))
+    return typed
 
 
-def features_like(source: Source, layout: Layout, spec: DatasetSpec) -> pd.DataFrame:
-    """New rows as features of the types that the layout records."""
-    source = with_columns(source, source_columns(layout))
+def features_like(
+    source: Source, layout: Layout, spec: DatasetSpec
+) -> tuple[pd.DataFrame, list[str]]:
+    """New rows as features of the types that the layout records, and what is amiss with them."""
+    names, columns = source_columns(layout), source.frame.columns
+    twice = [
+        n for n in names if f"{n}.1" in columns and f"{n}.1" not in layout.get("header", names)
+    ]
+    notices = [f"{source.name} repeats the names {quoted(twice)}: the first counts."] * bool(twice)
+    source = with_columns(source, names)
     kinds = {column["name"]: column["kind"] for column in layout["columns"]}
-    readings = read_again(source, kinds, spec, layout)
+    typed = read_again(source, kinds, spec, layout)
     for column in layout["columns"]:
-        reading = readings[column["name"]]
+        reading = typed.readings[column["name"]]
         if reading.strays and not column["lenient"]:
             expected = replace(reading, kind=column["kind"])
             raise InputError(
-                f"{describe_strays(source, column['name'], expected)} Correct or empty such cells."
+                f"{describe_strays(source, column['name'], expected)} Correct or empty such cells, "
+                "or name them in dataset.missing."
             )
-    return to_features(readings, layout)
-
-
-def _spellings_of(values: pd.Categorical) -> dict[str, str]:
-    """Each category by what it becomes as a number or a boolean, where that is unambiguous."""
-    names = values.value_counts().sort_values(ascending=False, kind="stable").index
-    names = pd.Series(names.astype("string"))
-    padded = names[names.str.fullmatch(r"0\d+(\.\d+)?|\d+\.\d*0")].head(_MOST_SPELLINGS)
-    plain = padded.str.replace(r"^0+(\d)", r"\1", regex=True)
-    plain = plain.str.replace(r"\.0+$|(\.\d*[1-9])0+$", r"\1", regex=True)
-    truths = names[names.str.lower().isin(["true", "false"])]
-    others = pd.concat([truths.str.lower(), truths.str.upper(), truths.str.title(), plain])
-    taken = names[names.isin(others)]  # this way round, since `names` may be a million
-    others = others[~others.duplicated(keep=False) & ~others.isin(taken)]
-    return dict(zip(others, names[others.index], strict=True))
-
-
-def _respelt(values: pd.Categorical, spellings: Mapping[str, str]) -> pd.Categorical:
-    if not values.categories.isin(list(spellings)).any():
-        return values
-    names = pa.array([spellings.get(name, name) for name in values.categories])
-    return as_categories(names.take(pa.array(values.codes, mask=values.codes < 0)))
+    return to_features(typed.readings, layout), notices + typed.notices

@@ -18,6 +18,7 @@ def parse_numbers(text: pa.Array, decimal: str) -> np.ndarray:
     """Read numbers that have this decimal mark, and perhaps marks between their thousands."""
     if decimal == "." or not _any_has(text, "."):
         with suppress(pa.ArrowInvalid):  # most columns are plain, and this is ten times faster
+            _cast(text[:100], decimal)  # a cast that fails is slow
             return _cast(text, decimal)
     per_cent = pc.ends_with(text, "%").fill_null(False).to_numpy(zero_copy_only=False)
     if pc.string_is_ascii(text).false_count:
@@ -32,9 +33,15 @@ def parse_numbers(text: pa.Array, decimal: str) -> np.ndarray:
     return np.where(per_cent, values / 100, values)
 
 
-def has_marks(text: pa.Array) -> bool:
-    """Whether the choice of a decimal mark can make a difference."""
-    return _any_has(text, ".") or _any_has(text, ",")
+def possible_marks(text: pa.Array) -> list[str | None]:
+    """The decimal marks that are worth trying, or None if the choice makes no difference."""
+    marks = [mark for mark in ".," if _any_has(text, mark)]
+    if len(marks) == 1:
+        only_decimal = rf"^-?\d*\{marks[0]}(\d\d?|\d{{4,}})$"
+        is_decimal = pc.match_substring_regex(text[:1000], only_decimal).true_count
+        if is_decimal and pc.max(pc.count_substring(text, marks[0])).as_py() == 1:
+            return [*marks]
+    return [".", ","] if marks else [None]
 
 
 def parse_booleans(text: pa.Array) -> np.ndarray:

@@ -1,11 +1,12 @@
 """What a table loses on the way in, and the notices that say so."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from tabbench.data.columns.kinds import Reading, describe_strays
+from tabbench.data.columns.kinds import Kind, Reading, describe_strays, quote
 from tabbench.data.columns.target import Target
 from tabbench.data.readers.cells import is_unnamed
 from tabbench.data.table import Source
@@ -23,7 +24,7 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
         values = reading.values.codes if is_text else reading.values
         if name in spared:
             continue
-        if np.all(values == values[0]) or np.isnan(values).all():
+        if _is_constant(values):
             useless[name] = "constant"
         elif is_unnamed(name) and _is_index(name, values, is_text):
             useless[name] = "a saved index"
@@ -32,13 +33,18 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
     return useless
 
 
+def _is_constant(values: np.ndarray) -> bool:
+    return bool(np.isnan(values).all() if np.isnan(values[0]) else (values == values[0]).all())
+
+
 def _is_index(name: str, values: np.ndarray, is_text: bool) -> bool:
     may_repeat = name.startswith("Unnamed: 0") and not is_text  # as it does after a concat
     return _are_whole(values) and (may_repeat or len(pd.unique(values)) == len(values))
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    return np.array_equal(values, np.round(values[0]) + np.arange(len(values)))
+    may_count = values[-1] - values[0] == len(values) - 1
+    return may_count and np.array_equal(values, np.round(values[0]) + np.arange(len(values)))
 
 
 def _are_whole(values: np.ndarray) -> bool:
@@ -56,7 +62,7 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
     """Tell of the cells read as missing. In the target that would be too much of a guess."""
     notices = []
     for name, reading in readings.items():
-        as_codes = as_override("categorical", name)
+        as_codes = reading.strays and as_override("categorical", name)
         if reading.strays and name == target_name:
             raise InputError(
                 f"{describe_strays(source, name, reading)} Correct such cells, name them in "
@@ -70,6 +76,28 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
         if reading.kind == "numeric" and (count := np.isinf(reading.values).sum()):
             notices.append(f"Column {name!r} has infinite values ({count:,}): read as missing.")
     return notices
+
+
+def check_chosen_kinds(
+    source: Source, readings: dict[str, Reading], chosen: Mapping[str, Kind]
+) -> None:
+    """Refuse a type that would leave nothing of a column."""
+    for name in chosen.keys() & readings.keys():
+        if (strays := readings[name].strays) and np.isnan(readings[name].values).all():
+            raise InputError(
+                f"Column {name!r} is set to be {chosen[name]}, but none of its values can be read "
+                f"so: {quote(source, name, strays[0])}. Save them in a usual form, such as 1234.5 "
+                "or 2024-01-31 18:30, or leave the type out."
+            )
+
+
+def check_names(target_name: str, used: Collection[str]) -> list[str]:
+    return [
+        f"The name {target_name!r} is repeated. The first such column is the target and {name!r} "
+        f"is a feature: dataset.target chooses, and {as_override('drop', name)} leaves it out."
+        for name in used
+        if name.startswith(target_name) and re.fullmatch(r"\.\d+", name[len(target_name) :])
+    ]
 
 
 def check_target(name: str, column: str, target: Target, as_given: bool) -> list[str]:

@@ -1,7 +1,10 @@
 """The column to predict: its task, its classes, and each row's value and weight."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -9,6 +12,7 @@ import pyarrow as pa
 
 from tabbench.data.columns.numbers import parse_numbers
 from tabbench.data.readers.cells import GAP_WORDS, as_categories, as_text
+from tabbench.data.table import Source
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
 from tabbench.stats.metrics import Task, rarer_class
@@ -16,17 +20,22 @@ from tabbench.wording import as_override, quoted
 
 _MOST_NUMERIC_CLASSES = 10
 _MOST_DOUBTFUL_VALUES = 30
+_DECIMAL = r"[+-]?(0|[1-9][0-9]{0,15})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?"
 
 
 @dataclass(frozen=True)
 class Target:
-    """`values` are those of the rows that have one, which `known` marks."""
+    """`values` are those of the rows that have one, which `known` marks.
+
+    `examples` holds a row of each class.
+    """
 
     task: Task
     classes: tuple[str, ...]
     values: np.ndarray
     known: np.ndarray
     notices: tuple[str, ...] = ()
+    examples: tuple[int, ...] = ()
 
 
 def read_target(
@@ -57,7 +66,13 @@ def read_target(
         return Target("regression", (), keys[known], known, tuple(notices))
 
     _check_class_count(subject, len(distinct), task, spec)
-    classes = tuple(as_categories(as_text(cells[known].iloc[first_rows])))
+    spellings = as_categories(as_text(cells[known]))
+    if numbers is not None and len(spellings.categories) > len(distinct):
+        first_rows, codes = _told_apart(codes, spellings)
+        _check_class_count(subject, len(first_rows), task, spec)
+        notices += _merged(subject, str(cells.name), codes, spellings)
+    examples = np.flatnonzero(known)[first_rows]
+    classes = tuple(normalize("NFC", label) for label in as_text(cells.iloc[examples]).to_pylist())
     if len(classes) == 1:
         raise InputError(
             f"{subject} has one class only, {classes[0]!r}: there is nothing to learn. "
@@ -68,9 +83,48 @@ def read_target(
         for label in classes
         if label.lower() in GAP_WORDS
     ]
-    return Target(
-        "binary" if len(classes) == 2 else "multiclass", classes, codes, known, tuple(notices)
-    )
+    kind: Task = "binary" if len(classes) == 2 else "multiclass"
+    return Target(kind, classes, codes, known, tuple(notices), tuple(examples.tolist()))
+
+
+def as_values(classes: Sequence[str]) -> list[Any]:
+    """Labels as booleans or numbers, if all are spelt so and no digit would be lost."""
+    values: list[Any] = list(classes)
+    if all(label.lower() in ("true", "false") for label in classes):
+        values = [label.lower() == "true" for label in classes]
+    elif all(re.fullmatch(r"[+-]?(0|[1-9][0-9]{0,30})", label) for label in classes):
+        values = list(map(int, classes))
+    elif all(re.fullmatch(_DECIMAL, label) for label in classes):
+        values = list(map(float, classes))
+    return values if len(set(values)) == len(classes) else list(classes)
+
+
+def labels_of(target: Target, source: Source, name: str) -> list[Any]:
+    """The classes as the user has them: in their own type, if the source has types."""
+    if source.has_types and max(target.examples, default=0) < len(source.frame):
+        cells = source.frame[name].iloc[list(target.examples)].tolist()
+        values = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+        if all(isinstance(value, str | int | float) for value in values):
+            return values
+    return as_values(target.classes)
+
+
+def _told_apart(codes: np.ndarray, spellings: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
+    """Labels of one value are one class only if they have the same digits: 1 and 1.0, not 01."""
+    digits = [re.sub(r"[.,]00?$|\D", "", name) for name in spellings.categories]
+    variants = np.unique(np.array(digits, object), return_inverse=True)[1][spellings.codes]
+    keys = codes * len(digits) + variants
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+def _merged(subject: str, name: str, codes: np.ndarray, spellings: pd.Categorical) -> list[str]:
+    groups = pd.Series(spellings).groupby(codes).unique()
+    return [
+        f"{subject} has {quoted(list(group))}, which count as one class. "
+        f"{as_override('categorical', name)} keeps them apart."
+        for group in groups
+        if len(group) > 1
+    ][:1]
 
 
 def positive_class(target: Target, wanted: str | None) -> int | None:

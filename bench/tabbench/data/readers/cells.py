@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,29 +19,59 @@ GAP_WORDS = (
     *("-", "--", "\N{EN DASH}", "\N{EM DASH}", "."),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
+_SPACES = " \t\r\n\0\xa0\u2007\u202f\u200b\ufeff\N{IDEOGRAPHIC SPACE}"
+NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
+_TEXT = pd.StringDtype("pyarrow")
 
 
 def as_text(cells: pd.Series, missing: Sequence[str] = ()) -> pa.Array:
+    return trimmed(_spell(cells), missing)
+
+
+def distinct_texts(cells: pd.Series, missing: Sequence[str] = ()) -> tuple[pa.Array, np.ndarray]:
+    """`as_text` of the distinct cells, and each row's position among them. The last is null."""
+    encoded = _spell(cells).dictionary_encode()
+    texts = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
+    return trimmed(texts, missing), encoded.indices.fill_null(len(texts) - 1).to_numpy()
+
+
+def trimmed(text: pa.Array, missing: Sequence[str] = ()) -> pa.Array:
     """Cells without the spaces around them. Empty ones, `?` and those in `missing` are null."""
-    text = pc.utf8_trim(_spell(cells), " \t\r\n\0\N{NO-BREAK SPACE}\N{IDEOGRAPHIC SPACE}")
-    return blank_out(text, pc.is_in(text, pa.array(["", "?", *missing])))
+    text = pc.utf8_trim(text, _SPACES)
+    return blank_out(text, pc.is_in(text, _as_array("", "?", *missing)))
 
 
 def without_gap_words(text: pa.Array) -> pa.Array:
-    return blank_out(text, pc.is_in(pc.ascii_lower(text), pa.array(GAP_WORDS)))
+    return blank_out(text, pc.is_in(pc.ascii_lower(text), _as_array(*GAP_WORDS)))
+
+
+@cache
+def _as_array(*words: str) -> pa.Array:
+    return pa.array(words, pa.large_string())
 
 
 def blank_out(text: pa.Array, where: pa.Array) -> pa.Array:
     return pc.if_else(where, None, text) if where.true_count else text
 
 
-def as_categories(text: pa.Array) -> pd.Categorical:
-    """Categories in alphabetical order, with accents in one form however they were typed."""
-    encoded = text.dictionary_encode()
-    names = [unicodedata.normalize("NFC", name) for name in encoded.dictionary.to_pylist()]
-    codes, levels = pd.factorize(pd.array(names, dtype="string"), sort=True)
-    positions = encoded.indices.fill_null(-1).to_numpy()
-    return pd.Categorical.from_codes(np.append(codes, -1)[positions], pd.Index(levels))
+def as_categories(text: pa.Array, rows: np.ndarray | slice = slice(None)) -> pd.Categorical:
+    """The texts at `rows` as categories in alphabetical order, in one form however typed."""
+    encoded = text.cast(pa.large_string()).dictionary_encode()
+    names, codes = encoded.dictionary, np.arange(len(encoded.dictionary))
+    if pc.string_is_ascii(names).false_count:
+        merged = pa.array(map(one_form, names.to_pylist()), pa.large_string()).dictionary_encode()
+        names, codes = merged.dictionary, merged.indices.to_numpy()
+    order = pc.array_sort_indices(names).to_numpy()
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order))
+    codes = np.append(ranks[codes], -1)[encoded.indices.fill_null(-1).to_numpy()][rows]
+    levels = pd.Index(_TEXT.__from_arrow__(names.take(order)))
+    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels), validate=False)
+
+
+def one_form(text: str) -> str:
+    """Accents as single characters, and no-break spaces as spaces."""
+    return NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def cell_text(value: Any) -> str:
@@ -69,6 +100,10 @@ def unique_names(names: Iterable[Any]) -> list[str]:
     return unique
 
 
+def with_unique_names(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(unique_names(frame.columns.tolist()), axis=1)
+
+
 def is_unnamed(name: str) -> bool:
     return bool(re.fullmatch(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__", name))
 
@@ -85,10 +120,7 @@ def match_column(name: str, columns: pd.Index) -> str | None:
 def find_column(name: str, columns: pd.Index, key: str) -> str:
     """The column that the setting `key` names."""
     if (column := match_column(name, columns)) is None:
-        hint = suggest(name, columns)
-        if sum(bool(re.fullmatch(r"-?[\d.,]+", name)) for name in columns) > len(columns) / 2:
-            hint += " If the file has no header, dataset.header=0 numbers its columns from 1."
-        raise InputError(f"{key}={name}: there is no such column. {hint}")
+        raise InputError(f"{key}={name}: there is no such column. {suggest(name, columns)}")
     return column
 
 

@@ -1,78 +1,195 @@
-"""Delimited text: its separator and its records."""
+"""Delimited text: its separator, its records and its columns."""
 
+import codecs
 import csv
 import io
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from tabbench.data.readers.opening import open_bytes, open_text, unmarked
-from tabbench.data.readers.outline import (
-    HEAD_ROWS,
-    TITLE_ROWS,
-    Grid,
-    Row,
-    Wanted,
-    find_table,
-    trimmed,
-)
+from tabbench.data.readers.cells import GAP_WORDS
+from tabbench.data.readers.opening import BLOCK_BYTES, File
+from tabbench.data.readers.outline import HEAD_ROWS, TITLE_ROWS, Outline, Row, Wanted, find_outline
+from tabbench.data.readers.plain_numbers import Columns, plain_columns
 from tabbench.data.table import Source
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
 
-_SEPARATORS = "\t;|,"  # a tie goes to the first, since commas also occur in numbers
-_CELLS_AT_A_TIME = 50_000
+_SEPARATORS = "\t;|, "  # a tie goes to the first, since commas and spaces also occur in values
+_HEAD_CHARACTERS = 200_000
+_CELLS_AT_A_TIME = 200_000
 
 
-def read_delimited(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
-    with open_text(path, spec, wanted.encoding) as file:
-        grid, separator = find_grid(file, path, spec, wanted)
-        cells = _read_regular(path, spec, file.encoding, separator, grid) or _pack(grid)
-    frame = cells.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-    frame = trimmed(frame, grid, wanted)
-    return Source(path.name, frame, separator=separator, notices=tuple(grid.notices))
+def read_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
+    text = open_delimited(file, spec, wanted)
+    # `1.234` is in doubt where a decimal comma is as usual as a point.
+    is_point_sure = text.separator == "," and spec.decimal != ","
+    plain = plain_columns(text.head, text.outline, is_point_sure)
+    columns = Columns(text.outline.names, plain).filled_from(text.batches)
+    if len(text.outline.names) == 1 and not wanted.for_prediction:
+        text.outline.notices.append("The file is read as one column. Is dataset.separator needed?")
+    pointed = frozenset(name for name in columns.plain if plain[name] == "pointed")
+    return text.outline.source(
+        file.path, columns.frame(), separator=text.separator, pointed=pointed
+    )
 
 
-def find_grid(
-    file: Iterable[str], path: Path, spec: DatasetSpec, wanted: Wanted
-) -> tuple[Grid, str]:
-    """The table in a text file, and its separator."""
-    lines = unmarked(file)
-    head = list(islice(lines, HEAD_ROWS))
-    if "\0" in "".join(head[:1]).strip():
-        raise UnicodeError("a header holds no NUL")
-    separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(head, s, wanted))
-    return find_table(_records(chain(head, lines), separator, path), path, spec, wanted), separator
+@dataclass(frozen=True)
+class Delimited:
+    """A text file whose form is known. `head` holds the cells of its first data rows."""
+
+    file: File
+    encoding: str
+    separator: str
+    outline: Outline
+    head: list[list[str]]
+
+    def rows(self) -> Iterator[Row]:
+        with self.file.text(self.encoding) as lines:
+            yield from self.outline.data_rows(_records(lines, self.separator, self.file.path))
+
+    def batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
+        """The cells, as text or in these `types`.
+
+        While each line is a full row Arrow reads them, which is ten times as fast as `csv`.
+        """
+        line, names = self.outline.last_heading_line, self.outline.names
+        with self.file.text(self.encoding) as text:
+            above = sum(len(skipped.encode()) for skipped in islice(text, line))
+        with self.file.utf8(self.encoding) as content:
+            content.read(above)
+            # Each batch costs something for each column, so a wide file gets larger ones.
+            while block := content.read(BLOCK_BYTES * (1 + len(names) // 250)) + content.readline():
+                if (cells := self._read_regular(block, types)) is None:
+                    rest = (
+                        io.TextIOWrapper(b, "utf-8", newline="")
+                        for b in (io.BytesIO(block), content)
+                    )
+                    records = _records(chain(*rest), self.separator, self.file.path, line + 1)
+                    yield from _packed(self.outline.data_rows(records), names)
+                    return
+                yield cells
+                line += _count_line_ends(block)
+
+    def _read_regular(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
+        if len(self.outline.names) == 1 or self._is_padded(block):
+            return None
+        if not block.endswith(b"\n") or block.endswith((b"\n\n", b"\n\r\n")):
+            block = block.rstrip(b"\r\n") + b"\n"
+        for attempt in (types, {}) if types else (types,):
+            with suppress(ValueError):
+                cells = self._parse(block, attempt)
+                is_quote_open = not len(cells) or str(cells[-1][-1]).endswith("\n")
+                if is_quote_open or len(cells) != _count_line_ends(block):
+                    return None
+                if not self._may_hold_other_rows(cells, attempt):
+                    return cells
+        return None
+
+    def _parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table:
+        names = self.outline.names
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(block),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block), column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types={**dict.fromkeys(names, pa.large_string()), **types},
+                null_values=["", "?", "NA", "N/A", "NaN", "NULL", "None", *GAP_WORDS],
+            ),
+        )
+
+    def _is_padded(self, block: bytes) -> bool:
+        """Whether there are spaces or byte order marks that `csv` would skip, and Arrow keep."""
+        if b"\xef" in block and codecs.BOM_UTF8 in block:
+            return True
+        if self.separator == " ":
+            paddings = b"  ", b"\t", b"\n ", b"\r ", b" \n", b" \r", b"\xc2\xa0"
+            return block.startswith(b" ") or any(padding in block for padding in paddings)
+        codes = np.frombuffer(block, np.uint8)
+        if b'"' not in block or not ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any():
+            return False
+        return bool(re.search(rf'(?:^|[\r\n{re.escape(self.separator)}]) +"'.encode(), block))
+
+    def _may_hold_other_rows(self, cells: pa.Table, typed: Collection[str]) -> bool:
+        """Whether a row's text consists of nothing but blanks and words of the header."""
+        words = pa.array({"", *chain.from_iterable(self.outline.headings)}, pa.large_string())
+        suspects = np.ones(len(cells), bool)
+        for name in (name for name in self.outline.names if name not in typed):
+            suspects &= pc.is_in(pc.utf8_trim_whitespace(cells[name]), words).to_numpy()
+            if not suspects.any():
+                return False
+        return True
 
 
-def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[bool, int, int]:
+def open_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Delimited:
+    encoding = file.encoding(spec, wanted.encoding)
+    above = max((spec.header or 0) - 1, 0)
+    with file.text(encoding) as text:
+        rest, lines = islice(text, above, None), list[str]()
+        size = 0
+        for line in islice(rest, HEAD_ROWS):
+            lines.append(line.removeprefix("\ufeff"))
+            size += len(line)
+            if size > _HEAD_CHARACTERS and len(lines) > TITLE_ROWS // 2 + spec.header_rows:
+                break
+        if "\0" in "".join(lines[:1]).strip():
+            raise UnicodeError("a header holds no NUL")
+        separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(lines, s, wanted))
+        records = _records(chain(lines, rest), separator, file.path, above + 1)
+        head = list(islice(records, len(lines)))
+    outline = find_outline(head, file.path, spec, wanted)
+    cells = [cells for line, cells in head if line > outline.last_heading_line]
+    return Delimited(file, encoding, separator, outline, cells)
+
+
+def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...]:
     """Whether a separator splits the lines, how many known names it shows, and how evenly."""
+    if separator != _SEPARATORS[0] and not any(separator in line for line in lines):
+        return ()
     rows: list[list[str]] = []
     with suppress(csv.Error):
-        rows += filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        tidy = _tidy_lines(lines, separator)
+        rows += filter(None, csv.reader(tidy, delimiter=separator, skipinitialspace=True))
     width, count = max(Counter(map(len, rows)).items(), key=lambda w: w[::-1], default=(0, 0))
-    names = len(wanted.found_in(chain.from_iterable(rows[:TITLE_ROWS])))
+    names = 0
+    for cells in rows[:TITLE_ROWS]:
+        if names < len(wanted.names):
+            names = max(names, len(wanted.found_in(cells)))
     may_be_one_column = wanted.for_prediction and len(wanted.names) == names == 1
-    return width > 1 or may_be_one_column, names, count
+    # Most files have spaces, so they must split nearly every line alike to come before the others.
+    is_likely = separator != " " or count >= 0.9 * len(rows)
+    is_aligned = separator == " " and all("\t" in line and "  " in line for line in lines)
+    return width > 1 or may_be_one_column, is_likely, names, count, is_aligned
 
 
-def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
+def _tidy_lines(lines: Iterable[str], separator: str) -> Iterator[str]:
+    # Most codecs pass a byte order mark on, and `cat` leaves one in the middle of a file.
+    lines = (line.removeprefix("\ufeff") for line in lines)
+    if separator != " ":
+        return lines
+    blanks = str.maketrans("\t\N{NO-BREAK SPACE}", "  ")
+    return (line.translate(blanks).strip() + "\n" for line in lines)
+
+
+def _records(lines: Iterable[str], separator: str, path: Path, number: int = 1) -> Iterator[Row]:
     record: list[str] = []
 
     def remember(line: str) -> str:
         record.append(line)
         return line
 
-    number = 1
+    lines = map(remember, _tidy_lines(lines, separator))
     try:
-        for cells in csv.reader(map(remember, lines), delimiter=separator, skipinitialspace=True):
+        for cells in csv.reader(lines, delimiter=separator, skipinitialspace=True):
             if len(record) > 1:  # a line break in a value, or a stray quote that swallows rows
                 list(csv.reader(record, delimiter=separator, skipinitialspace=True, strict=True))
             yield number, cells
@@ -84,53 +201,18 @@ def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
         ) from None
 
 
-def _read_regular(
-    path: Path, spec: DatasetSpec, encoding: str, separator: str, grid: Grid
-) -> pa.Table | None:
-    """The cells, if each line is one full row. Arrow reads those four times faster than `csv`."""
-    if not path.is_file():  # a pipe cannot be read again
-        return None
-    n_rows, blanks = 0, f'{separator}" \t\n\N{NO-BREAK SPACE}'
-    with io.TextIOWrapper(open_bytes(path, spec), encoding) as file:
-        for line in islice(file, grid.first_line - 1, None):
-            is_padded = line[0] == " " or separator + " " in line
-            if is_padded and (' "' in line or separator == " "):  # Arrow would miss that quote
-                return None
-            if line != "\n" or len(grid.names) == 1:
-                n_rows += 1
-                if not line.lstrip(blanks):
-                    return None
-        if not n_rows:
-            return None
-        file.seek(0)
-        try:
-            cells = pyarrow.csv.read_csv(
-                file.buffer,
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=2**24,
-                    skip_rows=grid.first_line - 1,
-                    column_names=grid.names,
-                    encoding=encoding,
-                ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(grid.names, pa.large_string())
-                ),
-            )
-        except ValueError:
-            return None
-    return cells if len(cells) == n_rows else None
+def _count_line_ends(block: bytes) -> int:
+    codes = np.frombuffer(block, np.uint8)
+    is_end = codes == ord("\n")
+    if b"\r" in block:
+        is_end |= (codes == ord("\r")) & ~np.append(is_end[1:], False)
+    return int(np.count_nonzero(is_end))
 
 
-def _pack(grid: Grid) -> pa.Table:
+def _packed(rows: Iterator[Row], names: list[str]) -> Iterator[pa.Table]:
     """Pack the cells into Arrow arrays as they come: Python strings take five times the memory."""
-    width = len(grid.names)
-    columns: list[list[pa.Array]] = [[] for _ in grid.names]
-    while rows := [cells for _, cells in islice(grid.rows, max(_CELLS_AT_A_TIME // width, 200))]:
-        cells = pa.array(rows, pa.list_(pa.large_string())).flatten()
+    width = len(names)
+    while batch := [cells for _, cells in islice(rows, max(_CELLS_AT_A_TIME // width, 200))]:
+        cells = pa.array(batch, pa.list_(pa.large_string())).flatten()
         by_column = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
-        for position, chunks in enumerate(columns):
-            chunks.append(by_column.slice(position * len(rows), len(rows)))
-    arrays = [pa.chunked_array(chunks, pa.large_string()) for chunks in columns]
-    return pa.table(arrays, grid.names)
+        yield pa.table([by_column.slice(i * len(batch), len(batch)) for i in range(width)], names)

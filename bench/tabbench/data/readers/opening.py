@@ -1,16 +1,103 @@
 """From a path to its bytes or its text, refusing what is too large before the work of reading."""
 
+import bz2
+import codecs
 import gzip
 import io
-from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import IO
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path, PurePath
+from typing import IO, Any
+
+import pyarrow as pa
 
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec
+from tabbench.wording import quoted
+
+BLOCK_BYTES = 2**21
+DAMAGE = OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError
+
+_COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": lambda path: io.BufferedReader(pa.input_stream(path, "zstd")),
+}
+_TAR = re.compile(r"\.(tgz|tbz2?|txz|tar(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
+# What archives hold beside their table.
+_NO_TABLE = re.compile(
+    r"(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e|index)(\.txt)?$)|\.(md|names|pdf|docx?|html?)$",
+    re.IGNORECASE,
+)
 
 
-def existing_path(location: str | Path) -> Path:
+@dataclass(frozen=True)
+class File:
+    """A file's content, unpacked, to be read any number of times.
+
+    `name` is that of the content: `train.csv` for `train.csv.gz` or for a zip that holds it.
+    """
+
+    path: Path
+    name: PurePath
+    open: Callable[[], Any]
+
+    def for_seeking(self) -> IO[bytes]:
+        """For formats that are read back and forth, which is slow or impossible while packed."""
+        if self.name == self.path and self.path.is_file():
+            return self.path.open("rb")
+        with self.open() as content:
+            return io.BytesIO(content.read())
+
+    def encoding(self, spec: DatasetSpec, usual: str | None = None) -> str:
+        """The one that is named, else that of a byte order mark, UTF-8, or the `usual` one."""
+        if spec.encoding:
+            return spec.encoding
+        with self.open() as content:
+            blocks = iter(lambda: content.read(BLOCK_BYTES) + content.readline(), b"")
+            sample = next((block for block in blocks if not block.isascii()), None)
+        return _encoding_of(sample, usual or "windows-1252") if sample else "utf-8"
+
+    @contextmanager
+    def text(self, encoding: str) -> Iterator[io.TextIOWrapper]:
+        """The text, with its line ends as they are."""
+        with self.open() as content:
+            try:
+                text = io.TextIOWrapper(content, encoding, newline="")
+            except LookupError:
+                raise InputError(f"dataset.encoding={encoding}: there is no such codec.") from None
+            with text:
+                yield text
+
+    @contextmanager
+    def utf8(self, encoding: str) -> Iterator[IO[bytes]]:
+        with self.open() as content:
+            if codecs.lookup(encoding).name == "utf-8":
+                yield content
+            else:
+                stream = pa.PythonFile(content, "r")
+                yield io.BufferedReader(pa.transcoding_input_stream(stream, encoding, "utf-8"))
+
+
+def _encoding_of(sample: bytes, usual: str) -> str:
+    from bs4 import UnicodeDammit
+
+    sample += b"\n" * (len(sample) % 2)  # UTF-16 has two bytes to a character
+    found = UnicodeDammit(sample, user_encodings=["utf-8", usual]).original_encoding or ""
+    # Any other answer is the library's guess. As UTF-8 the file fails, and we ask for its encoding.
+    return found if found.startswith(("utf-", usual.lower())) else "utf-8"
+
+
+def existing_path(location: str | PathLike[str]) -> Path:
     path = Path(location).expanduser()
     try:
         if path.exists():
@@ -22,41 +109,69 @@ def existing_path(location: str | Path) -> Path:
     raise InputError(f"{location}: there is no such file or folder. {hint}")
 
 
-def open_bytes(path: Path, spec: DatasetSpec) -> IO[bytes]:
-    """A file's content, unpacked if it is gzipped."""
-    if path.suffix.lower() != ".gz":
-        return path.open("rb") if path.is_file() else io.BytesIO(path.read_bytes())  # a pipe
-    with gzip.open(path) as file:  # seeking unpacks without keeping anything
-        check_size(path, file.seek(int(spec.max_file_mb * 1e6) + 1), spec)
-    return io.BufferedReader(gzip.GzipFile(path))
+def unpack(path: Path, spec: DatasetSpec) -> File:
+    """A plain file, a compressed one, or the one table in an archive."""
+    suffix = path.suffix.lower()
+    check_size(path, path.stat().st_size, spec)
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            sizes = {m.filename: m.file_size for m in archive.infolist() if not m.is_dir()}
+        name = _only_table(path, sizes, spec)
+        return File(path, PurePath(name), partial(_zip_member, path, name))
+    if _TAR.search(path.name):
+        sizes = {}
+        with tarfile.open(path) as tar:
+            for member in filter(tarfile.TarInfo.isfile, tar):
+                sizes[member.name] = member.size
+                check_size(path, sum(sizes.values()), spec)  # before unpacking to pass over it
+        name = _only_table(path, sizes, spec)
+        return File(path, PurePath(name), partial(_tar_member, path, name))
+    if suffix in _COMPRESSIONS:
+        with _COMPRESSIONS[suffix](path) as content:
+            for _ in _blocks_within_limit(content, path, spec):
+                pass
+        return File(path, path.with_suffix(""), partial(_COMPRESSIONS[suffix], path))
+    if path.is_file():
+        return File(path, path, partial(path.open, "rb"))
+    with path.open("rb") as pipe:
+        piped = b"".join(_blocks_within_limit(pipe, path, spec))
+    return File(path, path, partial(io.BytesIO, piped))
 
 
-def open_text(path: Path, spec: DatasetSpec, usual: str | None = None) -> io.TextIOWrapper:
-    """A text file, with its line ends as they are.
-
-    Unless an encoding is named, it is that of a byte order mark, UTF-8, or else the `usual` one.
-    """
-    file = open_bytes(path, spec)
-    encoding = spec.encoding or _encoding_of(file.read(), usual or "windows-1252")
-    file.seek(0)
-    try:
-        return io.TextIOWrapper(file, encoding, newline="")
-    except LookupError:
-        file.close()
-        raise InputError(f"dataset.encoding={encoding}: Python has no such encoding.") from None
+def _blocks_within_limit(content: IO[bytes], path: Path, spec: DatasetSpec) -> Iterator[bytes]:
+    size = 0
+    while block := content.read(BLOCK_BYTES):
+        check_size(path, size := size + len(block), spec)
+        yield block
 
 
-def _encoding_of(content: bytes, usual: str) -> str:
-    from bs4 import UnicodeDammit
+def table_name(path: Path) -> str:
+    """A file's name without the extensions of its format and packing."""
+    name = PurePath(_TAR.sub(".zip", path.name) or path.absolute().name)
+    is_packed = name.suffix.lower() in (".zip", *_COMPRESSIONS)
+    return (name.with_suffix("") if is_packed else name).stem
 
-    found = UnicodeDammit(content, user_encodings=["utf-8", usual]).original_encoding or ""
-    # Any other answer is the library's guess. As UTF-8 the file fails, and we ask for its encoding.
-    return found if found.startswith(("utf-", usual.lower())) else "utf-8"
+
+def _only_table(path: Path, sizes: dict[str, int], spec: DatasetSpec) -> str:
+    tables = [name for name in sizes if not _NO_TABLE.search(name)]
+    if not tables:
+        raise InputError(f"{path} holds no table.")
+    if tables[1:]:
+        raise InputError(f"{path} holds {quoted(tables)}. Unpack it, and name one of them.")
+    check_size(path, sizes[tables[0]], spec)
+    return tables[0]
 
 
-def unmarked(lines: Iterable[str]) -> Iterator[str]:
-    """Lines without a byte order mark, which most codecs pass on and `cat` leaves in the middle."""
-    return (line.removeprefix("\ufeff") for line in lines)
+@contextmanager
+def _zip_member(path: Path, name: str) -> Iterator[IO[bytes]]:
+    with zipfile.ZipFile(path) as archive, archive.open(name) as content:
+        yield content
+
+
+@contextmanager
+def _tar_member(path: Path, name: str) -> Iterator[IO[bytes] | None]:
+    with tarfile.open(path) as archive:
+        yield archive.extractfile(name)
 
 
 def check_size(path: Path, unpacked_bytes: int, spec: DatasetSpec) -> None:

@@ -9,6 +9,7 @@ import hashlib
 import io
 import re
 import sys
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,13 +21,20 @@ import numpy as np
 import pandas as pd
 import requests
 from platformdirs import user_config_path
+from requests.exceptions import ChunkedEncodingError
 
-from tabbench.data.readers.files import arff_frame
+from tabbench.data.readers.formats import arff_frame
 from tabbench.errors import InputError, TabbenchError
 from tabbench.specs.dataset import OPENML_SERVER
 
 _TASKS = {"1": "classification", "2": "regression"}
 _DATABASE_BUSY = "107"
+_PAUSES = 1, 2, 4, 8  # seconds before asking a busy server again
+_NETWORK_FAILURES = requests.ConnectionError, requests.Timeout, ChunkedEncodingError
+_IF_OFFLINE = (
+    "\nIf this machine is offline, prefetch with `tabbench data` and the same dataset or suite on "
+    "one that is not, into a dataset.cache_dir that both can read."
+)
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,7 @@ class Client:
         except Exception as error:  # the network, and each format, has errors of its own
             raise TabbenchError(
                 f"Could not download OpenML {kind} {key} from {self.server}: "
-                f"{self._cause(error)}.\n"
-                "If this machine is offline, prefetch with `tabbench data` and the same dataset or "
-                "suite on one that is not, into a dataset.cache_dir that both can read."
+                f"{self._cause(error)}.{_IF_OFFLINE * isinstance(error, _NETWORK_FAILURES)}"
             ) from error
 
     def _dataset(self, number: int | str) -> Download:
@@ -69,7 +75,7 @@ class Client:
         for name in frame.select_dtypes("category"):  # Parquet keeps only categories that are text
             frame[name] = frame[name].cat.rename_categories(str)
         target = _text(about, "default_target_attribute")
-        return Download({"name": _text(about, "name"), "target": target}, frame)
+        return Download({"name": _text(about, "name"), "target": target, "zeros_kept": True}, frame)
 
     def _table(self, about: ElementTree.Element) -> pd.DataFrame:
         if url := _text(about, "parquet_url"):
@@ -118,14 +124,20 @@ class Client:
         return ElementTree.fromstring(self._get(f"{self.server}/{route}"))
 
     def _get(self, url: str) -> bytes:
-        reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
-        if reply.ok:
-            return reply.content
-        with suppress(ElementTree.ParseError):
-            error = ElementTree.fromstring(reply.content)
-            if _text(error, "code") not in ("", _DATABASE_BUSY):
+        for pause in (0, *_PAUSES):
+            time.sleep(pause)
+            reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
+            if reply.ok:
+                return reply.content
+            try:
+                error = ElementTree.fromstring(reply.content)
+            except ElementTree.ParseError:
+                error = ElementTree.Element("none")
+            if not _text(error, "code"):
+                raise ValueError(f"the server answered {reply.status_code} {reply.reason}")
+            if _text(error, "code") != _DATABASE_BUSY:
                 raise _RefusedError(_text(error, "message").rstrip("."))
-        raise ValueError(f"the server answered {reply.status_code} {reply.reason}")
+        raise ValueError(f"the server was busy {len(_PAUSES) + 1} times. Try again later")
 
     def _cause(self, error: Exception) -> str:
         """What went wrong, without the address that `requests` quotes, as that may hold a key."""

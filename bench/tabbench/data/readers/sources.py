@@ -8,19 +8,22 @@ import numpy as np
 import pandas as pd
 
 from tabbench.data.readers import openml_cache
-from tabbench.data.readers.files import read_file, unpacked
-from tabbench.data.readers.opening import existing_path
+from tabbench.data.readers.files import read_file
+from tabbench.data.readers.opening import existing_path, table_name
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.readers.talent import read_talent
 from tabbench.data.table import Fold, Source
 from tabbench.errors import InputError, suggest
-from tabbench.specs import DatasetSpec
+from tabbench.specs import DatasetSpec, SplitSpec
 from tabbench.specs.dataset import FILE_SOURCES
 
 
-def read_source(spec: DatasetSpec) -> Source:
+def read_source(spec: DatasetSpec, split: SplitSpec) -> Source:
+    if spec.source in FILE_SOURCES:
+        return _read_path(spec, split)
     if spec.source not in _READERS:
-        raise InputError(f"There is no source {spec.source!r}. {suggest(spec.source, _READERS)}")
+        hint = suggest(spec.source, [*_READERS, *FILE_SOURCES])
+        raise InputError(f"There is no source {spec.source!r}. {hint}")
     return _READERS[spec.source](spec)
 
 
@@ -44,18 +47,28 @@ def _read_sklearn(spec: DatasetSpec) -> Source:
     return Source(str(spec.id), frame, target="target")
 
 
-def _read_path(spec: DatasetSpec) -> Source:
+def _read_path(spec: DatasetSpec, split: SplitSpec) -> Source:
     if not spec.path:
         raise InputError(f"dataset={spec.source} needs dataset.path=...")
     path = existing_path(spec.path)
-    if path.is_dir() or spec.source == "talent":
+    if (
+        spec.source == "talent"
+        or (path / "info.json").is_file()
+        or (path / "y_train.npy").is_file()
+    ):
         if spec.test_path:
             raise InputError("A TALENT folder has its own test rows: leave out dataset.test_path.")
         return read_talent(path, spec)
-    wanted = Wanted([spec.target] if spec.target else [])
-    source = read_file(path, spec, wanted)
-    test = read_file(existing_path(spec.test_path), spec, wanted) if spec.test_path else None
-    return replace(source, name=unpacked(path).stem, test=test)
+    target = [spec.target] if spec.target else []
+    as_text = [*target, *spec.categorical, *spec.dates, split.column or ""]
+    source = read_file(path, spec, Wanted(target, as_text=as_text))
+    if spec.test_path:
+        wanted = Wanted(target, subheader=source.subheader)
+        test = read_file(
+            existing_path(spec.test_path), spec.model_copy(update={"header_rows": 1}), wanted
+        )
+        source = replace(source, test=test)
+    return replace(source, name=table_name(path))
 
 
 _READERS: dict[str, Callable[[DatasetSpec], Source]] = {
@@ -63,5 +76,4 @@ _READERS: dict[str, Callable[[DatasetSpec], Source]] = {
     "sklearn": _read_sklearn,
     "openml": openml_cache.read_dataset,
     "openml_task": openml_cache.read_task,
-    **dict.fromkeys(FILE_SOURCES, _read_path),
 }

@@ -11,12 +11,15 @@ from tabbench.errors import InputError
 from tabbench.store.files import write_text
 
 # What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
-# undone. A plain negative number is left alone: -1 is a common class label.
-_FORMULA = re.compile(r"'*(?!-\d+(\.\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+# undone.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+# A signed number or a bare sign runs nothing, and both are common class labels.
+_HARMLESS = re.compile(r"[+-]+|[+-][0-9., ]*[0-9]\.?([eE][+-]?[0-9]+)?%?")
 
 
 def guard(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def unguard(text: str) -> str:
@@ -24,8 +27,15 @@ def unguard(text: str) -> str:
 
 
 def csv_text(frame: pd.DataFrame) -> str:
-    guarded = frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.map(guard))
+    guarded = frame.apply(_guarded)
     return guarded.rename(columns=guard).to_csv(index=False, lineterminator="\n")
+
+
+def _guarded(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column
+    # Not by `map`, which makes floats of whole numbers that stand beside a missing value.
+    return pd.Series([guard(cell) for cell in column], column.index, dtype=object)
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from tabbench.data.columns.numbers import parse_numbers
 from tabbench.data.readers.cells import GAP_WORDS
-from tabbench.data.readers.delimited import find_grid
-from tabbench.data.readers.opening import open_text
+from tabbench.data.readers.delimited import open_delimited
+from tabbench.data.readers.opening import DAMAGE, unpack
 from tabbench.data.readers.outline import Wanted
 from tabbench.errors import InputError
 from tabbench.reporting.render.output import unguard
@@ -35,14 +35,14 @@ def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
     """The cells as text, indexed by line number. The header is the row with most `landmarks`."""
     spec, wanted = DatasetSpec(), Wanted(landmarks, of_scores=True)
     try:
-        with open_text(path, spec) as file:
-            grid = find_grid(file, path, spec, wanted)[0]
-            rows = {line: cells for line, cells in grid.rows if cells != grid.header}
-    except OSError as error:
-        raise InputError(f"Could not read {path}: {error.strerror or error}.") from error
+        text = open_delimited(unpack(path, spec), spec, wanted)
+        rows = dict(text.rows())
+    except DAMAGE as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Could not read {path}: {cause}.") from error
     except UnicodeError:
         raise InputError(f'{path} is not CSV text. Save it as "CSV UTF-8".') from None
-    sheet = pd.DataFrame(list(rows.values()), list(rows), grid.header, dtype=str)
+    sheet = pd.DataFrame(list(rows.values()), list(rows), text.outline.header, dtype=str)
     return sheet.map(_unguarded).rename(columns=_unguarded)
 
 

@@ -1,0 +1,147 @@
+"""Choosing between two ways to read a column: is 1,234 a thousand, and is 01/02 in January?"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tabbench.data.columns.kinds import Kind, Reading, quote, ways_to_read
+from tabbench.data.table import Source, columns_of
+from tabbench.errors import InputError
+from tabbench.specs import DatasetSpec
+from tabbench.wording import as_override
+
+# For each kind, the setting that decides.
+SETTINGS: dict[Kind, str] = {"numeric": "decimal", "date": "day_first"}
+
+_QUESTIONS = {
+    "numeric": "could have a decimal mark or a thousands separator. "
+    "Set dataset.decimal=point or dataset.decimal=comma.",
+    "date": "could have the day or the month first. "
+    "Set dataset.day_first=true or dataset.day_first=false.",
+}
+_LIST = re.compile(r"\d{1,2}(,[1-9]\d?)+")
+
+
+@dataclass(frozen=True)
+class Habits:
+    """The convention of each column in an earlier file, and that file's separator."""
+
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    separator: str | None = None
+
+
+@dataclass(frozen=True)
+class Typed:
+    """A source's columns, each read one way. `conventions` holds what they have in common."""
+
+    readings: dict[str, Reading]
+    conventions: dict[str, Any]
+    notices: list[str]
+
+
+def read_columns(
+    source: Source,
+    kinds: Mapping[str, Kind | None],
+    spec: DatasetSpec,
+    habits: Habits | None = None,
+) -> Typed:
+    """What a column leaves open is decided by the setting, else by the other columns, else by
+    the `habits`. Only they can put `1.234` in doubt where commas separate, or nothing does."""
+    habits = habits or Habits()
+    ways = {
+        name: ways_to_read(cells, kinds[name], spec)
+        for name, cells in columns_of(source.frame).items()
+        if name in kinds
+    }
+    readings = {name: ways[name][0] for name in kinds}
+    for name in source.pointed.intersection(kinds):
+        readings[name] = Reading("numeric", readings[name].values, convention=".")
+    conventions: dict[str, Any] = {}
+    notices: list[str] = []
+    for kind, setting in SETTINGS.items():
+        alike = [n for n, r in readings.items() if r.kind == kind and r.convention is not None]
+        lists = [n for n in alike if readings[n].convention == "," and _holds_lists(source, n)]
+        # A column that is as it was in the earlier file tells nothing new about the others.
+        witnesses = {
+            readings[name].convention: name
+            for name in alike
+            if len(ways[name]) == 1 and name not in lists
+            if readings[name].convention != _habit(source, name, kind, habits)
+        }
+        chosen = getattr(spec, setting)
+        for name in (name for name in alike if ways[name][1:]):
+            choice = chosen
+            if choice is None:
+                choice = _decide(source, name, ways[name], witnesses, habits, notices)
+            readings[name] = next(way for way in ways[name] if way.convention == choice)
+        used = {readings[name].convention: name for name in alike if name not in lists}
+        conventions[setting] = next(iter(used)) if chosen is None and len(used) == 1 else chosen
+        if kind == "numeric" and not habits.columns:
+            notices += _doubtful_commas(used, lists, conventions[setting])
+    return Typed(readings, conventions, notices)
+
+
+def _habit(source: Source, name: str, kind: Kind, habits: Habits) -> Any:
+    is_from_elsewhere = source.separator not in (None, habits.separator)  # or another country
+    return None if kind == "numeric" and is_from_elsewhere else habits.columns.get(name)
+
+
+def _decide(
+    source: Source,
+    name: str,
+    ways: list[Reading],
+    witnesses: Mapping[Any, str],
+    habits: Habits,
+    notices: list[str],
+) -> Any:
+    one, other = ways
+    row = int(np.argmax((one.values < other.values) | (one.values > other.values)))
+    mark = "," if "," in str(source.frame[name].iloc[row]) else "."
+    habit = _habit(source, name, one.kind, habits)
+    if one.kind == "numeric" and mark == "." and source.separator in (None, ","):
+        return habit if habit and source.separator == habits.separator else "."
+    if len(witnesses) == 1:
+        ((choice, witness),) = witnesses.items()
+        if one.kind == "numeric" and choice != mark and source.separator != ",":
+            notices.append(
+                f"In column {name!r}, {quote(source, name, row)}, which is read as thousands, to "
+                f"agree with {witness!r}. If it is not, set dataset.decimal="
+                f"{'point' if mark == '.' else 'comma'}."
+            )
+        return choice
+    if habit is not None:
+        return habit
+    raise InputError(
+        f"Column {name!r} is ambiguous: {quote(source, name, row)}, which {_QUESTIONS[one.kind]}"
+    )
+
+
+def _holds_lists(source: Source, name: str) -> bool:
+    """Whether the commas may separate the answers to a multiple-choice question, as in `1,3`."""
+    seen = set()
+    for cell in map(str, source.frame[name].iloc[:1000].tolist()):
+        if "," in cell:
+            picks = [int(pick) for pick in cell.split(",")] if _LIST.fullmatch(cell.strip()) else []
+            if not picks or picks != sorted(set(picks)):
+                return False
+            seen.add(cell)
+    return len(seen) > 1
+
+
+def _doubtful_commas(used: Mapping[Any, str], lists: list[str], convention: Any) -> list[str]:
+    notices = [
+        f"Column {name!r} is read with a decimal comma. If it holds lists such as 1,3, set "
+        f"{as_override('categorical', name)}."
+        for name in lists
+        if convention != ","
+    ]
+    if len(used) > 1:
+        notices.append(
+            f"Column {used[',']!r} is read with a decimal comma and {used['.']!r} with a point. If "
+            f"the commas separate lists, set {as_override('categorical', used[','])}. If the "
+            "points separate thousands, set dataset.decimal=comma."
+        )
+    return notices

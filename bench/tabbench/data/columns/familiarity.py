@@ -1,0 +1,157 @@
+"""What training saw in a column, to recognise it in another spelling or to miss it in new rows."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tabbench.data.columns.kinds import Reading
+from tabbench.data.readers.cells import as_categories, cell_text
+from tabbench.data.table import Source
+from tabbench.wording import quoted
+
+Column = Mapping[str, Any]  # an entry of a layout
+
+# The categories that `pandas.read_csv` turns into missing values.
+_PANDAS_GAPS = (
+    *("NA", "None", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "#NA", "#N/A N/A"),
+    *("-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
+)
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_RESPELT = rf"{_NUMBER}|(?i:true|false)|.* 00:00:00"
+# These keep a column of ids from bloating the saved model.
+_MOST_SEEN = 1000
+_MOST_SPELLINGS = 10_000
+_NOTABLE_SHARE = 0.1
+
+
+def profile(reading: Reading) -> dict[str, Any]:
+    """What a layout records of a column's values."""
+    if reading.kind != "categorical":
+        return {
+            "missing": 1 - int(np.count_nonzero(np.isfinite(reading.values))) / len(reading.values)
+        }
+    gaps, counts = _counts(reading.values)
+    names, size = reading.values.categories, len(reading.values)
+    order = np.argsort(-counts, kind="stable")
+    if is_complete := len(names) <= _MOST_SEEN and len(names) <= max(size / 2, 50):
+        seen = ranked = [*np.array(names.tolist(), object)[order]]
+        unseen = np.count_nonzero(counts == 1)  # as many as a new sample would have (Good, 1953)
+    else:
+        common = order[:_MOST_SEEN][counts[order[:_MOST_SEEN]] > 1]
+        common = pd.unique(np.append(common, np.flatnonzero(names.isin(_PANDAS_GAPS))))
+        seen, unseen = names[common].tolist(), counts.sum() - counts[common].sum()
+        ranked = names[order[names.str.fullmatch(_RESPELT)[order]]].tolist()
+    return {
+        "missing": gaps / size,
+        "seen": seen,
+        "seen_all": is_complete,
+        "unseen": float(unseen / size),
+        "spellings": _spellings(ranked),
+    }
+
+
+def _counts(values: pd.Categorical) -> tuple[int, np.ndarray]:
+    """The number of missing values, and that of each category."""
+    counts = np.bincount(values.codes.astype(np.int64) + 1, minlength=len(values.categories) + 1)
+    return int(counts[0]), counts[1:]
+
+
+def _spellings(names: list[str]) -> dict[str, str]:
+    """Categories by their plain form, where no other category has it."""
+    forms = [_plain(name) for name in names]
+    counts = Counter(forms)
+    pairs = [(form, name) for form, name in zip(forms, names, strict=True) if form != name]
+    return {form: name for form, name in pairs[:_MOST_SPELLINGS] if counts[form] == 1}
+
+
+def _plain(name: str) -> str:
+    """What is left of a category once a spreadsheet or pandas has typed it: 01234 is 1234."""
+    if name.isdecimal():
+        return name.lstrip("0") or "0"
+    if re.fullmatch(_NUMBER, name):
+        return cell_text(float(name))
+    return name.title() if name.lower() in ("true", "false") else name.removesuffix(" 00:00:00")
+
+
+def respelt(values: pd.Categorical, column: Column) -> pd.Categorical:
+    """New categories in the spelling of training, and its way of saying that one is missing."""
+    seen, spellings = column.get("seen", []), column.get("spellings", {})
+    known, gap_words = set(seen), [name for name in seen if name in _PANDAS_GAPS]
+    stand_in = gap_words[0] if gap_words and not column["missing"] else None
+
+    def as_in_training(name: str) -> str | None:
+        if name in known or name in spellings or "seen" not in column:
+            return spellings.get(name, name)
+        if name in _PANDAS_GAPS and (gap_words or column.get("missing")):
+            return stand_in
+        plain = _plain(name)
+        is_only_one = plain in known and column["seen_all"]
+        return spellings.get(plain, plain if is_only_one else name)
+
+    before = values.categories.tolist()
+    after = [*map(as_in_training, before), stand_in]
+    if after == [*before, None]:
+        return values
+    codes = np.where(values.codes < 0, len(after) - 1, values.codes.astype(np.int64))
+    return as_categories(pa.array(after, pa.large_string()).take(codes))
+
+
+def surprises(source: Source, column: Column, found: Reading, used: Reading) -> Iterator[str]:
+    """How new rows are much less familiar than training's. `found` is `used` as it was spelt."""
+    if "missing" not in column:  # an earlier release did not record it
+        return
+    name, size, values = column["name"], len(used.values), used.values
+    if used.kind == "categorical":
+        gaps, counts = _counts(values)
+        counts[values.categories.isin(column["seen"])] = 0
+        if _is_many_more(counts.sum(), size, column["unseen"]):
+            yield _unseen(column, values.categories[counts.argmax()], counts.sum(), size)
+        yield from _lost_words(source, column, found.values)
+    else:
+        gaps = int(np.count_nonzero(~np.isfinite(values)))
+    if not _is_many_more(gaps, size, column["missing"]):
+        return
+    if used.strays:
+        example = str(source.frame[name].iloc[used.strays[0]]).strip()[:40]
+        what = f"cannot be read ({example!r})" + " or are empty" * (gaps > len(used.strays))
+    else:
+        row = int(np.argmax(values.isna() if used.kind == "categorical" else ~np.isfinite(values)))
+        what = f"are empty or missing (the first in data row {row + 1:,})"
+    usual = f"{column['missing']:.0%}"
+    yield f"{gaps:,} of {size:,} values of {name!r} {what}; in training {usual} were."
+
+
+def _is_many_more(count: int, size: int, usual: float) -> bool:
+    """By a notable share, and by more than three standard errors."""
+    excess = count - usual * size
+    return excess > 0 and excess >= max(
+        _NOTABLE_SHARE * size, 3 * math.sqrt(size * usual * (1 - usual))
+    )
+
+
+def _unseen(column: Column, example: str, count: int, size: int) -> str:
+    alike = [name for name in column["seen"] if name.casefold() == example.casefold()]
+    had = quoted([name[:40] for name in alike or column["seen"]], 3)
+    how = "never seen" if column["seen_all"] else "rarely or never seen"
+    return (
+        f"{count:,} of {size:,} values of {column['name']!r} were {how} in training "
+        f"({example[:40]!r}{f'; training had {had}' * bool(had)})."
+    )
+
+
+def _lost_words(source: Source, column: Column, found: pd.Categorical) -> Iterator[str]:
+    words = [name for name in column["seen"] if name in _PANDAS_GAPS]
+    were_several = len(words) + bool(column["missing"]) > 1
+    is_from_pandas = source.separator is None and not found.categories.isin(words).any()
+    if were_several and is_from_pandas and found.isna().any():
+        kinds = quoted(words) + " and empty cells" * bool(column["missing"])
+        yield (
+            f"In column {column['name']!r}, training told apart {kinds}, but pandas reads them all "
+            "as missing. If these rows came through pandas, give it keep_default_na=False."
+        )

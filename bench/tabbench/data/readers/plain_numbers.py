@@ -1,0 +1,120 @@
+"""A short cut for large text files: columns of plain numbers are converted while they are read.
+
+As text they would take three times the memory. A column with any other cell stays text, so the
+result is the one that `data.columns` would have reached.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import Literal, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tabbench.data.readers.cells import GAP_WORDS, tidy_name, trimmed, without_gap_words
+from tabbench.data.readers.outline import Outline
+
+# What the first rows show: a decimal point, or none. With `whole`, a later one would be in doubt.
+Form = Literal["pointed", "unpointed", "whole"]
+
+_NUMBER_OR_GAP = rf" *(?:[+-]?[\d.]+(?:e[+-]?\d+)?|\??|{'|'.join(map(re.escape, GAP_WORDS))}) *"
+_PLAIN = re.compile(rf"(?>{_NUMBER_OR_GAP}\n)*+", re.IGNORECASE)
+_SURE_POINT = re.compile(r"\.(?!\d{3}\b)\d|\b0\.\d")
+_FIRST_ROWS = 20
+
+
+def plain_columns(head: list[list[str]], outline: Outline, is_point_sure: bool) -> dict[str, Form]:
+    """The columns that begin with plain numbers."""
+    if outline.wanted.as_text is None:
+        return {}
+    as_text = {tidy_name(name).casefold() for name in outline.wanted.as_text}
+    rows = [cells for cells in head if len(cells) >= len(outline.names)]
+    plain: dict[str, Form] = {}
+    for name, *cells in zip(outline.names, *rows, strict=False):
+        if name.casefold() in as_text or not _PLAIN.fullmatch(
+            "\n".join([*cells[:_FIRST_ROWS], ""])
+        ):
+            continue
+        text = "\n".join(cells)
+        if not re.search(r"\d\.|\.\d", text):
+            plain[name] = "unpointed" if is_point_sure else "whole"
+        elif is_point_sure or _SURE_POINT.search(text):
+            plain[name] = "pointed"
+    return plain
+
+
+class Columns:
+    """Gathers batches of cells. `plain` holds the columns that have been numbers so far."""
+
+    def __init__(self, names: list[str], plain: Mapping[str, Form]) -> None:
+        self.names, self.plain = names, dict(plain)
+        self._types = {n: pa.int64() if plain[n] == "whole" else pa.float64() for n in plain}
+        self._numbers: list[np.ndarray] = []
+        self._texts: list[pa.Table] = []
+
+    def filled_from(self, batches: Callable[[dict[str, pa.DataType]], Iterable[pa.Table]]) -> Self:
+        """`batches` gives text, or where it can, the types that it is asked for."""
+        is_text_lost = False
+        for batch in batches(self._types):
+            count = len(self.plain)
+            numbers = self._convert(batch)
+            is_text_lost |= len(self.plain) < count and bool(self._texts)
+            if not is_text_lost:
+                self._numbers.append(numbers)
+                self._texts.append(batch.select([n for n in self.names if n not in self.plain]))
+        if is_text_lost or self._forget_columns_of_gaps():
+            return type(self)(self.names, self.plain).filled_from(batches)
+        return self
+
+    def frame(self) -> pd.DataFrame:
+        if not self._texts:
+            return pd.DataFrame(columns=self.names, dtype="string")
+        numbers = np.concatenate(self._numbers, axis=1)
+        self._numbers.clear()
+        texts = pa.concat_tables(self._texts)
+        parts = [
+            pd.DataFrame(numbers.T, columns=list(self.plain), copy=False),
+            texts.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"), use_threads=False),
+        ]
+        return pd.concat([part for part in parts if part.shape[1]], axis=1)[self.names]
+
+    def _convert(self, batch: pa.Table) -> np.ndarray:
+        """(plain columns, rows). All at once is quickest, and one by one finds which fail."""
+        if not self.plain:
+            return np.empty((0, len(batch)))
+        if batch[next(iter(self.plain))].type != pa.large_string():
+            typed = batch.select(list(self.plain)).combine_chunks().to_batches()[0]
+            return typed.to_tensor(null_to_nan=True, row_major=False).to_numpy().T.astype(float)
+        if (numbers := self._as_numbers(batch, list(self.plain))) is not None:
+            return numbers
+        found = {name: self._as_numbers(batch, [name]) for name in self.plain}
+        self.plain = {name: form for name, form in self.plain.items() if found[name] is not None}
+        for name in found.keys() - self.plain.keys():
+            del self._types[name]
+        return np.array([found[name] for name in self.plain]).reshape(-1, len(batch))
+
+    def _as_numbers(self, batch: pa.Table, names: list[str]) -> np.ndarray | None:
+        whole = _end_to_end(batch, [name for name in names if self.plain[name] == "whole"])
+        if pc.match_substring(whole, ".").true_count:
+            return None
+        with suppress(pa.ArrowInvalid):
+            numbers = without_gap_words(trimmed(_end_to_end(batch, names))).cast(pa.float64())
+            return numbers.to_numpy(zero_copy_only=False).reshape(-1, len(batch))
+        return None
+
+    def _forget_columns_of_gaps(self) -> bool:
+        """Words such as `NA` and `None` are categories where no number stands among them."""
+        is_blank = np.all([np.isnan(numbers).all(axis=1) for numbers in self._numbers], axis=0)
+        if not self._numbers or not is_blank.any():
+            return False
+        pairs = zip(self.plain.items(), is_blank, strict=True)
+        self.plain = dict(item for item, blank in pairs if not blank)
+        return True
+
+
+def _end_to_end(batch: pa.Table, names: list[str]) -> pa.Array:
+    chunks = [chunk for column in batch.select(names).itercolumns() for chunk in column.chunks]
+    return pa.concat_arrays(chunks) if chunks else pa.array([], pa.large_string())
