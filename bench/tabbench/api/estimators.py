@@ -138,7 +138,8 @@ class _Estimator(BaseEstimator):
 
     def _output(self, X: ArrayLike) -> np.ndarray:
         features = self._features(X)
-        return self.pipeline_.predict(features).astype(self.pipeline_.pipelines[0].model.precision)
+        output, first = self.pipeline_.predict(features), self.pipeline_.pipelines[0]
+        return output if first.target_offset else output.astype(first.model.precision)
 
 
 class TabbenchClassifier(ClassifierMixin, _Estimator):

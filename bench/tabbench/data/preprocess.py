@@ -11,7 +11,7 @@ import psutil
 from safetensors.numpy import load_file, save
 from sklearn.utils import gen_batches
 
-from tabbench.data import categories, scaling
+from tabbench.data import categories, precision, scaling
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError
 from tabbench.specs import PreprocessSpec
@@ -52,8 +52,11 @@ class Preprocessor:
             for name, column in varying.items()
             if column.dtype == "category"
         ]
-        numbers = _numbers(features[numeric])
-        self = cls(numeric, categorical, scaling.fit_imputation(numbers, spec.imputation))
+        numbers = _numbers(features, numeric)
+        arrays = precision.fit_separation(numbers) if spec.scaling == "none" else {}
+        self = cls(numeric, categorical, arrays)
+        self._condition(numbers)
+        arrays.update(scaling.fit_imputation(numbers, spec.imputation))
         indices = self._indices(features)
         cross_fitted = {}
         for column in self._encoded_as("target"):
@@ -62,6 +65,7 @@ class Preprocessor:
             )
             self.arrays[f"means/{column.name}"] = means
         unscaled = self._unscaled(numbers, indices, cross_fitted)
+        del numbers  # or a large table is in memory twice
         self.arrays.update(scaling.fit_scaling(unscaled, spec.scaling))
         return self, self._assemble(unscaled, indices, y)
 
@@ -71,7 +75,9 @@ class Preprocessor:
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
             for column in self._encoded_as("target")
         }
-        unscaled = self._unscaled(_numbers(features[self.numeric]), indices, means)
+        numbers = _numbers(features, self.numeric)
+        self._condition(numbers)
+        unscaled = self._unscaled(numbers, indices, means)
         return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
 
     @property
@@ -112,12 +118,18 @@ class Preprocessor:
     def _indices(self, features: pd.DataFrame) -> scaling.Arrays:
         return {c.name: categories.to_indices(features[c.name], c.levels) for c in self.categorical}
 
+    def _condition(self, numbers: np.ndarray) -> None:
+        precision.separate(numbers, self.arrays)
+        # So that sums of squares stay finite, even where a file holds the largest float.
+        numbers.clip(-1e140, 1e140, out=numbers)
+
     def _unscaled(
         self, numbers: np.ndarray, indices: scaling.Arrays, target_means: scaling.Arrays
     ) -> np.ndarray:
         ordinal = [indices[column.name] for column in self._encoded_as("ordinal")]
-        imputed = scaling.impute(numbers, self.arrays)
-        return np.column_stack([imputed, *ordinal, *target_means.values()])
+        scaling.impute(numbers, self.arrays)
+        encoded = [*ordinal, *target_means.values()]
+        return np.column_stack([numbers, *encoded]) if encoded else numbers
 
     def _assemble(self, unscaled: np.ndarray, indices: scaling.Arrays, y: np.ndarray) -> Rows:
         x_num = _allocate(len(unscaled), self.schema(0).n_num)
@@ -132,9 +144,12 @@ class Preprocessor:
         return Rows(x_num, x_cat, y)
 
 
-def _numbers(columns: pd.DataFrame) -> np.ndarray:
-    """Bounded so that sums of squares stay finite, even where a file holds the largest float."""
-    return columns.to_numpy(np.float64).clip(-1e140, 1e140)
+def _numbers(features: pd.DataFrame, names: list[str]) -> np.ndarray:
+    """A copy, which the later steps change in place."""
+    numbers = np.empty((len(features), len(names)), order="F")
+    for name, column in zip(names, numbers.T, strict=True):
+        column[:] = features[name]
+    return numbers
 
 
 def _allocate(n_rows: int, width: int) -> np.ndarray:

@@ -4,6 +4,9 @@ scikit-learn does most of the fitting. Only the fitted arrays are kept, and appl
 a saved model outlives a scikit-learn upgrade.
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 from scipy import special
 from sklearn.impute import SimpleImputer
@@ -18,30 +21,45 @@ from sklearn.utils import resample
 Arrays = dict[str, np.ndarray]
 
 # Far beyond any real value, yet finite in float32.
-_LARGEST = 1e30
+LARGEST = 1e30
 # Larger tables are sampled to fit these two scalings.
 _QUANTILE_ROWS = 200_000
 _POWER_ROWS = 50_000
+_CELLS_AT_ONCE = 4_000_000
 
 
 def fit_imputation(x: np.ndarray, strategy: str) -> Arrays:
     if strategy == "none" or not x.size:
         return {}
-    return {"fill": SimpleImputer(strategy=strategy).fit(x).statistics_}
+    return _by_columns(
+        lambda part: {"fill": SimpleImputer(strategy=strategy).fit(part).statistics_}, x
+    )
 
 
-def impute(x: np.ndarray, fitted: Arrays) -> np.ndarray:
-    return np.where(np.isnan(x), fitted["fill"], x) if "fill" in fitted else x
+def impute(x: np.ndarray, fitted: Arrays) -> None:
+    if "fill" in fitted:
+        np.copyto(x, fitted["fill"], where=np.isnan(x))
 
 
 def fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     if kind == "none" or not x.size:
         return {}
+    return _by_columns(lambda part: _fit_scaling(part, kind), x)
+
+
+def _by_columns(fit: Callable[[np.ndarray], Arrays], x: np.ndarray) -> Arrays:
+    """Fit a large table a few columns at a time, since scikit-learn makes several copies."""
+    count = math.ceil(x.size / _CELLS_AT_ONCE)
+    parts = [fit(part) for part in np.array_split(x, max(min(count, x.shape[1] // 2), 1), axis=1)]
+    return {key: np.concatenate([part[key] for part in parts], axis=-1) for key in parts[0]}
+
+
+def _fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     if kind == "quantile":
         return {"quantiles": _fit_quantiles(x)}
     if kind == "power":
         # Standardised first: Yeo-Johnson overflows on columns far from zero, such as years.
-        standard = fit_scaling(x, "standard")
+        standard = _fit_scaling(x, "standard")
         x = scale(x, standard)
         lambdas = PowerTransformer(standardize=False).fit(_sample(x, _POWER_ROWS)).lambdas_
         after = StandardScaler().fit(_yeo_johnson(x, lambdas))
@@ -64,7 +82,7 @@ def scale(x: np.ndarray, fitted: Arrays) -> np.ndarray:
         x = (x - fitted["centre"]) / fitted["spread"]
     if "lambdas" in fitted:
         x = (_yeo_johnson(x, fitted["lambdas"]) - fitted["mean"]) / fitted["std"]
-    return x.clip(-_LARGEST, _LARGEST)
+    return x.clip(-LARGEST, LARGEST)
 
 
 def _linear(centre: np.ndarray, spread: np.ndarray) -> Arrays:

@@ -13,6 +13,7 @@ import pandas as pd
 from safetensors.numpy import load_file, save
 
 from tabbench.data.encoded import Rows, Schema
+from tabbench.data.precision import target_offset
 from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
@@ -27,7 +28,7 @@ from tabbench.specs import PreprocessSpec, Settings
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
 from tabbench.store.code import code_fingerprint
-from tabbench.store.manifest import read_manifest, write_manifest
+from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
 from tabbench.training.context import Context, Length
 from tabbench.training.machine import allocated_threads
@@ -35,7 +36,6 @@ from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
-PIPELINE_FILE = "pipeline.json"
 _FOLD_FILE = "fold.safetensors"
 
 
@@ -44,13 +44,14 @@ class Prepared:
     """A fold's training and validation rows, ready for a model.
 
     The model learns only `known_classes`, those that these rows hold: were it sized by all of
-    the dataset's, a test row's label could change it.
+    the dataset's, a test row's label could change it. It learns a number less `target_offset`.
     """
 
     preprocessor: Preprocessor
     known_classes: list[int]
     train: Rows
     val: Rows
+    target_offset: float = 0.0
 
     @property
     def schema(self) -> Schema:
@@ -74,11 +75,13 @@ def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
     if spec.target == "log":
         check_log_target(table)
         y_train, y_val = np.log1p(y_train), np.log1p(y_val)
+    if offset := 0.0 if known else target_offset(y_train):
+        y_train, y_val = y_train - offset, y_val - offset
     preprocessor, train = Preprocessor.fit(
         table.features.iloc[split.train], y_train, not known, spec
     )
     val = preprocessor.transform(table.features.iloc[split.val], y_val)
-    return Prepared(preprocessor, known, train, val)
+    return Prepared(preprocessor, known, train, val, offset)
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,7 @@ class Pipeline:
     layout: dict[str, Any]
     fold: dict[str, np.ndarray] | None = None
     decision: Decision = NO_DECISION
+    target_offset: float = 0.0
 
     @property
     def pipelines(self) -> list[Self]:
@@ -105,6 +109,7 @@ class Pipeline:
             rows = self.preprocessor.transform(features)
             output = np.asarray(self.model.predict(rows), np.float64)
         if not self.classes:
+            output = output + self.target_offset
             return _from_log(output) if self.settings.preprocess.target == "log" else output
         proba = output / output.sum(axis=1, keepdims=True)
         spread = over_all_classes(proba, self.known_classes, len(self.classes))
@@ -117,6 +122,7 @@ class Pipeline:
             "classes": self.classes,
             "known_classes": self.known_classes,
             "layout": self.layout,
+            "target_offset": self.target_offset,
         }
         write_manifest(folder / PIPELINE_FILE, manifest)
         self.preprocessor.save(folder)
@@ -138,12 +144,9 @@ class Pipeline:
         model.trust = tuple(trust)
         model.load(folder, device)
         fold = load_file(folder / _FOLD_FILE) if (folder / _FOLD_FILE).exists() else None
-        classes, layout, decision = (
-            tuple(manifest["classes"]),
-            manifest["layout"],
-            Decision.load(folder),
-        )
-        return cls(settings, preprocessor, model, classes, known, layout, fold, decision)
+        classes, layout = tuple(manifest["classes"]), manifest["layout"]
+        decision, offset = Decision.load(folder), manifest.get("target_offset", 0.0)
+        return cls(settings, preprocessor, model, classes, known, layout, fold, decision, offset)
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,7 @@ def fit_pipeline(
     with gpus.watched(settings), explaining_size(settings, *sizes):
         prepared = prepare(table, split, settings.preprocess)
         context = Context(
-            metric=_in_models_terms(settings, table, prepared.known_classes),
+            metric=_in_models_terms(settings, table, prepared),
             seed=settings.seed,
             device=settings.device,
             threads=settings.threads or allocated_threads(),
@@ -182,16 +185,24 @@ def fit_pipeline(
         model.check()
         history = model.fit(prepared.train, prepared.val, context)
     pipeline = Pipeline(
-        settings, prepared.preprocessor, model, table.classes, prepared.known_classes, table.layout
+        settings,
+        prepared.preprocessor,
+        model,
+        table.classes,
+        prepared.known_classes,
+        table.layout,
+        target_offset=prepared.target_offset,
     )
     return Fit(pipeline, history, context.threads, time.monotonic() - started)
 
 
-def _in_models_terms(settings: Settings, table: Table, known: list[int]) -> Metric:
+def _in_models_terms(settings: Settings, table: Table, prepared: Prepared) -> Metric:
     """The run's metric, for targets and outputs as the model has them."""
-    metric = settings.metric_for_choosing(table)
+    metric, known = settings.metric_for_choosing(table), prepared.known_classes
 
     def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
+        if prepared.target_offset:
+            target, output = target + prepared.target_offset, output + prepared.target_offset
         if settings.preprocess.target == "log":
             target, output = np.expm1(target), _from_log(output)
         elif len(known) < len(table.classes):  # a user's own metric may tell the classes apart
