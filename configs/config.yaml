@@ -18,6 +18,9 @@ about:
   extra: null # the extra of tabbench that installs it
   gpu: true # whether the model can use one
   fast: false # whether `model=fast` includes it
+  family: null # in lists: baseline, trees, mlp, attention, neural_trees, neighbours or pretrained
+  cost: null # roughly, of a run on Adult with one core: seconds, a minute or minutes
+  try_first: false # whether lists recommend it to start with
   early_stopping: true # false if validation rows teach it nothing: a bag then refits it once
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing

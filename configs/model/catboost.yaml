@@ -6,6 +6,9 @@ defaults:
   - override /space: catboost
 
 about:
+  family: trees
+  cost: seconds
+  try_first: true
   requires: catboost
   extra: boosters
   size_keys: [model.depth, model.border_count]

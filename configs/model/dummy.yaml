@@ -5,5 +5,9 @@ defaults:
   - _self_
   - override /space: dummy
 
+about:
+  family: baseline
+  cost: seconds
+
 model:
   _target_: tabbench.models.classical.Dummy

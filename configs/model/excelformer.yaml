@@ -5,6 +5,8 @@ defaults:
   - override /space: excelformer
 
 about:
+  family: attention
+  cost: minutes
   size_keys: [trainer.batch_size, model.n_heads]
 model:
   _target_: tabbench.models.excelformer.ExcelFormer

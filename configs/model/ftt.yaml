@@ -5,6 +5,8 @@ defaults:
   - override /space: ftt
 
 about:
+  family: attention
+  cost: minutes
   size_keys: [trainer.batch_size, model.d_token, model.kv_compression]
 model:
   _target_: tabbench.models.ftt.Transformer

@@ -5,6 +5,8 @@ defaults:
   - override /space: grande
 
 about:
+  family: neural_trees
+  cost: a minute
   size_keys: [trainer.batch_size, model.n_estimators]
 model:
   _target_: tabbench.models.grande.GRANDE

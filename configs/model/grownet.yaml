@@ -4,6 +4,10 @@ defaults:
   - _self_
   - override /space: grownet
 
+about:
+  family: neural_trees
+  cost: seconds
+
 model:
   _target_: tabbench.models.grownet.GrowNet
   num_nets: 40 # the most stages

@@ -5,6 +5,10 @@ defaults:
   - _self_
   - override /space: knn
 
+about:
+  family: neighbours
+  cost: seconds
+
 model:
   _target_: tabbench.models.classical.KNearest
   n_neighbors: 20

@@ -6,6 +6,9 @@ defaults:
   - override /space: lightgbm
 
 about:
+  family: trees
+  cost: seconds
+  try_first: true
   fast: true
   size_keys: [model.num_leaves, model.max_bin]
 

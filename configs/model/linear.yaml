@@ -5,6 +5,11 @@ defaults:
   - _self_
   - override /space: linear
 
+about:
+  family: baseline
+  cost: seconds
+  try_first: true
+
 model:
   _target_: tabbench.models.classical.Linear
   alpha: 1.0 # the weight of the L2 penalty

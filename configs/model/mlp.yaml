@@ -5,6 +5,8 @@ defaults:
   - override /space: mlp
 
 about:
+  family: mlp
+  cost: seconds
   fast: true
   size_keys: [model.d_layers]
 

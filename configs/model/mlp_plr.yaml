@@ -5,6 +5,8 @@ defaults:
   - override /space: mlp_plr
 
 about:
+  family: mlp
+  cost: seconds
   fast: true
   size_keys: [model.num_embeddings.d_embedding, model.d_layers]
 

@@ -5,6 +5,8 @@ defaults:
   - override /space: modernnca
 
 about:
+  family: neighbours
+  cost: minutes
   size_keys: [model.sample_rate, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.modernnca.ModernNCA

@@ -5,6 +5,8 @@ defaults:
   - override /space: node
 
 about:
+  family: neural_trees
+  cost: a minute
   size_keys: [model.layer_dim, model.depth]
 model:
   _target_: tabbench.models.node.Node

@@ -5,6 +5,8 @@ defaults:
   - override /space: protogate
 
 about:
+  family: neighbours
+  cost: a minute
   tasks: [binary, multiclass]
 
 model:

@@ -6,6 +6,8 @@ defaults:
   - override /space: random_forest
 
 about:
+  family: trees
+  cost: seconds
   trainer_keys: [time_limit]
   size_keys: [model.n_estimators, model.max_depth]
 

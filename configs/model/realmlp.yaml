@@ -4,6 +4,11 @@ defaults:
   - _self_
   - override /space: realmlp
 
+about:
+  family: mlp
+  cost: minutes
+  try_first: true
+
 model:
   _target_: tabbench.models.realmlp.RealMLP
   hidden_sizes: [256, 256, 256]

@@ -5,6 +5,8 @@ defaults:
   - override /space: resnet
 
 about:
+  family: mlp
+  cost: a minute
   fast: true
 
 model:

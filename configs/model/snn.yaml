@@ -4,6 +4,10 @@ defaults:
   - _self_
   - override /space: snn
 
+about:
+  family: mlp
+  cost: seconds
+
 model:
   _target_: tabbench.models.snn.SNN
   d_layers: [384, 384]

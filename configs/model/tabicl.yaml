@@ -6,6 +6,8 @@ defaults:
   - override /space: tabicl
 
 about:
+  family: pretrained
+  cost: minutes
   requires: tabicl
 
 model:

@@ -5,6 +5,9 @@ defaults:
   - override /space: tabm
 
 about:
+  family: mlp
+  cost: minutes
+  try_first: true
   size_keys: [trainer.batch_size, model.k, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.tabm.TabM

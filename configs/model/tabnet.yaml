@@ -4,6 +4,10 @@ defaults:
   - _self_
   - override /space: tabnet
 
+about:
+  family: attention
+  cost: seconds
+
 model:
   _target_: tabbench.models.tabnet.TabNet
   n_d: 8 # width of a step's decision

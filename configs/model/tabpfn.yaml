@@ -6,6 +6,8 @@ defaults:
   - override /space: tabpfn
 
 about:
+  family: pretrained
+  cost: minutes
   requires: tabpfn
 
 model:

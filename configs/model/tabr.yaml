@@ -5,6 +5,8 @@ defaults:
   - override /space: tabr
 
 about:
+  family: neighbours
+  cost: minutes
   size_keys: [trainer.batch_size, model.num_embeddings.d_embedding]
 model:
   _target_: tabbench.models.tabr.TabR

@@ -5,6 +5,8 @@ defaults:
   - override /space: tangos
 
 about:
+  family: mlp
+  cost: a minute
   size_keys: [trainer.batch_size, model.d_layers]
 model:
   _target_: tabbench.models.tangos.Tangos

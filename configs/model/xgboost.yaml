@@ -6,6 +6,8 @@ defaults:
   - override /space: xgboost
 
 about:
+  family: trees
+  cost: seconds
   requires: xgboost
   extra: boosters
   size_keys: [model.max_depth, model.max_bin]

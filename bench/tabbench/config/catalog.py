@@ -1,5 +1,6 @@
 """The YAML files on offer, ours and the user's, and Hydra's composition of them."""
 
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import hydra
-from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
+from hydra._internal.config_repository import CachingConfigRepository
 from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -20,12 +21,15 @@ from hydra.version import VersionBase
 from omegaconf import DictConfig
 
 from tabbench.config.overrides import Override, applied, check_keys, composing, literal
+from tabbench.config.precedence import UsersFirst, is_reserved
 from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
 
+logger = logging.getLogger(__name__)
+
 CONFIG_MODULE = "tabbench.configs"
 GROUPS = ("model", "dataset", "split", "space", "suite", "protocol", "cluster")
-_LISTED = {"tasks", "requires", "extra", "fast"}
+_LISTED = {"tasks", "requires", "extra", "fast", "family", "cost", "try_first"}
 
 
 class Catalog:
@@ -38,13 +42,27 @@ class Catalog:
                 raise InputError(f"--config-dir {folder}: there is no such folder.")
             if str(folder) not in sys.path:
                 sys.path.insert(0, str(folder))
-        self._roots = *reversed(self.user_dirs), Path(str(files(CONFIG_MODULE)))
+        self._shipped = Path(str(files(CONFIG_MODULE)))
+        self._roots = *self.user_dirs, self._shipped
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._noted: set[Path] = set()
 
     def options(self, group: str) -> dict[str, Path]:
         """The names that `group=` takes. Files that start with `_` only serve other files."""
-        paths = (path for root in self._roots for path in (root / group).glob("[!_]*.yaml"))
-        return dict(sorted({path.stem: path for path in paths}.items()))
+        ours, theirs = _files(group, self._shipped), _files(group, *self.user_dirs)
+        reserved = {name: path for name, path in ours.items() if is_reserved(group, name)}
+        if group in ("model", "space"):  # our space and `_paper` variant were made for our model
+            own_models = _files("model", *self.user_dirs)
+            ours = {
+                name: path
+                for name, path in ours.items()
+                if not own_models.keys() & {name, name.removesuffix("_paper")}
+            }
+        found = ours | theirs | reserved
+        return {name: found[name] for name in sorted(found) if not name.startswith("_")}
+
+    def is_shipped(self, group: str, name: str) -> bool:
+        return self.options(group)[name].parent.parent == self._shipped
 
     def models(self) -> dict[str, AboutSpec]:
         """What lists of models go by. Hydra only names the files that each is made of, as whole
@@ -54,7 +72,7 @@ class Catalog:
             search_path = own.config_loader.get_search_path()
             for folder in self.user_dirs:
                 search_path.append("user", f"file://{folder}")
-            repository = CachingConfigRepository(ConfigRepository(search_path))
+            repository = CachingConfigRepository(UsersFirst(search_path, self._replaced()))
             for name in self.options("model"):
                 about: dict[str, Any] = {"name": name}
                 with composing([f"model={name}"]):
@@ -102,9 +120,36 @@ class Catalog:
                 hint = suggest(choice.text, options)
                 raise InputError(f"{choice}: there is no such {choice.key}. {hint}")
         if (words := tuple(map(str, choices))) not in self._composed:
-            with composing(words), private_hydra():
+            with composing(words), private_hydra() as own:
+                loader: Any = own.config_loader
+                loader.repository = UsersFirst(loader.get_search_path(), self._replaced())
                 self._composed[words] = hydra.compose("config", [self.search_path, *words])
+            for choice in (choice for choice in choices if choice.key in GROUPS):
+                self._note_clash(choice.key, choice.text)
+                if choice.key == "model":
+                    self._note_clash("space", choice.text)
         return self._composed[words]
+
+    def _replaced(self) -> set[str]:
+        """The files, as `group/name`, that Hydra must take from the user's folders."""
+        named = ((group, name) for group in GROUPS for name in _files(group, *self.user_dirs))
+        return {f"{group}/{name}" for group, name in named if not is_reserved(group, name)}
+
+    def _note_clash(self, group: str, name: str) -> None:
+        ours, theirs = (_files(group, *of).get(name) for of in ([self._shipped], self.user_dirs))
+        if not ours or not theirs or ours == theirs or theirs in self._noted:
+            return
+        self._noted.add(theirs)
+        if is_reserved(group, name):
+            notice = "%s is not read, as %s=%s means tabbench's own. Rename it to use it."
+        else:
+            notice = "%s takes the place of tabbench's own %s=%s. Rename it to have both."
+        logger.warning(notice, theirs, group, name)
+
+
+def _files(group: str, *roots: Path) -> dict[str, Path]:
+    """A group's files by name. Of two with one name, that of the earlier folder counts."""
+    return {path.stem: path for root in reversed(roots) for path in (root / group).glob("*.yaml")}
 
 
 def quote(text: str) -> str:

@@ -65,7 +65,9 @@ def settings_from(
     edits_method = any(override.block in SEARCHABLE_BLOCKS for override in edits)
     if edits_method and settings.about.name in catalog.options("model"):
         # A key may be going back to its default, which only the model's file still knows.
-        defaults = flatten(catalog.defaults([Override("model", (settings.about.name,))])) | defaults
+        of_file = flatten(catalog.defaults([Override("model", (settings.about.name,))]))
+        if of_file.get("model._target_") == defaults.get("model._target_"):  # not just a namesake
+            defaults = of_file | defaults
     config = applied(DictConfig(literal(config)), edits)
     method = _derive(config, defaults, settings.derived.space_changed, overrides, catalog)
     _note_idle_keys(overrides, [method])

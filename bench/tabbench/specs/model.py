@@ -7,6 +7,10 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from tabbench.specs.base import Spec
 from tabbench.stats.metrics import Task
 
+Family = Literal[
+    "baseline", "trees", "mlp", "attention", "neural_trees", "neighbours", "pretrained"
+]
+
 
 class AboutSpec(Spec):
     """What the harness must know about a model without importing it."""
@@ -18,6 +22,9 @@ class AboutSpec(Spec):
     extra: str | None = None
     gpu: bool = True
     fast: bool = False
+    family: Family | None = None
+    cost: Literal["seconds", "a minute", "minutes"] | None = None
+    try_first: bool = False
     early_stopping: bool = True
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
