@@ -63,6 +63,7 @@ bag:
 refit: false # once the length of training is known, fit again on training and validation rows
 
 metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
+class_weight: null # for training: balanced, or a weight by class, as in {spam: 5, ham: 1}
 
 decision:
   threshold: null # a probability, or auto for the best on held-out rows; null is auto under f1 and mcc

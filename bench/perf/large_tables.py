@@ -33,7 +33,7 @@ from tabbench.training.machine import peak_memory_mb, reset_peak_memory
 # Rows, numeric columns, categorical columns, levels of each, and classes.
 TABLES = {
     "wide": (300, 2000, 0, 0, 2),
-    "widest": (300, 20_000, 0, 0, 2),
+    "widest": (300, 19_999, 0, 0, 2),
     "classes": (10_000, 5, 0, 0, 1000),
     "levels": (5000, 2, 50, 1000, 2),
     "both": (5000, 2, 20, 1000, 500),

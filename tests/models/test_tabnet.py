@@ -1,5 +1,6 @@
 import copy
 import math
+from dataclasses import astuple
 
 import entmax
 import numpy as np
@@ -188,7 +189,7 @@ def test_a_wrong_setting_is_named(setting):
 
 def test_a_step_stays_on_its_device():
     network = TabNet(3, [3, 3], 3, cat_emb_dim=2, virtual_batch_size=4).to("meta")
-    batch = Batch(*(part.to("meta") for part in vars(make_batch(11, torch.float32)).values()))
+    batch = Batch(*(part.to("meta") for part in astuple(make_batch(11, torch.float32))[:4]))
     autoencoder = Autoencoder(network.encoder, 0.5).to("meta")
     (network.training_loss(batch) + autoencoder.training_loss(batch)).backward()
     assert all(p.grad.is_meta for p in network.parameters())

@@ -28,7 +28,13 @@ def catalog_with(config_dir: Folders) -> Catalog:
 
 def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
     """`keys` are dotted or nested, as in `{"trainer.lr": 0.01}` or `{"trainer": {"lr": 0.01}}`."""
-    overrides = [Override(key, (literal(value),)) for key, value in flatten(keys).items()]
+    flat = flatten({key: value for key, value in keys.items() if key != "class_weight"})
+    if (
+        weights := keys.get("class_weight")
+    ) is not None:  # its keys are labels, which may hold dots
+        is_named = isinstance(weights, Mapping)
+        flat["class_weight"] = {str(k): w for k, w in weights.items()} if is_named else weights
+    overrides = [Override(key, (literal(value),)) for key, value in flat.items()]
     composed = compose_settings(overrides, catalog_with(config_dir))
     if len(composed) != 1:
         raise InputError(

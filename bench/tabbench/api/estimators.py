@@ -23,6 +23,7 @@ from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.method import fit_method
 from tabbench.fitting.progress import Listener
 from tabbench.fitting.scoring import check_scoring
+from tabbench.fitting.weights import weights_by_class
 from tabbench.specs import DatasetSpec
 from tabbench.specs.space import search_space
 
@@ -77,6 +78,9 @@ class _Estimator(BaseEstimator):
                 f"dataset.task={settings.dataset.task} does not suit a {type(self).__name__}."
             )
         settings = settings.updated({"seed": seed, "split.seed": seed})
+        if isinstance(settings.class_weight, dict) and hasattr(self, "classes_"):
+            factors = weights_by_class(list(map(str, self.classes_)), settings.class_weight)
+            settings = settings.updated({"class_weight": dict(enumerate(factors))})  # as `target`
         table = self._table(frame, target, sample_weight, settings.dataset)
         check_scoring(settings, table)
         settings.decision.checked(settings.metric_on(table).name, table.task, "y")

@@ -14,11 +14,13 @@ class Rows:
 
     In `x_cat`, index 0 stands for every category that training saw too rarely or never.
     `y` holds class indices or values in the target's units, and is empty for new rows.
+    `weights` says how many times each row counts. None counts each once.
     """
 
     x_num: np.ndarray
     x_cat: np.ndarray
     y: np.ndarray
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x_num)

@@ -21,7 +21,8 @@ from tabbench.errors import DivergedError, InputError, UnsupportedError
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
 from tabbench.fitting.scoring import check_log_target
-from tabbench.models.base import Model, over_all_classes
+from tabbench.fitting.weights import weigh
+from tabbench.models.base import Model, over_all_classes, require_takes_weights
 from tabbench.models.factory import model_factory
 from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
@@ -31,6 +32,7 @@ from tabbench.store.code import code_fingerprint
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
 from tabbench.training.context import Context, Length
+from tabbench.training.limits import starting_in_time
 from tabbench.training.machine import allocated_threads
 from tabbench.training.stopping import History
 
@@ -169,21 +171,26 @@ def fit_pipeline(
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
     make_model = model_factory(settings)
     started = time.monotonic()
+    deadline = started + (settings.trainer.time_limit or math.inf)
     sizes = table.features, len(split.train), len(table.classes)
     with gpus.watched(settings), explaining_size(settings, *sizes):
-        prepared = prepare(table, split, settings.preprocess)
+        with starting_in_time(deadline, lambda: False):
+            prepared = prepare(table, split, settings.preprocess)
         context = Context(
             metric=_in_models_terms(settings, table, prepared),
             seed=settings.seed,
             device=settings.device,
             threads=settings.threads or allocated_threads(),
-            deadline=started + (settings.trainer.time_limit or math.inf),
+            deadline=deadline,
             report=report,
             length=length,
         )
         model = make_model(prepared.schema)
         model.check()
-        history = model.fit(prepared.train, prepared.val, context)
+        train, val = weigh(prepared.train, prepared.val, table, split, settings.class_weight)
+        if train.weights is not None:
+            require_takes_weights(model, settings.about.name)
+        history = model.fit(train, val, context)
     pipeline = Pipeline(
         settings,
         prepared.preprocessor,

@@ -9,6 +9,7 @@ import pandas as pd
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.own_metrics import Stored
+from tabbench.fitting.weights import weights_by_class
 from tabbench.specs import Settings
 from tabbench.stats.metrics import Metric, rarer_class, require_task
 from tabbench.store.predictions import classes_of, read_predictions
@@ -25,6 +26,8 @@ def check_scoring(settings: Settings, table: Table) -> None:
         _refuse_targets(table, table.target < 0, "metric=rmsle takes no negative target")
     if metric.name == "mape":
         _refuse_targets(table, table.target == 0, "metric=mape divides by the target")
+    if table.classes and isinstance(settings.class_weight, dict):
+        weights_by_class(table.classes, settings.class_weight)
     if settings.preprocess.target == "log":
         check_log_target(table)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabbench.data.encoded import Rows, Schema
-from tabbench.errors import InputError
+from tabbench.errors import InputError, UnsupportedError
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
@@ -38,6 +38,14 @@ class Model(ABC):
     def check(self) -> None:  # noqa: B027 - most models have nothing cheap to check
         """Raise for wrong arguments now, if that takes no training."""
 
+    @property
+    def takes_weights(self) -> bool:
+        """Whether `fit` trains with `train.weights` and stops on a score with `val.weights`.
+
+        A subclass that does may simply set it to True.
+        """
+        return False
+
     @abstractmethod
     def fit(self, train: Rows, val: Rows, context: Context) -> History: ...
 
@@ -56,6 +64,21 @@ class Model(ABC):
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         """The model's own account of its predictions, if any: the fields of `Account`."""
         return {}
+
+
+def require_takes_weights(model: Model, name: str) -> None:
+    if not (vouches_for(type(model), "fit", "fit_estimator", "boost") and model.takes_weights):
+        raise UnsupportedError(
+            f"{name} cannot train with weights, which dataset.weight, class_weight and "
+            "sample_weight need."
+        )
+
+
+def vouches_for(kind: type, *methods: str) -> bool:
+    """Whether `takes_weights` was set with these methods in view: it says nothing of a subclass
+    that has replaced one since."""
+    names = {"takes_weights", *methods}
+    return "takes_weights" in next(vars(c) for c in kind.__mro__ if names & vars(c).keys())
 
 
 def refuse_idle(arguments: Collection[str], idle: Mapping[str, str]) -> None:

@@ -95,9 +95,9 @@ class SteppedBooster(Booster):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.threads = context.threads
         stopping = self.early_stopping(context)
-        with starting_in_time(context, lambda: stopping.history.epochs):
+        with starting_in_time(context.deadline, lambda: stopping.history.epochs):
             for output in islice(self.boost(train, val, context), self.max_rounds):
-                stopping.observe(val.y, self.as_predictions(output))
+                stopping.observe(val.y, self.as_predictions(output), val.weights)
                 if stopping.should_stop:
                     break
         self.truncate(stopping.history.best_epoch or 1)

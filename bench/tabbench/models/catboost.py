@@ -30,6 +30,8 @@ _IDLE = {
 
 
 class CatBoost(Booster):
+    takes_weights = True
+
     def check(self) -> None:
         refuse_idle(self.parameters, _IDLE)
         self.refuse_overruled(["iterations", "n_estimators"])
@@ -51,7 +53,7 @@ class CatBoost(Booster):
         } | self.parameters
         try:
             if (gpu := self.claim_gpu(context)) is None:
-                with starting_in_time(context, lambda: stopping.history.epochs):
+                with starting_in_time(context.deadline, lambda: stopping.history.epochs):
                     self._fit_watched(parameters, train, val, stopping)
             else:
                 on_gpu = {"task_type": "GPU", "devices": str(gpu)}
@@ -69,10 +71,10 @@ class CatBoost(Booster):
     def _fit_watched(
         self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
     ) -> None:
-        watcher = _Watcher(self, val.y, stopping)
+        watcher = _Watcher(self, val, stopping)
         self.booster = catboost.CatBoost(parameters | {"eval_metric": watcher})
         # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
-        val_pool = self._pool(replace(val, y=np.resize(train.y, len(val))))
+        val_pool = self._pool(replace(val, y=np.resize(train.y, len(val)), weights=None))
         with warnings.catch_warnings():  # it would like to compile the watcher with numba
             warnings.filterwarnings("ignore", category=UserWarning, module="catboost")
             self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
@@ -85,12 +87,13 @@ class CatBoost(Booster):
         """On a GPU CatBoost takes no callbacks. It stops by its own loss, and the run's metric
         then picks the round."""
         known = np.isin(val.y, train.y) if self.schema.n_classes else slice(None)
-        watched = self._pool(Rows(val.x_num[known], val.x_cat[known], val.y[known]))
+        weights = None if val.weights is None else val.weights[known]
+        watched = self._pool(Rows(val.x_num[known], val.x_cat[known], val.y[known], weights))
         patience = int(min(stopping.patience, self.max_rounds))
         self.booster = catboost.CatBoost(parameters)
         self.booster.fit(self._pool(train), eval_set=watched, early_stopping_rounds=patience)
         for raw in self.booster.staged_predict(self._pool(val), thread_count=self.threads):
-            stopping.observe(val.y, self.from_raw(raw))
+            stopping.observe(val.y, self.from_raw(raw), val.weights)
 
     def predict(self, rows: Rows) -> np.ndarray:
         pool = self._pool(rows)
@@ -113,16 +116,22 @@ class CatBoost(Booster):
         blocks = pd.DataFrame(rows.x_num), pd.DataFrame(rows.x_cat)
         frame = pd.concat(blocks, axis=1, ignore_index=True)
         labels = rows.y if len(rows.y) else None
-        return catboost.Pool(frame, labels, self.categorical_positions, thread_count=self.threads)
+        return catboost.Pool(
+            frame,
+            labels,
+            self.categorical_positions,
+            weight=rows.weights,
+            thread_count=self.threads,
+        )
 
 
 class _Watcher:
     """CatBoost runs its own loop. As a custom metric this sees each round's validation output,
     which comes after that of the training rows, and as a callback it ends the loop."""
 
-    def __init__(self, model: CatBoost, target: np.ndarray, stopping: EarlyStopping) -> None:
+    def __init__(self, model: CatBoost, val: Rows, stopping: EarlyStopping) -> None:
         self.model = model
-        self.target = target
+        self.val = val
         self.stopping = stopping
         self.raw = np.empty(0)
         self.interruption: BaseException | None = None
@@ -134,7 +143,7 @@ class _Watcher:
         return False
 
     def evaluate(self, approxes: Sequence[np.ndarray], *_: Any) -> tuple[float, float]:
-        if len(approxes[0]) == len(self.target):
+        if len(approxes[0]) == len(self.val):
             self.raw = np.column_stack(approxes) if len(approxes) > 1 else np.array(approxes[0])
         return 0.0, 1.0
 
@@ -143,7 +152,7 @@ class _Watcher:
 
     def after_iteration(self, info: object) -> bool:
         try:
-            self.stopping.observe(self.target, self.model.from_raw(self.raw))
+            self.stopping.observe(self.val.y, self.model.from_raw(self.raw), self.val.weights)
         except BaseException as error:  # CatBoost would turn pruning or Ctrl-C into its own error
             self.interruption = error
         return not (self.interruption or self.stopping.should_stop)

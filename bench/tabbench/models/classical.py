@@ -10,6 +10,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows
 from tabbench.models.base import over_all_classes, refuse_idle
@@ -52,6 +53,10 @@ class Linear(EstimatorModel):
 
 
 class KNearest(EstimatorModel):
+    """scikit-learn's takes no row weights. Here they multiply the neighbours' votes."""
+
+    takes_weights = True
+
     def make_estimator(self, n_rows: int) -> Any:
         refuse_idle(self.arguments, {"leaf_size": "The search compares every pair of rows."})
         if self.arguments.get("metric", "minkowski") != "minkowski":
@@ -61,10 +66,38 @@ class KNearest(EstimatorModel):
         # Search trees gain little beyond a few columns, and skops could not store them.
         return knn(algorithm="brute", **self.arguments | {"n_neighbors": count})
 
+    def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
+        x, y = self.inputs(train), train.y
+        if train.weights is not None:
+            counted = train.weights > 0
+            x, y = x[counted], y[counted]
+            self.estimator.n_neighbors = min(self.estimator.n_neighbors, len(y))
+            self.estimator.voters_ = y, train.weights[counted]  # there, it is saved with it
+        self.estimator.fit(x, y)
+        return History()
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        if not hasattr(self.estimator, "voters_"):
+            return super().predict(rows)
+        with threadpool_limits(self.threads):
+            distances, nearest = self.estimator.kneighbors(self.inputs(rows))
+        y, votes = (of_rows[nearest] for of_rows in self.estimator.voters_)
+        if self.estimator.weights == "distance":  # as in scikit-learn, equal rows vote alone
+            is_equal = distances == 0
+            closeness = 1 / np.where(is_equal, 1, distances)
+            votes = votes * np.where(is_equal.any(axis=1, keepdims=True), is_equal, closeness)
+        votes = votes / votes.sum(axis=1, keepdims=True)
+        if self.schema.task == "regression":
+            return (votes * y).sum(axis=1)
+        proba = np.zeros((len(rows), self.schema.n_classes))
+        np.add.at(proba, (np.arange(len(rows))[:, None], y), votes)
+        return proba
+
 
 class RandomForest(EstimatorModel):
     """With many classes, the trees hold only their splits, and `shares` what their leaves say."""
 
+    takes_weights = True
     shares: sparse.csr_array | None = None
 
     def make_estimator(self, n_rows: int) -> Any:
@@ -83,7 +116,7 @@ class RandomForest(EstimatorModel):
         shares: list[sparse.csr_array] = []
         forest.set_params(warm_start=True, n_jobs=context.threads)
         for size in [*range(portion, total, portion), total]:
-            forest.set_params(n_estimators=size).fit(x, train.y)
+            forest.set_params(n_estimators=size).fit(x, train.y, train.weights)
             if self.schema.n_classes > _MANY_CLASSES:
                 shares += map(take_shares, forest.estimators_[len(shares) :])
             if context.out_of_time:

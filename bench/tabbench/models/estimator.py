@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import InvalidParameterError
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows, Schema
@@ -29,6 +30,10 @@ class EstimatorModel(Model):
     @abstractmethod
     def make_estimator(self, n_rows: int) -> Any: ...
 
+    @property
+    def takes_weights(self) -> bool:
+        return has_fit_parameter(self._build(n_rows=1), "sample_weight")
+
     def check(self) -> None:
         self._build(n_rows=1)
 
@@ -43,7 +48,8 @@ class EstimatorModel(Model):
             raise InputError(str(error)) from error
 
     def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
-        self.estimator.fit(self.inputs(train), train.y)
+        weights = {} if train.weights is None else {"sample_weight": train.weights}
+        self.estimator.fit(self.inputs(train), train.y, **weights)
         return History()
 
     def inputs(self, rows: Rows) -> np.ndarray:

@@ -61,6 +61,8 @@ def _spelt_anyhow(main_names: str) -> list[str]:
 
 
 class LightGBM(SteppedBooster):
+    takes_weights = True
+
     def check(self) -> None:
         given = self.parameters
         main_of = {name: main for main, names in _spellings().items() for name in names}
@@ -100,6 +102,7 @@ class LightGBM(SteppedBooster):
         data = lightgbm.Dataset(
             train.matrix(),
             train.y,
+            weight=train.weights,
             categorical_feature=self.categorical_positions,
             params=parameters,
         )

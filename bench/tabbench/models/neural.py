@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, TabbenchError
-from tabbench.models.base import Model
+from tabbench.models.base import Model, vouches_for
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
@@ -77,6 +77,11 @@ class NeuralModel(Model):
         self.threads = torch.get_num_threads()
         self.target_mean, self.target_std = 0.0, 1.0
 
+    @property
+    def takes_weights(self) -> bool:
+        kind = self.module_class if issubclass(self.module_class, Network) else PlainNetwork
+        return vouches_for(kind, "training_loss", "run_epoch") and kind.takes_weights
+
     def check(self) -> None:
         with seeded(0, self.device):
             self._build()
@@ -90,7 +95,9 @@ class NeuralModel(Model):
         train_batch, val_batch = self._on_device(train), self._on_device(val)
 
         def validate(stopping: EarlyStopping, train_loss: float) -> bool:
-            return stopping.observe(val.y, self._predict(val_batch), train_loss=train_loss)
+            return stopping.observe(
+                val.y, self._predict(val_batch), val.weights, train_loss=train_loss
+            )
 
         tf32 = using_tf32(self.trainer.precision == "tf32")
         with using_threads(self.threads), seeded(context.seed, self.device), tf32:

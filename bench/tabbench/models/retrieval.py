@@ -1,8 +1,8 @@
 """What the networks that predict from their training rows have in common."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from tabbench.training.network import Network, Recipe
 Memory = TypeVar("Memory")
 
 _VALUES_PER_CHUNK = 2**23
+_VOTE_WEIGHTS = "train_weights"  # a buffer that only a weighted fit has
 
 
 class RetrievalNetwork(Network, Generic[Memory]):
@@ -31,6 +32,22 @@ class RetrievalNetwork(Network, Generic[Memory]):
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         self.train_x, self.train_y = train.x_num, train.y
+
+    @property
+    def vote_weights(self) -> Tensor | None:
+        """The kept rows' weights, where a prediction is their vote: no loss could teach it them."""
+        return self._buffers.get(_VOTE_WEIGHTS)
+
+    def keep_vote_weights(self, weights: Tensor | None) -> None:
+        """A weight of 0 becomes one too small to count, so that no vote is empty."""
+        self.register_buffer(_VOTE_WEIGHTS, None if weights is None else weights.clamp(min=1e-20))
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+    ) -> Any:
+        stored = state_dict.get(_VOTE_WEIGHTS)
+        self.keep_vote_weights(None if stored is None else stored.to(self.train_x.device))
+        return super().load_state_dict(state_dict, strict, assign)
 
     def memorise(self, x: Tensor, y: Tensor) -> Memory:
         """Encode candidate rows into all that prediction needs of them."""

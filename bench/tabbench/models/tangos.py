@@ -15,7 +15,7 @@ from tabbench.models.layers.dropout import dropout, keep_mask
 from tabbench.models.mlp import MLP
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
-from tabbench.training.network import task_loss
+from tabbench.training.network import task_loss, weighted
 
 _EPSILON = 1e-6
 
@@ -30,6 +30,7 @@ class Tangos(MLP):
     max_entries = 2**24  # of the attributions that are held at one time
 
     static_step = False
+    takes_weights = True
 
     def __init__(
         self,
@@ -77,9 +78,11 @@ class Tangos(MLP):
             return super().training_loss(batch)
         hidden, gates = self._hidden(batch.x_num)
         output = self.head(dropout(hidden, self.dropout, self.training)).squeeze(-1)
-        specialisation, orthogonalisation = self._penalties(gates, bool(self.lambda1))
+        specialisation, orthogonalisation = self._penalties(
+            gates, bool(self.lambda1), batch.weights
+        )
         penalty = self.lambda1 * specialisation + self.lambda2 * orthogonalisation
-        return task_loss(output, batch.y) + penalty
+        return task_loss(output, batch.y, weights=batch.weights) + penalty
 
     def _hidden(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The representation, and the factor by which each layer multiplied its linear part."""
@@ -93,7 +96,10 @@ class Tangos(MLP):
             gates.append(gate)
         return x, gates
 
-    def _penalties(self, gates: list[Tensor], specialise: bool = True) -> Tensor:
+    def _penalties(
+        self, gates: list[Tensor], specialise: bool = True, weights: Tensor | None = None
+    ) -> Tensor:
+        gates = [*gates[:-1], weighted(gates[-1], weights)]
         sums = partial(self._penalty_sums, self._draw_pairs(gates[-1]), specialise)
         n_rows, chunk = len(gates[0]), max(1, self.max_entries // self._widest)
         if n_rows <= chunk:
@@ -113,7 +119,8 @@ class Tangos(MLP):
         return torch.cat([first, (first + step) % width])
 
     def _penalty_sums(self, pairs: Tensor | None, specialise: bool, *gates: Tensor) -> Tensor:
-        """The last gate is 0 or 1, so it can be applied to norms and cosines, which are few."""
+        """The last gate is 0 or the row's weight, so it can be applied to norms and cosines, which
+        are few."""
         *inner, active = (gate.T.contiguous() for gate in gates)
         gradients = self._gradients(inner, None if specialise else pairs)
         specialisation = active.new_zeros(())
@@ -121,7 +128,7 @@ class Tangos(MLP):
             n_entries = gradients.shape[0] * gradients.shape[1]
             specialisation = (gradients.abs().sum(dim=1) * active).sum() / n_entries
             gradients = gradients if pairs is None else gradients.index_select(0, pairs)
-        active = active if pairs is None else active[pairs]
+        active = (active if pairs is None else active[pairs]).sqrt()  # a cosine takes two
         scale = active * (gradients * gradients).sum(dim=1).clamp(min=_EPSILON**2).rsqrt()
         if pairs is None:
             directions = (gradients * scale[:, None]).permute(2, 0, 1).contiguous()

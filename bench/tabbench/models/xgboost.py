@@ -39,6 +39,8 @@ _SPELLINGS = [
 
 
 class XGBoost(SteppedBooster):
+    takes_weights = True
+
     def check(self) -> None:
         refuse_idle(self.parameters, _IDLE)
         supplied = self._supplied(seed=0, threads=1)
@@ -64,7 +66,7 @@ class XGBoost(SteppedBooster):
         if (gpu := self.claim_gpu(context)) is not None:
             parameters["device"] = f"cuda:{gpu}"
         train_data, val_data = self._matrix(train), self._matrix(val)
-        train_data.set_label(train.y)
+        train_data.set_info(label=train.y, weight=train.weights)
         try:
             # Listing the validation rows makes XGBoost cache their output between rounds.
             self.booster = xgboost.Booster(parameters, [train_data, val_data])

@@ -42,6 +42,8 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     full = dict(sorted((settings.derived.changed | fixed).items()))
     short = {key.partition(".")[2]: value for key, value in full.items()}
     changes = short if len(short) == len(full) else full  # two blocks may share a key's name
+    if settings.class_weight:
+        changes["class_weight"] = settings.class_weight
     if settings.metric:
         changes["metric"] = settings.metric
     changes |= settings.decision.essentials()

@@ -1,10 +1,11 @@
 """One model on one dataset: the whole composed config, checked."""
 
 import re
+from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
 from tabbench.errors import InputError
 from tabbench.specs.base import Spec
@@ -18,6 +19,8 @@ from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_me
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
 _DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"
+
+ClassWeight = Literal["balanced"] | dict[str, NonNegativeFloat] | None
 
 
 class _Scored(Protocol):
@@ -52,6 +55,7 @@ class Settings(Spec):
     refit: bool = False
     metric: str | None = None
     decision: DecisionSpec = DecisionSpec()
+    class_weight: ClassWeight = None
     tune: TuneSpec = TuneSpec()
     space: dict[str, Any] = {}
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -120,6 +124,17 @@ class Settings(Spec):
         if self.metric and not self.derived.own_metric:
             get_metric(self.metric)
         return self
+
+    @field_validator("class_weight", mode="wrap")
+    @classmethod
+    def _weighs_classes(cls, given: Any, check: Callable[[Any], ClassWeight]) -> ClassWeight:
+        if isinstance(given, Mapping):  # YAML takes some labels for numbers or booleans
+            given = dict(sorted((str(label), weight) for label, weight in given.items())) or None
+        try:
+            return check(given)
+        except ValueError:
+            rule = "should be balanced, or weights of 0 or more by class, as in {spam:5,ham:1}"
+            raise ValueError(rule) from None
 
     @field_validator("device")
     @classmethod

@@ -60,7 +60,11 @@ def _search_of(settings: Settings) -> dict[str, Any]:
 
 def _fit_of(settings: Settings) -> dict[str, Any]:
     about = settings.about
-    later = {"bag": settings.bag.essentials(), "decision": settings.decision.essentials()}
+    later = {
+        "bag": settings.bag.essentials(),
+        "decision": settings.decision.essentials(),
+        "class_weight": settings.class_weight,
+    }
     return {
         "protocol": PROTOCOL_REVISION,
         "name": about.name,

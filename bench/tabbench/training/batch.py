@@ -16,28 +16,33 @@ class Batch:
 
     `x_num` (B, n_num) and `x_cat` (B, n_cat) may have no columns. `y` (B,) holds class indices
     or standardised values. `index` (B,) is each row's position in the part that it came from.
+    `weights` (B,), if there are any, average 1 over that whole part, though not over each batch.
     """
 
     x_num: Tensor
     x_cat: Tensor
     y: Tensor
     index: Tensor
+    weights: Tensor | None = None
 
     @classmethod
     def from_rows(cls, rows: Rows, device: torch.device | str) -> Self:
         y = torch.tensor(rows.y) if len(rows.y) else torch.zeros(len(rows))
+        weights = None if rows.weights is None else rows.weights / (rows.weights.mean() or 1)
         return cls(
             torch.tensor(rows.x_num, dtype=torch.float32, device=device),
             torch.tensor(rows.x_cat, dtype=torch.int64, device=device),
             y.to(device, torch.float32 if y.is_floating_point() else torch.int64),
             torch.arange(len(rows), device=device),
+            None if weights is None else torch.tensor(weights, dtype=torch.float32, device=device),
         )
 
     def __len__(self) -> int:
         return len(self.index)
 
     def __getitem__(self, rows: Tensor | slice) -> Self:
-        parts = self.x_num, self.x_cat, self.y, self.index
+        parts = [self.x_num, self.x_cat, self.y, self.index]
+        parts += [] if self.weights is None else [self.weights]
         if isinstance(rows, Tensor) and rows.ndim == 1 and rows.dtype == torch.int64:
             return type(self)(*(part.index_select(0, rows) for part in parts))  # copies whole rows
         return type(self)(*(part[rows] for part in parts))

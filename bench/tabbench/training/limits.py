@@ -17,7 +17,6 @@ from pathlib import Path
 import psutil
 
 from tabbench.errors import TooLargeError
-from tabbench.training.context import Context
 
 _TICK = 0.1  # CPU seconds between two looks
 _GRACE = 10.0  # seconds past the deadline that a first step may take
@@ -71,13 +70,13 @@ def within_memory() -> Iterator[None]:
 
 
 @contextmanager
-def starting_in_time(context: Context, has_started: Callable[[], object]) -> Iterator[None]:
+def starting_in_time(deadline: float, has_started: Callable[[], object]) -> Iterator[None]:
     """A fit looks at the clock between steps. This ends one whose first step alone is too long."""
     began = time.process_time()
 
     def complaint() -> str | None:
         worked = time.process_time() - began  # waiting for a crowded machine is not its fault
-        overdue = time.monotonic() - context.deadline
+        overdue = time.monotonic() - deadline
         is_late = min(worked, overdue) > _GRACE and not has_started()
         return "cannot finish its first step within trainer.time_limit" if is_late else None
 

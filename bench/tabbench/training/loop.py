@@ -54,7 +54,7 @@ class Trainer:
         `validate(stopping, train_loss)` gives `stopping` the epoch's score and passes on its
         answer: whether this is the best epoch so far.
         """
-        with starting_in_time(self.context, lambda: self.step):
+        with starting_in_time(self.context.deadline, lambda: self.step):
             self.network.setup(self.train, self.recipe)
             return self._train(validate)
 

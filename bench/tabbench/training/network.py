@@ -65,6 +65,8 @@ class Network(nn.Module):
     eval_batch_size = 2048
     # Whether each step runs the same kernels with the same constants, as a CUDA graph needs.
     static_step = False
+    # Whether its loss heeds `Batch.weights`. A class with its own loss or epoch must say so anew.
+    takes_weights = True
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
@@ -101,7 +103,7 @@ class Network(nn.Module):
         """Follow a schedule, from `trainer.step` or `trainer.progress`."""
 
     def training_loss(self, batch: Batch) -> Tensor:
-        return task_loss(self(*batch.inputs), batch.y)
+        return task_loss(self(*batch.inputs), batch.y, weights=batch.weights)
 
     @contextmanager
     def validation_weights(self) -> Iterator[None]:
@@ -134,8 +136,24 @@ class Network(nn.Module):
         return super().load_state_dict(state_dict, strict, assign)
 
 
-def task_loss(output: Tensor, y: Tensor, reduction: str = "mean") -> Tensor:
+def weighted(losses: Tensor, weights: Tensor | None) -> Tensor:
+    """Each row's losses (B, ...) times its weight.
+
+    Their mean is not divided by the batch's total weight: most batches lack a rare, heavy row,
+    and in the others it would count for less than it should.
+    """
+    if weights is None:
+        return losses
+    return losses * weights.view(weights.shape + (1,) * (losses.ndim - weights.ndim))
+
+
+def task_loss(
+    output: Tensor, y: Tensor, reduction: str = "mean", weights: Tensor | None = None
+) -> Tensor:
     """Squared error for values, cross-entropy for class indices."""
+    if weights is not None:
+        losses = weighted(task_loss(output, y, "none"), weights)
+        return losses if reduction == "none" else getattr(losses, reduction)()
     if y.is_floating_point():
         return F.mse_loss(output, y, reduction=reduction)
     return F.cross_entropy(output, y, reduction=reduction)

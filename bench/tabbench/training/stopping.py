@@ -34,14 +34,20 @@ class EarlyStopping:
         self._best_tiebreak: Callable[[], float] = lambda: math.inf
         self._started = time.monotonic()
 
-    def observe(self, target: np.ndarray, predictions: np.ndarray, **extra: float) -> bool:
+    def observe(
+        self,
+        target: np.ndarray,
+        predictions: np.ndarray,
+        weights: np.ndarray | None = None,
+        **extra: float,
+    ) -> bool:
         """Score an epoch's validation predictions. True if they are the best so far."""
         if not np.isfinite(predictions).all():
             raise diverged("its validation predictions are", self.history.epochs + 1)
         metric = self.context.metric
         # Ties are rare, so the loss waits for one. The copy is for boosters that reuse a buffer.
-        tiebreak = cache(partial(metric.tiebreak, target, predictions.copy()))
-        return self.record(metric(target, predictions), tiebreak=tiebreak, **extra)
+        tiebreak = cache(partial(metric.tiebreak, target, predictions.copy(), weights))
+        return self.record(metric(target, predictions, weights), tiebreak=tiebreak, **extra)
 
     def record(
         self, score: float, *, tiebreak: Callable[[], float] = lambda: 0, **extra: float

@@ -135,7 +135,7 @@ def positive_class(target: Target, wanted: str | None) -> int | None:
     return class_index(target.classes, wanted)
 
 
-def class_index(classes: Sequence[str], wanted: str) -> int:
+def class_index(classes: Sequence[str], wanted: str, key: str = "dataset.positive=") -> int:
     """YAML and spreadsheets respell labels, so `true` finds `TRUE`, and `1.0` finds `01`."""
     numbers = pd.to_numeric(pd.Series([*classes, wanted]), errors="coerce").to_numpy(float)
     for matches in (
@@ -145,7 +145,7 @@ def class_index(classes: Sequence[str], wanted: str) -> int:
     ):
         if sum(matches) == 1:
             return matches.index(True)
-    raise InputError(f"dataset.positive={wanted}: the classes are {quoted(classes)}.")
+    raise InputError(f"{key}{wanted}: the classes are {quoted(classes)}.")
 
 
 def checked_weights(values: np.ndarray, rows: np.ndarray, subject: str) -> np.ndarray:

@@ -37,9 +37,15 @@ def mix(x: Tensor, beta: float, kind: str) -> tuple[Tensor, Tensor, Tensor]:
     return others.lerp(x, ratio), ratio[0].expand(n_rows), partners
 
 
-def mixed_loss(output: Tensor, y: Tensor, share: Tensor, partners: Tensor) -> Tensor:
+def mixed_loss(
+    output: Tensor, y: Tensor, share: Tensor, partners: Tensor, weights: Tensor | None = None
+) -> Tensor:
     """The task loss of mixed rows that hold `share` (B,) of themselves."""
     if y.is_floating_point():
-        return task_loss(output, y[partners].lerp(y, share))
-    own, other = (task_loss(output, labels, reduction="none") for labels in (y, y[partners]))
+        if weights is not None:  # the weighted mean of the two targets, with their total weight
+            weights, own = weights[partners].lerp(weights, share), weights * share
+            share = own / weights.clamp(min=1e-30)
+        return task_loss(output, y[partners].lerp(y, share), weights=weights)
+    own = task_loss(output, y, "none", weights)
+    other = task_loss(output, y[partners], "none", None if weights is None else weights[partners])
     return other.lerp(own, share).mean()

@@ -73,6 +73,7 @@ class ExcelFormer(Network):
     and a linear warm-up of the learning rate, which then may decay to 0 at the last epoch.
     """
 
+    takes_weights = True
     order: Tensor  # the columns, most informative first
     importance: Tensor  # each column's share of the mutual information, in the caller's order
 
@@ -192,4 +193,4 @@ class ExcelFormer(Network):
             return super().training_loss(batch)
         output, kept, partners = self(batch.x_num, mix_up=True, beta=self.beta, mtype=self.mixup)
         share = (kept * self.importance).sum(dim=1) if self.mixup == "feat_mix" else kept
-        return mixed_loss(output, batch.y, share, partners)
+        return mixed_loss(output, batch.y, share, partners, batch.weights)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tabbench.models.layers.checks import require_flag, require_not_negative
-from tabbench.training.network import task_loss
+from tabbench.training.network import task_loss, weighted
 
 
 class Loss(nn.Module):
@@ -19,16 +19,18 @@ class Loss(nn.Module):
         self.class_weights, self.focal, self.temperature = class_weights, focal, temperature
         self.register_buffer("balance", None, persistent=False)
 
-    def count_classes(self, y: Tensor, n_classes: int) -> None:
+    def count_classes(self, y: Tensor, n_classes: int, weights: Tensor | None = None) -> None:
         if self.class_weights and not y.is_floating_point():
-            counts = y.new_zeros(n_classes).index_add_(0, y, torch.ones_like(y))
-            self.balance = len(y) / (n_classes * counts.clamp(min=1))
+            each = torch.ones_like(y) if weights is None else weights
+            counts = each.new_zeros(n_classes).index_add_(0, y, each)
+            self.balance = len(y) / (n_classes * counts.where(counts > 0, 1))
 
-    def forward(self, output: Tensor, y: Tensor) -> Tensor:
+    def forward(self, output: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
         losses = task_loss(output, y, reduction="none")
         if self.focal and not y.is_floating_point():
             losses = losses * (-losses).expm1().square()
         if self.temperature:
             capped = losses.detach().clamp(max=self.temperature)
             losses = losses * (capped / (self.temperature + 1)).exp()
+        losses = weighted(losses, weights)
         return (losses if self.balance is None else losses * self.balance[y]).mean()

@@ -43,6 +43,7 @@ class GRANDE(Network):
     period of a cosine schedule that restarts at twice the length.
     """
 
+    takes_weights = True
     bag_keys: Tensor
 
     def __init__(
@@ -144,7 +145,7 @@ class GRANDE(Network):
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         self.trees.build(train.x_num.shape[1])
-        self.loss.count_classes(train.y, self.n_classes)
+        self.loss.count_classes(train.y, self.n_classes, train.weights)
 
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
         groups = [
@@ -165,7 +166,7 @@ class GRANDE(Network):
 
     def training_loss(self, batch: Batch) -> Tensor:
         bags = self.bags(batch.index) if self.data_subset_fraction < 1 else None
-        return self.loss(self(batch.x_num, bags), batch.y)
+        return self.loss(self(batch.x_num, bags), batch.y, batch.weights)
 
     @contextmanager
     def predicting(self) -> Iterator[None]:

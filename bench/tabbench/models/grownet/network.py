@@ -21,7 +21,7 @@ from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict
-from tabbench.training.network import Network, Recipe
+from tabbench.training.network import Network, Recipe, weighted
 from tabbench.training.stopping import EarlyStopping
 
 
@@ -32,6 +32,7 @@ class GrowNet(Network):
     extension. To the training loop, an epoch is one stage. `schedule` holds `Schedule` fields.
     """
 
+    takes_weights = True
     c0: Tensor
 
     def __init__(
@@ -132,7 +133,7 @@ class GrowNet(Network):
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         self._resize(1)
-        mean = self._targets(train.y).mean(dim=0)
+        mean = weighted(self._targets(train.y), train.weights).mean(dim=0)
         if self.output_dim > 1:  # a class without training rows must not get an infinite logit
             mean = mean.logit(eps=1e-6) if self.output_dim == 2 else mean.clamp(min=1e-6).log()
         self.c0.copy_(mean)
@@ -154,7 +155,7 @@ class GrowNet(Network):
         def loss_of(batch: Batch) -> Tensor:
             rows, x = batch.index, self._embed(*batch.inputs)
             score, _ = learner(x) if hidden is None else learner(x.detach(), hidden[rows])
-            return newton_loss(rate * score, gradient[rows], curvature[rows])
+            return newton_loss(rate * score, gradient[rows], curvature[rows], batch.weights)
 
         parameters = list(learner.parameters())
         if self.embeddings is not None and hidden is None:

@@ -10,7 +10,7 @@ from tabbench.models.grownet.learner import measuring_norms, untracked_norms
 from tabbench.models.layers.checks import require_above_zero, require_count, require_positive
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
-from tabbench.training.network import Recipe
+from tabbench.training.network import Recipe, weighted
 from tabbench.training.packed import PackedAdam
 
 _MEASURED_ROWS = 8192
@@ -68,6 +68,8 @@ def loss_derivatives(scores: Tensor, targets: Tensor, output_dim: int) -> tuple[
     return p - targets, p * (1 - p)
 
 
-def newton_loss(step: Tensor, gradient: Tensor, curvature: Tensor) -> Tensor:
+def newton_loss(
+    step: Tensor, gradient: Tensor, curvature: Tensor, weights: Tensor | None = None
+) -> Tensor:
     """mean[s·(step + g/s)²] less its constant, so that nothing is divided by a vanishing s."""
-    return (step * (curvature * step + 2 * gradient)).sum(dim=-1).mean()
+    return weighted((step * (curvature * step + 2 * gradient)).sum(dim=-1), weights).mean()

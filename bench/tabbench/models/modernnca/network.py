@@ -16,7 +16,7 @@ from tabbench.models.modernnca.voting import log_total_weight, vote_of_all, vote
 from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
-from tabbench.training.network import Account, Recipe
+from tabbench.training.network import Account, Recipe, weighted
 
 _EXPLAINED_NEIGHBOURS = 32
 
@@ -32,6 +32,8 @@ class ModernNCA(RetrievalNetwork[Candidates]):
     Two options are not in the paper: `k` limits the vote at inference to the nearest rows, and
     `max_candidates` limits a training step's sample.
     """
+
+    takes_weights = True
 
     def __init__(
         self,
@@ -82,11 +84,12 @@ class ModernNCA(RetrievalNetwork[Candidates]):
         is_train: bool,
         *,
         presampled: bool = False,
+        counts: Tensor | None = None,
     ) -> Tensor:
         """(B, d_out) log-probabilities or (B,) values.
 
         With `is_train`, the candidates must not include `x`: a sample of them is joined with the
-        batch, and no row votes on itself.
+        batch, and no row votes on itself. `counts` weights the votes of both, the batch first.
         """
         if not is_train:
             return self._vote(x, self.memorise(candidate_x, candidate_y), self.k)
@@ -100,7 +103,9 @@ class ModernNCA(RetrievalNetwork[Candidates]):
         # The authors encode the two apart, so that batch normalisation separates equal rows.
         points = self.encode(torch.cat([x, candidate_x]))
         labels = torch.cat([y, candidate_y])
-        return vote_of_all(points[: len(x)], NeighbourIndex(points), labels, self.d_out, True)
+        return vote_of_all(
+            points[: len(x)], NeighbourIndex(points), labels, self.d_out, True, counts
+        )
 
     def knn_prediction(self, x: Tensor, candidate_x: Tensor, candidate_y: Tensor, k: int) -> Tensor:
         """The vote of the `k` nearest candidates, in eval mode and without gradients."""
@@ -130,24 +135,32 @@ class ModernNCA(RetrievalNetwork[Candidates]):
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
         super().setup(train, recipe)
+        self.keep_vote_weights(train.weights)
         self.embeddings.setup(train.x_num, train.y)
 
     def training_loss(self, batch: Batch) -> Tensor:
         sample = self._sample(len(self.train_x), batch.index)
         candidates = take_rows(self.train_x, sample), self.train_y[sample]
-        output = self(batch.x_num, batch.y, *candidates, is_train=True, presampled=True)
+        kept = self.vote_weights
+        counts = None if kept is None else kept[torch.cat([batch.index, sample])]
+        output = self(
+            batch.x_num, batch.y, *candidates, is_train=True, presampled=True, counts=counts
+        )
         loss = nn.functional.mse_loss if self.d_out == 1 else nn.functional.nll_loss
-        return loss(output, batch.y)
+        if batch.weights is None:
+            return loss(output, batch.y)
+        return weighted(loss(output, batch.y, reduction="none"), batch.weights).mean()
 
     def predict_batch(self, batch: Batch) -> Tensor:
-        output = self._vote(batch.x_num, self.memory(), self.k)
+        output = self._vote(batch.x_num, self.memory(), self.k, self.vote_weights)
         return output if self.d_out == 1 else output.softmax(1)
 
     def explain_batch(self, batch: Batch) -> Account:
         """Without `k` every row votes, so the listed weights sum to less than 1."""
         index, queries = self.memory().search, self.encode(batch.x_num)
-        neighbours, distances = _nearest(queries, index, self.k or _EXPLAINED_NEIGHBOURS)
-        total = distances.neg().logsumexp(1) if self.k else log_total_weight(queries, index)
+        counts = self.vote_weights
+        neighbours, distances = _nearest(queries, index, self.k or _EXPLAINED_NEIGHBOURS, counts)
+        total = distances.neg().logsumexp(1) if self.k else log_total_weight(queries, index, counts)
         return Account(neighbours=neighbours, weights=(-distances - total[:, None]).exp())
 
     def _project(self, x: Tensor) -> Tensor:
@@ -161,11 +174,13 @@ class ModernNCA(RetrievalNetwork[Candidates]):
         lots = torch.rand(n_rows, device=batch_rows.device).index_fill_(0, batch_rows, -1)
         return lots.topk(size, sorted=False).indices
 
-    def _vote(self, x: Tensor, candidates: Candidates, k: int | None) -> Tensor:
+    def _vote(
+        self, x: Tensor, candidates: Candidates, k: int | None, counts: Tensor | None = None
+    ) -> Tensor:
         queries, (index, y) = self.encode(x), candidates
         if k is None or k >= len(index):
-            return vote_of_all(queries, index, y, self.d_out)
-        neighbours, distances = _nearest(queries, index, k)
+            return vote_of_all(queries, index, y, self.d_out, counts=counts)
+        neighbours, distances = _nearest(queries, index, k, counts)
         return vote_of_some(distances, y[neighbours], self.d_out)
 
 
@@ -179,11 +194,15 @@ def _block(d: int, d_block: int, dropout: float) -> nn.Module:
     )
 
 
-def _nearest(queries: Tensor, index: NeighbourIndex, k: int) -> tuple[Tensor, Tensor]:
+def _nearest(
+    queries: Tensor, index: NeighbourIndex, k: int, counts: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """The nearest candidates, and their distances less the logarithm of any `counts`."""
     neighbours = index.nearest(queries, k)
 
     def distances(rows: Tensor) -> Tensor:
         return index.offsets(queries[rows], neighbours[rows]).norm(dim=2)
 
     rows = torch.arange(len(queries), device=queries.device)
-    return neighbours, in_chunks(distances, rows, k * queries.shape[1])
+    found = in_chunks(distances, rows, k * queries.shape[1])
+    return neighbours, found if counts is None else found - counts[neighbours].log()

@@ -18,18 +18,24 @@ _SMALLEST_GRADIENT = 1e-18
 
 
 def vote_of_all(
-    queries: Tensor, index: NeighbourIndex, y: Tensor, d_out: int, skip_own: bool = False
+    queries: Tensor,
+    index: NeighbourIndex,
+    y: Tensor,
+    d_out: int,
+    skip_own: bool = False,
+    counts: Tensor | None = None,
 ) -> Tensor:
     """(B, d_out) log-probabilities, or (B,) means of `y` if `d_out` is 1.
 
-    With `skip_own`, candidate i is query i itself and has no vote on it.
+    With `skip_own`, candidate i is query i itself and has no vote on it. `counts` says how
+    many times each candidate votes.
     """
     lifted = index.lift(queries)
     if d_out > 1:
-        log_mass, _ = _Streamed.apply(lifted, index.points, y.long(), d_out, None, skip_own)
+        log_mass, _ = _Streamed.apply(lifted, index.points, y.long(), d_out, None, skip_own, counts)
         return _log_shares(log_mass.T)
     one_group, values = torch.zeros_like(y, dtype=torch.int64), y.to(lifted.dtype)
-    return _Streamed.apply(lifted, index.points, one_group, 1, values, skip_own)[1]
+    return _Streamed.apply(lifted, index.points, one_group, 1, values, skip_own, counts)[1]
 
 
 def vote_of_some(distances: Tensor, y: Tensor, d_out: int) -> Tensor:
@@ -43,10 +49,14 @@ def vote_of_some(distances: Tensor, y: Tensor, d_out: int) -> Tensor:
     return _log_shares(sums.log() - nearest)
 
 
-def log_total_weight(queries: Tensor, index: NeighbourIndex) -> Tensor:
+def log_total_weight(
+    queries: Tensor, index: NeighbourIndex, counts: Tensor | None = None
+) -> Tensor:
     """log Σ exp(−distance) over all candidates, as (B,)."""
     one_group = index.points.new_zeros(len(index), dtype=torch.int64)
-    return _Streamed.apply(index.lift(queries), index.points, one_group, 1, None, False)[0][0]
+    return _Streamed.apply(index.lift(queries), index.points, one_group, 1, None, False, counts)[0][
+        0
+    ]
 
 
 def _log_shares(log_mass: Tensor) -> Tensor:
@@ -70,10 +80,12 @@ class _Streamed(torch.autograd.Function):
         n_groups: int,
         values: Tensor | None,
         skip_own: bool,
+        counts: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         nearest = queries.new_full((n_groups, len(queries)), torch.finfo(queries.dtype).max)
         sums, weighted = torch.zeros_like(nearest), queries.new_zeros(len(queries))
         for rows, distances in _distance_blocks(queries, points, skip_own):
+            distances = _discounted(distances, counts, rows)
             members = groups[rows, None].expand_as(distances)
             nearer = nearest.scatter_reduce(0, members, distances, "amin")
             rescale, nearest = (nearer - nearest).exp_(), nearer
@@ -83,7 +95,7 @@ class _Streamed(torch.autograd.Function):
                 weighted.mul_(rescale[0]).addmv_(weights.T, values[rows])
         mean = weighted / sums[0].clamp(min=1)  # a group with a member weighs 1 or more
         ctx.save_for_backward(queries, points, groups, values, nearest, sums, mean)
-        ctx.skip_own = skip_own
+        ctx.skip_own, ctx.counts = skip_own, counts
         return sums.log() - nearest, mean
 
     @staticmethod
@@ -98,11 +110,12 @@ class _Streamed(torch.autograd.Function):
             pull = by_group.index_select(0, groups[rows])
             if values is not None:
                 pull.addcmul_(values[rows, None] - mean, by_mean * scale)
-            pull.mul_(_weights(distances, nearest, groups, rows, ctx.skip_own))
+            discounted = _discounted(distances, ctx.counts, rows)
+            pull.mul_(_weights(discounted, nearest, groups, rows, ctx.skip_own))
             pull.div_(torch.threshold_(distances, 1e-6, math.inf))  # equal rows do not pull
             by_queries.addmm_(pull.T, points[rows])
             torch.mm(pull, queries, out=by_points[rows])
-        return by_queries, by_points, None, None, None, None
+        return by_queries, by_points, None, None, None, None, None
 
 
 def _distance_blocks(
@@ -118,6 +131,11 @@ def _distance_blocks(
         if skip_own:
             distances.diagonal(start).fill_(math.inf)
         yield rows, distances
+
+
+def _discounted(distances: Tensor, counts: Tensor | None, rows: slice) -> Tensor:
+    """Voting c times is the same as being log c nearer."""
+    return distances if counts is None else distances - counts[rows, None].log().to(distances)
 
 
 def _weights(

@@ -31,6 +31,7 @@ class Node(Network):
     a snapshot every 100 steps.
     """
 
+    takes_weights = True
     eval_batch_size = 512
 
     def __init__(
@@ -101,7 +102,7 @@ class Node(Network):
             return super().training_loss(batch)
         # Only the difference of two logits counts, and it is half the work.
         margin = self._mean(batch.x_num, lambda channels: channels[:, :2].diff(dim=1))
-        return F.binary_cross_entropy_with_logits(margin, batch.y.to(margin.dtype))
+        return F.binary_cross_entropy_with_logits(margin, batch.y.to(margin.dtype), batch.weights)
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         loss = super().run_epoch(trainer)

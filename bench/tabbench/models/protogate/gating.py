@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from tabbench.models.layers.checks import choose, require_above_zero, require_positive
 from tabbench.models.layers.dropout import Dropout
+from tabbench.training.network import weighted
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
@@ -60,9 +61,10 @@ class GatingNet(nn.Module):
     def hard_sigmoid(x: Tensor) -> Tensor:
         return ((x + 1) / 2).clamp(0, 1)
 
-    def expected_open_gates(self, mu: Tensor) -> Tensor:
+    def expected_open_gates(self, mu: Tensor, weights: Tensor | None = None) -> Tensor:
         """The local penalty: how many of a row's noisy gates are above 0, on average."""
-        return (mu.shape[1] + torch.erf(mu / (self.sigma * math.sqrt(2))).sum() / len(mu)) / 2
+        leans = weighted(torch.erf(mu / (self.sigma * math.sqrt(2))), weights)
+        return (mu.shape[1] + leans.sum() / len(mu)) / 2
 
     def first_layer_norm(self) -> Tensor:
         """The global penalty, which removes columns for all rows alike."""

@@ -18,7 +18,7 @@ from tabbench.models.retrieval import RetrievalNetwork, frozen, in_chunks
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
-from tabbench.training.network import Account, Recipe
+from tabbench.training.network import Account, Recipe, weighted
 
 # The authors train for 8,000 steps however few the rows, which this gives in 200 epochs.
 _FEWEST_STEPS_PER_EPOCH = 40
@@ -31,6 +31,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
     limits the open gates per row, and `exclude_self` stops a training row voting for itself.
     """
 
+    takes_weights = True
     prototype_rows: Tensor
 
     def __init__(
@@ -74,19 +75,20 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
         return cls(schema.numeric_width(), schema.d_out, **settings)
 
-    def set_prototypes(self, X: Tensor, y: Tensor) -> None:
+    def set_prototypes(self, X: Tensor, y: Tensor, weights: Tensor | None = None) -> None:
         """Keep the rows that vote, which become part of the state dict."""
         rows = torch.arange(len(X))
         if self.n_prototypes is not None and self.n_prototypes < len(X):
             rows = _stratified_sample(y.long().cpu(), self.n_prototypes)
         self.prototype_rows = rows = rows.to(X.device)
         self.train_x, self.train_y = X.detach()[rows], y.long()[rows]
+        self.keep_vote_weights(None if weights is None else weights[rows])
 
     def forward(self, x: Tensor) -> Tensor:
         """(B, classes) log-probabilities: the vote, with one more vote shared by all classes."""
-        voters = self.train_y[self._consult(x)[1]]
+        voters = self._consult(x)[1]
         votes = x.new_full((len(x), self.output_dim), 1 / self.output_dim)
-        votes.scatter_add_(1, voters, x.new_ones(voters.shape))
+        votes.scatter_add_(1, self.train_y[voters], self._votes_of(voters).to(x))
         return (votes / (voters.shape[1] + 1)).log()
 
     def explain(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,7 +96,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         gates, voters = self._consult(x)
         return gates, self.prototype_rows[voters]
 
-    def loss(self, x: Tensor, y: Tensor) -> Tensor:
+    def loss(self, x: Tensor, y: Tensor, weights: Tensor | None = None) -> Tensor:
         """The soft count of wrong neighbours within the batch, plus both sparsity penalties."""
         gated, mu, _ = self._gate(x)
         centred = gated - gated.detach().mean(0)
@@ -104,11 +106,11 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         if self.exclude_self:
             scores, agree = _off_diagonal(scores), _off_diagonal(agree)
         ranks = relaxed_top_ranks(scores, self.pred_k, self.sorting_tau)
-        wrong = ranks.shape[1] - (ranks.sum(1) * agree).sum(1).mean()
+        wrong = ranks.shape[1] - weighted((ranks.sum(1) * agree).sum(1), weights).mean()
         return (
             self.pred_coef * wrong
             + self.l1_coef * self.gating.first_layer_norm()
-            + self.lam * self.gating.expected_open_gates(mu)
+            + self.lam * self.gating.expected_open_gates(mu, weights)
         )
 
     def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
@@ -117,7 +119,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         return replace(Recipe.standard(spec, n_rows, largest_batch=64), drop_last=True)
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
-        self.set_prototypes(train.x_num, train.y)
+        self.set_prototypes(train.x_num, train.y, train.weights)
 
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
         decay = recipe.weight_decay
@@ -132,7 +134,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         return torch.stack(losses).mean()
 
     def training_loss(self, batch: Batch) -> Tensor:
-        return self.loss(batch.x_num, batch.y)
+        return self.loss(batch.x_num, batch.y, batch.weights)
 
     def memorise(self, x: Tensor, y: Tensor) -> NeighbourIndex:
         if not len(x):
@@ -145,9 +147,16 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         return self(batch.x_num).exp()
 
     def explain_batch(self, batch: Batch) -> Account:
-        gates, voters = self.explain(batch.x_num)
-        shares = gates.new_full(voters.shape, 1 / voters.shape[1])
-        return Account(importance=gates, neighbours=voters, weights=shares)
+        gates, voters = self._consult(batch.x_num)
+        shares = self._votes_of(voters).to(gates) / voters.shape[1]
+        return Account(importance=gates, neighbours=self.prototype_rows[voters], weights=shares)
+
+    def _votes_of(self, voters: Tensor) -> Tensor:
+        """(B, K): a row's K voters share K votes by their weights."""
+        if self.vote_weights is None:
+            return torch.ones_like(voters)
+        weights = self.vote_weights[voters]
+        return weights / weights.mean(1, keepdim=True)
 
     def _gate(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gated, mu, gates = self.gating(x)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -23,7 +24,7 @@ from tabbench.models.realmlp.layers import (
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
-from tabbench.training.network import Network, Recipe
+from tabbench.training.network import Network, Recipe, weighted
 
 _D_CATEGORY = 8
 # Initialisation holds about four activations of this many numbers, which is 1 GB.
@@ -47,6 +48,7 @@ class RealMLP(Network):
     classification and Mish for regression, which ignores `ls_eps`.
     """
 
+    takes_weights = True
     eval_batch_size = 1024
     target_range: Tensor
 
@@ -167,7 +169,10 @@ class RealMLP(Network):
     def training_loss(self, batch: Batch) -> Tensor:
         if self.is_regression:
             return super().training_loss(batch)
-        return F.cross_entropy(self(*batch.inputs), batch.y, label_smoothing=self.ls_eps)
+        loss = partial(F.cross_entropy, self(*batch.inputs), batch.y, label_smoothing=self.ls_eps)
+        if batch.weights is None:
+            return loss()
+        return weighted(loss(reduction="none"), batch.weights).mean()
 
     def predict_batch(self, batch: Batch) -> Tensor:
         output = super().predict_batch(batch)

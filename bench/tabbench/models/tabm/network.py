@@ -31,6 +31,8 @@ class TabM(Network):
     outside their range is unknown. `n_embedded` limits embedding to the first numerical columns.
     """
 
+    takes_weights = True
+
     def __init__(
         self,
         n_num_features: int,
@@ -108,7 +110,7 @@ class TabM(Network):
         """The mean of the members' losses, which is not the loss of their mean."""
         output = self(*batch.inputs)
         y = batch.y.view(len(batch), -1).expand(-1, self.k)
-        return task_loss(output.movedim(1, -1), y)
+        return task_loss(output.movedim(1, -1), y, weights=batch.weights)
 
     def predict_batch(self, batch: Batch) -> Tensor:
         output = self(*batch.inputs)

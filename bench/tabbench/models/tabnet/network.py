@@ -20,7 +20,7 @@ from tabbench.models.tabnet.pretraining import check_ratio, pretrain
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
-from tabbench.training.network import Account, Network, Recipe, task_loss
+from tabbench.training.network import Account, Network, Recipe, task_loss, weighted
 from tabbench.training.packed import PackedAdam
 
 
@@ -30,6 +30,8 @@ class TabNet(Network):
     With `pretrain`, the encoder first learns for up to `pretraining_epochs` to fill in hidden
     cells of the training rows.
     """
+
+    takes_weights = True
 
     def __init__(
         self,
@@ -69,13 +71,17 @@ class TabNet(Network):
     def output_and_penalty(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The penalty is `lambda_sparse` times the masks' mean entropy."""
         blocks = self._encode(*batch.inputs)
-        masks = torch.cat([mask.flatten() for steps in blocks for mask in steps.masks])
+        if batch.weights is None:  # in whatever order they lie
+            counted = masks = torch.cat([m.flatten() for steps in blocks for m in steps.masks])
+        else:
+            by_row = to_rows([torch.stack(steps.masks, dim=1) for steps in blocks])
+            counted, masks = weighted(by_row, batch.weights.to(by_row)).flatten(), by_row.flatten()
         scale = -self.lambda_sparse / (len(batch) * self.encoder.n_steps)
-        return self._output(blocks), masks.dot((masks + 1e-15).log()) * scale
+        return self._output(blocks), counted.dot((masks + 1e-15).log()) * scale
 
     def training_loss(self, batch: Batch) -> Tensor:
         output, penalty = self.output_and_penalty(batch)
-        return task_loss(output, batch.y) + penalty
+        return task_loss(output, batch.y, weights=batch.weights) + penalty
 
     def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
         if spec.batch_size == 1:

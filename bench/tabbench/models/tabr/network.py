@@ -57,6 +57,8 @@ class TabR(RetrievalNetwork[Memory]):
     keeps the neighbours that it then has. Unlike the authors' search, ours sees no dropout.
     """
 
+    takes_weights = True
+
     def __init__(
         self,
         n_num_features: int,
@@ -174,7 +176,9 @@ class TabR(RetrievalNetwork[Memory]):
             self._training_context(batch) if known is None else known[batch.index]
         )
         return task_loss(
-            self._with_context(batch.x_num, self.train_x, self.train_y, context), batch.y
+            self._with_context(batch.x_num, self.train_x, self.train_y, context),
+            batch.y,
+            weights=batch.weights,
         )
 
     def memorise(self, x: Tensor, y: Tensor) -> Memory:
