@@ -48,6 +48,16 @@ def test_thousands_by_the_evidence_of_another_column_are_told():
     assert "read as thousands, to agree with 'price'" in said(table)
 
 
+@pytest.mark.parametrize(("price", "ratio"), [("0,25", 1.101), ("2.534,7", 1101)])
+def test_where_commas_separate_only_thousands_points_put_a_point_in_doubt(price, ratio, caplog):
+    layout = load(price=[1.5, 2], ratio=RATIOS).layout
+    table = load(price=[price, "7"], ratio=RATIOS)
+    assert table.features["ratio"][0] == ratio
+    assert "'ratio'" in said(table)
+    assert read_like("t.csv", layout)["ratio"][0] == 1.101  # as in training, but not in silence
+    assert "'price' is read with a decimal comma" in caplog.text
+
+
 def test_one_slip_does_not_scale_its_column():
     table = load(ratio=[*RATIOS[:39], "1,5"])
     assert table.features["ratio"][0] == 1.101

@@ -65,6 +65,7 @@ def test_scores_may_come_through_a_pipe():
         (f"{HEADER}\nd,m,rmse,1\ne,m,rmse,oops", "line 3, column value: 'oops' is not a number"),
         (f'{HEADER}\nd,m,rmse,"1,234"', "'1,234' could mean 1234 or 1.234"),
         (f'{HEADER}\nd,m,rmse,"0,5"\ne,m,rmse,0.25', "line 2.*'0,5' is not a number"),
+        (f'{HEADER}\nd,m,rmse,1.234\ne,m,rmse,2.345\nf,m,rmse,"0,5"', "'0,5' is not a number"),
         (f"{HEADER}\nd,m,rmse,0,5", "line 2: 5 fields, but the header has 4"),
         (f"{HEADER}\nd,m,accuracy,85.2", "line 2: accuracy cannot be 85.2"),
         (f"{HEADER}\nd,m,rmse,-3", "rmse cannot be -3"),

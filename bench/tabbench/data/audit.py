@@ -116,10 +116,11 @@ def _misreading(name: str, column: Any) -> str | None:
     """What to say of a column that is probably not of the type it was given."""
     if isinstance(column, pd.Categorical):
         return None if _ID_NAME.search(name) else _misread_text(column.categories[:500].tolist())
-    if not _DATE_NAME.search(name) or not (values := column[~np.isnan(column)]).size:
+    # Days since 1900: from 1927 to 2064 if the name suggests dates, else from 2009 to 2031.
+    low, high = (10_000, 60_000) if _DATE_NAME.search(name) else (40_000, 48_000)
+    if column[0] < low or not (values := column[~np.isnan(column)]).size:
         return None
-    # Days since 1900, from 1927 to 2064.
-    if values.min() >= 10_000 and values.max() <= 60_000:
+    if low <= values.min() and values.max() <= high:
         return (
             f"is read as numbers, but values such as {values[0]:g} look like a spreadsheet's "
             f"dates. If they are, set {as_override('dates', name)}."

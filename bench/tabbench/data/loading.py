@@ -58,7 +58,8 @@ def table_from_frame(
 ) -> Table:
     """Type a frame as a file would be. `target` is a column's name, or a value for each row.
 
-    With `as_given` nothing is dropped or audited, and any number of rows will do.
+    With `as_given` nothing is dropped or audited, any number of rows will do, and the
+    notices are logged.
     """
     dataset, split = dataset or DatasetSpec(source="frame"), split or SplitSpec()
     if isinstance(target, Hashable):
@@ -71,7 +72,11 @@ def table_from_frame(
         columns = [frame.reset_index(drop=True), values.reset_index(drop=True)]
         frame, name = pd.concat(columns, axis=1).set_axis(names, axis=1), names[-1]
     table = build_table(Source("table", frame, name, has_types=True), dataset, split, as_given)
-    return table if as_given else audited(table, split)
+    if not as_given:
+        return audited(table, split)
+    for notice in table.warnings:
+        logger.warning("%s", notice)
+    return table
 
 
 def _target_values(frame: pd.DataFrame, target: ArrayLike) -> pd.Series:

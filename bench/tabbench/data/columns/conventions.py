@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tabbench.data.columns.kinds import Kind, Reading, quote, ways_to_read
+from tabbench.data.readers.cells import THOUSANDS_POINTS
 from tabbench.data.table import Source, columns_of
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
@@ -49,7 +50,7 @@ def read_columns(
     habits: Habits | None = None,
 ) -> Typed:
     """What a column leaves open is decided by the setting, else by the other columns, else by
-    the `habits`. Only they can put `1.234` in doubt where commas separate, or nothing does."""
+    the `habits`."""
     habits = habits or Habits()
     ways = {
         name: ways_to_read(cells, kinds[name], spec)
@@ -64,13 +65,8 @@ def read_columns(
     for kind, setting in SETTINGS.items():
         alike = [n for n, r in readings.items() if r.kind == kind and r.convention is not None]
         lists = [n for n in alike if readings[n].convention == "," and _holds_lists(source, n)]
-        # A column that is as it was in the earlier file tells nothing new about the others.
-        witnesses = {
-            readings[name].convention: name
-            for name in alike
-            if len(ways[name]) == 1 and name not in lists
-            if readings[name].convention != _habit(source, name, kind, habits)
-        }
+        clear = {n: readings[n] for n in alike if len(ways[n]) == 1 and n not in lists}
+        witnesses = _witnesses(source, clear, habits)
         chosen = getattr(spec, setting)
         for name in (name for name in alike if ways[name][1:]):
             choice = chosen
@@ -79,9 +75,21 @@ def read_columns(
             readings[name] = next(way for way in ways[name] if way.convention == choice)
         used = {readings[name].convention: name for name in alike if name not in lists}
         conventions[setting] = next(iter(used)) if chosen is None and len(used) == 1 else chosen
-        if kind == "numeric" and not habits.columns:
+        if kind == "numeric" and (not habits.columns or "," in witnesses):
             notices += _doubtful_commas(used, lists, conventions[setting])
     return Typed(readings, conventions, notices)
+
+
+def _witnesses(source: Source, clear: Mapping[str, Reading], habits: Habits) -> dict[Any, str]:
+    """Each convention that some column shows, with the column that shows it best."""
+    witnesses: dict[Any, str] = {}
+    for name, reading in clear.items():
+        # A column that is as it was in the earlier file tells nothing new about the others.
+        if reading.convention != _habit(source, name, reading.kind, habits):
+            witnesses.setdefault(reading.convention, name)
+            if reading.convention == "," and _has_thousands_points(source, name):
+                witnesses[","] = name
+    return witnesses
 
 
 def _habit(source: Source, name: str, kind: Kind, habits: Habits) -> Any:
@@ -102,10 +110,15 @@ def _decide(
     mark = "," if "," in str(source.frame[name].iloc[row]) else "."
     habit = _habit(source, name, one.kind, habits)
     if one.kind == "numeric" and mark == "." and source.separator in (None, ","):
-        return habit if habit and source.separator == habits.separator else "."
+        # Here 1.234 is clear, unless the file itself has points between thousands.
+        if habit and source.separator == habits.separator:
+            return habit
+        if list(witnesses) != [","] or not _has_thousands_points(source, witnesses[","]):
+            return "."
     if len(witnesses) == 1:
         ((choice, witness),) = witnesses.items()
-        if one.kind == "numeric" and choice != mark and source.separator != ",":
+        is_usual = mark == source.separator == ","
+        if one.kind == "numeric" and choice != mark and not is_usual:
             notices.append(
                 f"In column {name!r}, {quote(source, name, row)}, which is read as thousands, to "
                 f"agree with {witness!r}. If it is not, set dataset.decimal="
@@ -119,12 +132,20 @@ def _decide(
     )
 
 
+def _first_cells(source: Source, name: str) -> list[str]:
+    return [str(cell).strip() for cell in source.frame[name].iloc[:1000].tolist()]
+
+
+def _has_thousands_points(source: Source, name: str) -> bool:
+    return any(map(THOUSANDS_POINTS.search, _first_cells(source, name)))
+
+
 def _holds_lists(source: Source, name: str) -> bool:
     """Whether the commas may separate the answers to a multiple-choice question, as in `1,3`."""
     seen = set()
-    for cell in map(str, source.frame[name].iloc[:1000].tolist()):
+    for cell in _first_cells(source, name):
         if "," in cell:
-            picks = [int(pick) for pick in cell.split(",")] if _LIST.fullmatch(cell.strip()) else []
+            picks = [int(pick) for pick in cell.split(",")] if _LIST.fullmatch(cell) else []
             if not picks or picks != sorted(set(picks)):
                 return False
             seen.add(cell)

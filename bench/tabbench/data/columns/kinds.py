@@ -16,6 +16,7 @@ from tabbench.data.columns.dates import parse_dates, to_seconds
 from tabbench.data.columns.numbers import parse_booleans, parse_numbers, possible_marks
 from tabbench.data.readers.cells import (
     NO_BREAK_SPACE,
+    THOUSANDS_POINTS,
     as_categories,
     distinct_texts,
     trimmed,
@@ -139,7 +140,7 @@ def _read_text(
     best, hits = _likeliest(sample, candidates)
     if not kind and hits < max(len(sample) / 2, 1):
         return []
-    ways = _open_ways(text, best)
+    ways = open_ways(text, best)
     strays = {convention: np.isnan(values) & is_filled for convention, values in ways.items()}
     fewest = min(len(text.filter(is_stray).unique()) for is_stray in strays.values())
     if fewest and not kind and fewest > _MOST_STRAYS * len(text.drop_null().unique()):
@@ -175,7 +176,7 @@ def _all_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
     return {mark: parse_numbers(text, mark or ".") for mark in possible_marks(text)}
 
 
-def _open_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
+def open_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
     """The values under the conventions that can read the most cells."""
     ways = _all_ways(text, kind)
     first, *others = ways.values()
@@ -186,7 +187,7 @@ def _open_ways(text: pa.Array, kind: Kind) -> dict[Any, np.ndarray]:
     if list(best) == [","]:
         # A slip such as 1,5 does not turn more numerous values such as 1.826 into thousands.
         changed = np.count_nonzero(np.abs(ways[","]) > np.abs(ways["."]))
-        is_shown = pc.match_substring_regex(text, r"\..*[.,]\d").true_count
+        is_shown = pc.match_substring_regex(text, THOUSANDS_POINTS.pattern).true_count
         if not is_shown and changed > unread["."] - unread[","]:
             return ways
     return best

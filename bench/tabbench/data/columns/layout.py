@@ -172,4 +172,10 @@ def features_like(
                 f"{describe_strays(source, column['name'], expected)} Correct or empty such cells, "
                 "or name them in dataset.missing."
             )
-    return to_features(typed.readings, layout), notices + typed.notices
+    features = to_features(typed.readings, layout)
+    if len(names) > 1 and (empty := np.flatnonzero(features.isna().all(axis=1))).size:
+        notices.append(
+            f"Rows without any value ({len(empty):,}, the first is data row {empty[0] + 1:,}) get "
+            "a prediction too, so that the output lines up with the input."
+        )
+    return features, notices + typed.notices

@@ -20,6 +20,7 @@ GAP_WORDS = (
     *("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"),
 )
 _SPACES = " \t\r\n\0\xa0\u2007\u202f\u200b\ufeff\N{IDEOGRAPHIC SPACE}"
+THOUSANDS_POINTS = re.compile(r"\d\.\d{3}(,\d|\.\d{3})")  # as in 1.234,5 or 1.234.567
 NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
 _TEXT = pd.StringDtype("pyarrow")
 

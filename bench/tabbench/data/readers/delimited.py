@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tabbench.data.readers.cells import GAP_WORDS
+from tabbench.data.readers.cells import GAP_WORDS, THOUSANDS_POINTS
 from tabbench.data.readers.opening import BLOCK_BYTES, File
 from tabbench.data.readers.outline import HEAD_ROWS, TITLE_ROWS, Outline, Row, Wanted, find_outline
 from tabbench.data.readers.plain_numbers import Columns, plain_columns
@@ -31,8 +31,9 @@ _CELLS_AT_A_TIME = 200_000
 
 def read_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
     text = open_delimited(file, spec, wanted)
-    # `1.234` is in doubt where a decimal comma is as usual as a point.
+    # `1.234` is in doubt where a decimal comma is as usual as a point, or beside `1.234,5`.
     is_point_sure = text.separator == "," and spec.decimal != ","
+    is_point_sure &= not THOUSANDS_POINTS.search("\n".join(chain.from_iterable(text.head)))
     plain = plain_columns(text.head, text.outline, is_point_sure)
     columns = Columns(text.outline.names, plain).filled_from(text.batches)
     if len(text.outline.names) == 1 and not wanted.for_prediction:

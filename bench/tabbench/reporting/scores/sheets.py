@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from tabbench.data.columns.numbers import parse_numbers
-from tabbench.data.readers.cells import GAP_WORDS
+from tabbench.data.columns.kinds import open_ways
+from tabbench.data.readers.cells import GAP_WORDS, one_form
 from tabbench.data.readers.delimited import open_delimited
 from tabbench.data.readers.opening import DAMAGE, unpack
 from tabbench.data.readers.outline import Wanted
@@ -23,12 +23,12 @@ _BLANKS = {"", *GAP_WORDS}
 
 def tidy(name: str) -> str:
     """One spelling for names that look the same."""
-    return unicodedata.normalize("NFC", name.strip())
+    return one_form(name.strip().rstrip("\0"))
 
 
 def column_key(title: str) -> str:
     """A header as we spell it: `Mean Rank` is `mean_rank`."""
-    return re.sub(r"[\s-]+", "_", title.strip().casefold())
+    return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", title).strip(" .").casefold())
 
 
 def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
@@ -53,29 +53,22 @@ def _unguarded(cell: str) -> str:
 def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Cells such as 1,234.5 or 1.234,5 or 85% as numbers. Blanks are NaN."""
     texts = [text for text in pd.unique(cells.to_numpy().ravel()) if text.casefold() not in _BLANKS]
-    dot = _parse(texts, ".")
-    comma = _parse(texts, ",") if "," in "".join(texts) else dot
-    values = min(dot, comma, key=lambda reading: list(reading.values()).count(None))
-    if unreadable := [text for text in texts if values[text] is None]:
-        mark = "point" if values is dot else "comma"
-        raise InputError(
-            f"{_locate(unreadable[0], cells, path)} is not a number with a decimal {mark}. "
-            "Correct it, or leave the cell empty."
-        )
-    # 1.234 is how we write numbers ourselves, but 1,234 alone could be either.
-    if None not in comma.values() and (doubtful := [t for t in texts if "," in t and dot[t]]):
-        text = doubtful[0]
-        if values is dot:
+    ways = open_ways(pa.array(texts, pa.string()), "numeric")
+    mark, values = next(iter(ways.items()))
+    others = ways.get(",", values)
+    for text, value, other in zip(texts, values, others, strict=True):
+        if math.isnan(value):
             raise InputError(
-                f"{_locate(text, cells, path)} could mean {dot[text]:g} or {comma[text]:g}. "
+                f"{_locate(text, cells, path)} is not a number with a decimal "
+                f"{'comma' if mark == ',' else 'point'}. Correct it, or leave the cell empty."
+            )
+        # 1.234 is how we write numbers ourselves, but 1,234 alone could be either.
+        if "," in text and value != other and not math.isnan(other):
+            raise InputError(
+                f"{_locate(text, cells, path)} could mean {value:g} or {other:g}. "
                 "Save the numbers with a decimal point and no thousands separator."
             )
-    return cells.map(values.get).astype(float)
-
-
-def _parse(texts: list[str], decimal: str) -> dict[str, float | None]:
-    values = parse_numbers(pa.array(texts, pa.string()), decimal).tolist()
-    return {text: None if math.isnan(v) else v for text, v in zip(texts, values, strict=True)}
+    return cells.map(dict(zip(texts, values.tolist(), strict=True)).get).astype(float)
 
 
 def _locate(text: str, cells: pd.DataFrame, path: Path) -> str:
