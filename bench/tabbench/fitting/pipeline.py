@@ -28,7 +28,7 @@ from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
-from tabbench.store.code import code_fingerprint
+from tabbench.store.code import is_unchanged
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
 from tabbench.training.context import Context, Length
@@ -139,7 +139,7 @@ class Pipeline:
         settings, known = Settings.parse(manifest["settings"]), manifest["known_classes"]
         require_trusted([settings.model_class], ["tabbench.models", *trust])
         make_importable(settings.model_class, settings.derived.config_dirs)
-        if (code := settings.derived.code) and code != code_fingerprint(settings.model_class):
+        if (code := settings.derived.code) and not is_unchanged(settings.model_class, code):
             logger.warning("The source of %s has changed since training.", settings.model_class)
         preprocessor = Preprocessor.load(folder)
         model = model_factory(settings)(preprocessor.schema(len(known)))

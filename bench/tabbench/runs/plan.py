@@ -12,6 +12,7 @@ from tabbench.specs import Settings, Spec
 from tabbench.specs.space import check_space, search_space
 from tabbench.stats.metrics import DEFAULT_METRIC, Task
 from tabbench.store import identity
+from tabbench.store.code import Source
 from tabbench.store.result import Fingerprints, Outcome, Result
 from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
 from tabbench.wording import run_title
@@ -81,6 +82,8 @@ def plan_runs(
     """A run for each regime, fold and seed."""
     settings = _with_metric_for(table, settings)
     check_space(settings)
+    if settings.derived.code and (source := Source.of(settings.model_class)):
+        settings = settings.updated({"derived.code_alias": source.alias_in(store)})
     return [run for one in _regimes(settings) for run in _runs_of(one, table, splits, store)]
 
 

@@ -29,7 +29,7 @@ from tabbench.runs.saved import (
 )
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
-from tabbench.store.code import code_fingerprint
+from tabbench.store.code import is_unchanged
 from tabbench.store.files import atomic
 from tabbench.store.identity import config_id
 from tabbench.store.manifest import write_manifest
@@ -88,7 +88,7 @@ def refit(
             "since. Repeat the run on the present data, and refit that."
         )
     for model_class, code in {s.model_class: s.derived.code for s, _ in parent.recipe}.items():
-        if code and code != code_fingerprint(model_class):
+        if code and not is_unchanged(model_class, code):
             logger.warning("The source of %s has changed since the run.", model_class)
     recipe = [(settings.updated(resources), part) for settings, part in parent.recipe]
     predictor, seconds = fit_recipe(recipe, table, np.arange(len(table)), listener)

@@ -11,6 +11,7 @@ from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.progress import Listener
 from tabbench.runs.log import logging_to
 from tabbench.runs.plan import Run
+from tabbench.store.code import Source
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
@@ -77,6 +78,8 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
         logger.warning("%s", notice)
     write_settings(run.folder / CONFIG_FILE, run.settings)
     write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
+    source = Source.of(run.settings.model_class)  # now, as it may be edited during training
+    commit = source and source.commit()
     try:
         with logging_to(run.folder / LOG_FILE):
             outcome = _try(run, table, split, listener)
@@ -86,9 +89,11 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
             remove(run.folder / CONFIG_FILE)
             remove(run.folder / LOG_FILE)
         raise
+    if source:
+        source.copy_to(run.folder)
     rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}
     known = {"warnings": [*table.warnings, *notices], "peak_memory_mb": machine.peak_memory_mb()}
-    return record(run, outcome.model_copy(update={"rows": rows, **known}))
+    return record(run, outcome.model_copy(update={"rows": rows, "commit": commit, **known}))
 
 
 def record(run: Run, outcome: Outcome) -> Result:

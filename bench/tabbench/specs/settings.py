@@ -38,6 +38,7 @@ class Derived(Spec):
     changed: dict[str, Any] = {}  # how the method differs from the model's YAML file
     space_changed: dict[str, Any] = {}  # and the search space from the model's own
     code: str | None = None  # a hash of the source of a user's own model
+    code_alias: str | None = None  # what stands for it in ids, to match runs of the first release
     config_dirs: tuple[str, ...] = ()
     own_metric: MetricSpec | None = None  # what `metric` stands for, if it is not one of ours
 

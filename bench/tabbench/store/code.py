@@ -1,45 +1,179 @@
-"""A fingerprint of the source of a user's own model, found without running any of it."""
+"""The source of a user's own model, found and fingerprinted without running any of it."""
 
 import ast
 import hashlib
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
+from itertools import groupby
 from pathlib import Path
+from typing import Self
 
-from tabbench.errors import InputError
+from tabbench.errors import InputError, StoreError
+from tabbench.store.files import atomic, write_text
+from tabbench.store.runs import CONFIG_FILE, RunStore
+
+SOURCE_FOLDER = "source"
+_ALIASES_FOLDER = "code"
+# Fields of a syntax tree that say nothing about what runs.
+_INCIDENTAL = ("ctx", "kind", "type_comment", "type_ignores")
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    path: Path
+    text: bytes
+
+    @property
+    def place(self) -> Path:
+        """Its path below the folder that it is imported from."""
+        package = self.name.split(".")[: None if self.path.stem == "__init__" else -1]
+        return Path(*package, self.path.name)
+
+
+@dataclass(frozen=True)
+class Source:
+    """A class's module and all the local modules that it imports, however deeply."""
+
+    modules: list[Module]
+
+    @classmethod
+    def of(cls, class_path: str, folders: Sequence[str] = ()) -> Self | None:
+        """Looks in `folders` first. None for tabbench and installed packages, which are not local."""
+        found: dict[str, Module] = {}
+        pending = [class_path.rpartition(".")[0]]
+        while pending:
+            for spec in _local_chain(pending.pop(), folders):
+                if spec.name not in found and spec.origin and spec.origin.endswith(".py"):
+                    path = Path(spec.origin)
+                    found[spec.name] = Module(spec.name, path, path.read_bytes())
+                    pending += _imports(spec, found[spec.name].text)
+        return cls([found[name] for name in sorted(found)]) if found else None
+
+    @property
+    def fingerprint(self) -> str:
+        """The same after any change to comments, docstrings or layout, and on every Python."""
+        return self._hash([_meaning(module.text) for module in self.modules])
+
+    @property
+    def byte_fingerprint(self) -> str:
+        """What the first release put in a run's identity."""
+        return self._hash([module.text.replace(b"\r\n", b"\n") for module in self.modules])
+
+    def _hash(self, texts: list[bytes]) -> str:
+        parts = (m.name.encode() + b"\0" + t + b"\0" for m, t in zip(self.modules, texts, strict=True))
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
+
+    def alias_in(self, store: RunStore) -> str | None:
+        """The hash of the bytes, if a store has runs under it. New runs then join them.
+
+        It is noted in the store, since a new comment changes the bytes.
+        """
+        note = store.root / _ALIASES_FOLDER / self.fingerprint
+        if _is_used_in(store, self.byte_fingerprint) and not note.exists():
+            with suppress(StoreError):  # the folder may be someone else's
+                write_text(note, self.byte_fingerprint)
+            return self.byte_fingerprint
+        return self._noted_alias(store.root)
+
+    def _noted_alias(self, results_dir: Path) -> str | None:
+        with suppress(OSError):
+            return (results_dir / _ALIASES_FOLDER / self.fingerprint).read_text()
+        return None
+
+    def made(self, run: Path, code: str) -> bool:
+        """Whether the run in this folder, which has `code` in its settings, is of this source."""
+        alias = self._noted_alias(run.resolve().parents[1])
+        if code in (self.fingerprint, self.byte_fingerprint, alias):
+            return True
+        # A module that only one side could find, such as one on PYTHONPATH, shows no edit.
+        copies = [(run / SOURCE_FOLDER / module.place, module.text) for module in self.modules]
+        same = [_meaning(copy.read_bytes()) == _meaning(now) for copy, now in copies if copy.exists()]
+        return bool(same) and all(same)
+
+    def copy_to(self, run: Path) -> None:
+        with atomic(run / SOURCE_FOLDER) as draft:
+            for module in self.modules:
+                (draft / module.place).parent.mkdir(parents=True, exist_ok=True)
+                (draft / module.place).write_bytes(module.text)
+
+    def commit(self) -> str | None:
+        """Of its git repository, if it has one, ending in `-dirty` if its files differ from that."""
+        home = self.modules[0].path.parent
+
+        def git(*words: str | Path) -> str:
+            command = ["git", "--no-optional-locks", "-C", home, *words]
+            return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()
+
+        with suppress(OSError, subprocess.CalledProcessError):
+            root = git("rev-parse", "--show-toplevel")
+            paths = (module.path.resolve() for module in self.modules)
+            changes = git("status", "-s", "--", *(p for p in paths if p.is_relative_to(root)))
+            return git("rev-parse", "HEAD") + "-dirty" * bool(changes)
+        return None
 
 
 def code_fingerprint(class_path: str) -> str | None:
-    """A hash of the class's module and all the local modules that it imports, however deeply.
-
-    Installed packages and tabbench are not local: None if the class comes from one of them.
-    """
-    digest, sources = hashlib.sha256(), local_sources(class_path)
-    for name, source in sorted(sources.items()):
-        digest.update(name.encode() + b"\0" + source.replace(b"\r\n", b"\n") + b"\0")
-    return digest.hexdigest()[:16] if sources else None
+    source = Source.of(class_path)
+    return source.fingerprint if source else None
 
 
-def local_sources(class_path: str) -> dict[str, bytes]:
-    """By module name."""
-    sources: dict[str, bytes] = {}
-    pending = [class_path.rpartition(".")[0]]
-    while pending:
-        for spec in _local_chain(pending.pop()):
-            if spec.name not in sources and spec.origin and spec.origin.endswith(".py"):
-                sources[spec.name] = Path(spec.origin).read_bytes()
-                pending += _imports(spec, sources[spec.name])
-    return sources
+def is_unchanged(class_path: str, code: str | None) -> bool:
+    source = Source.of(class_path)
+    return code in (source.fingerprint, source.byte_fingerprint) if source else code is None
 
 
-def _local_chain(module: str) -> Iterator[ModuleSpec]:
+@lru_cache(maxsize=64)  # a sweep asks once for each dataset
+def _is_used_in(store: RunStore, code: str) -> bool:
+    configs = (folder / CONFIG_FILE for folder in store.folders.values())
+    return any(config.is_file() and code.encode() in config.read_bytes() for config in configs)
+
+
+@cache
+def _meaning(text: bytes) -> bytes:
+    return _spelling(ast.parse(text)).encode()
+
+
+def _spelling(node: object) -> str:
+    """Not `ast.dump`, which shows the empty fields that each Python version adds."""
+    if isinstance(node, ast.Constant):
+        return f"<{node.value!a}>"
+    if isinstance(node, ast.JoinedStr):  # versions cut an f-string's text at different places
+        parts = []
+        for is_text, pieces in groupby(node.values, lambda v: isinstance(v, ast.Constant)):
+            if not is_text:
+                parts += map(_spelling, pieces)
+            elif text := "".join(vars(piece)["value"] for piece in pieces):
+                parts.append(ascii(text))
+        return f"f({','.join(parts)})"
+    if isinstance(node, ast.AST):
+        fields = [(n, _spelling(v)) for n, v in ast.iter_fields(node) if n not in _INCIDENTAL]
+        shown = [f"{name}={text}" for name, text in sorted(fields) if text not in ("None", "[]")]
+        return f"{type(node).__name__}({','.join(shown)})"
+    if isinstance(node, list):
+        return f"[{','.join(_spelling(item) for item in node if not _is_idle(item))}]"
+    return ascii(node)
+
+
+def _is_idle(node: object) -> bool:
+    """A docstring, or `pass`."""
+    is_bare_value = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return is_bare_value or isinstance(node, ast.Pass)
+
+
+def _local_chain(module: str, folders: Sequence[str]) -> Iterator[ModuleSpec]:
     """The local packages and the module that importing `module` would run."""
     top, *inner = module.split(".")
     if top in ("", "tabbench", "__main__") or top in sys.stdlib_module_names:
         return
-    spec = PathFinder.find_spec(top) or (None if top in sys.modules else find_spec(top))
+    spec = PathFinder.find_spec(top, [*folders, *sys.path])
+    spec = spec or (None if top in sys.modules else find_spec(top))
     while spec is not None and not _is_installed(spec):
         yield spec
         folders = list(spec.submodule_search_locations or ())

@@ -69,7 +69,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "protocol": PROTOCOL_REVISION,
         "name": about.name,
         "revision": about.revision,
-        "code": settings.derived.code,
+        "code": settings.derived.code_alias or settings.derived.code,
         "model": {
             key: _content_of(value) if key in about.files and value else value
             for key, value in settings.model.items()

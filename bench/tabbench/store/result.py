@@ -110,6 +110,7 @@ class Outcome(Record):
     warnings: list[str] = []
     cautions: list[str] = []
     versions: dict[str, str] = {}
+    commit: str | None = None
     hardware: dict[str, str | int] = {}
     peak_memory_mb: float | None = None
     finished: str | None = None

@@ -20,7 +20,7 @@ from tabbench.models.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
 from tabbench.runs.runner import adopt_reading, entry_of, stored_result
 from tabbench.specs import ClusterSpec, Settings
-from tabbench.store.code import code_fingerprint
+from tabbench.store.code import is_unchanged
 from tabbench.store.result import read_result
 from tabbench.store.runs import RunStore
 from tabbench.store.sweeps import SweepFolder
@@ -104,7 +104,7 @@ def saving_models_sparingly(everything: Sequence[Settings]) -> list[Settings]:
 def restore_code(settings: Settings) -> None:
     """Put the user's config folders on the import path, and check the model's source."""
     sys.path[:0] = [path for path in reversed(settings.derived.config_dirs) if path not in sys.path]
-    if code_fingerprint(settings.model_class) != settings.derived.code:
+    if not is_unchanged(settings.model_class, settings.derived.code):
         raise InputError(f"The source of {settings.model_class} {_STALE}")
     if (own := settings.derived.own_metric) and code_fingerprint(own.function) != own.code:
         raise InputError(f"The source of {own.function} {_STALE}")
