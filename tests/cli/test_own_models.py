@@ -1,5 +1,7 @@
 """A user's model in a folder outside the checkout. docs/extending.md's examples run as well."""
 
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import pytest
 import tabbench as api
 from helpers import make_frame, only_run, tabbench
 from tabbench.errors import InputError, UnsupportedError
+from tabbench.store.code import Source
+from tabbench.store.result import read_result
 
 NETWORK = """
 from torch import nn
@@ -65,15 +69,80 @@ def run_net(*words):
     )
 
 
-def test_editing_an_imported_module_invalidates_the_run_and_an_unrelated_file_does_not():
+def edit(name, text):
+    Path("mine", name).write_text(text)
+    forget()
+
+
+def run_ols(*words):
+    outcome = tabbench("run", "model=ols", "dataset=diabetes", *words, "--config-dir", "mine")
+    assert outcome.status == 0
+    return outcome.out
+
+
+def test_only_an_edit_to_the_code_that_runs_redoes_a_run():
     assert run_net().status == 0
-    Path("mine/own_estimator.py").write_text("# edited")
+    edit("own_estimator.py", "UNRELATED = 1")
+    edit("own_parts.py", '"""Sizes."""\n\nWIDTH = (8)  # enough\n')
     assert run_net().status == 0
     first = only_run()
-    Path("mine/own_parts.py").write_text("WIDTH = 16")
-    forget()
+    edit("own_parts.py", "WIDTH = 16")
     assert run_net().status == 0
     assert len(set(Path("results/runs").glob("[!.]*")) - {first}) == 1
+    assert (first / "source/own_parts.py").read_text() == "WIDTH = 8"
+
+
+def test_outdated_runs_are_marked_hidden_and_removed():
+    run_ols("name=before")
+    old = only_run()
+    tabbench("ensemble")
+    assert "No run is known to be outdated" in tabbench("clean", "--yes").out
+    edit("own_estimator.py", ESTIMATOR.replace("X @", "0.5 * X @"))
+    run_ols()
+    forget()
+    marks = api.leaderboard().set_index("model")["outdated"]
+    assert marks.to_dict() == {"before": True, "ensemble": True, "ols": False}
+    assert "| before (outdated) |" in tabbench("leaderboard", "--markdown", "-").out
+    tabbench("leaderboard", "--scores", "scores.csv")
+    for source in ("results", "scores.csv"):
+        assert api.leaderboard(source, current_only=True)["model"].tolist() == ["ols"]
+
+    Path("mine").rename("moved")
+    assert "2 versions of own_estimator.LeastSquares" in tabbench("clean", "--yes").out
+    assert str(old) in tabbench("clean", "--config-dir", "moved").out
+    assert old.exists()
+    assert tabbench("clean", "--config-dir", "moved", "--yes").status == 0
+    assert api.leaderboard()["model"].tolist() == ["ols"]
+
+
+def test_a_run_under_the_hash_of_the_bytes_stays_done_and_current(monkeypatch):
+    with monkeypatch.context() as first_release:
+        first_release.setattr(Source, "fingerprint", Source.byte_fingerprint)
+        first_release.setattr(Source, "copy_to", lambda *_: None)
+        run_ols()
+    assert not api.leaderboard()["outdated"].any()
+    assert "stored result" in run_ols()
+    edit("own_estimator.py", "# Least squares.\n" + ESTIMATOR)
+    assert "stored result" in run_ols()
+    assert not api.leaderboard()["outdated"].any()
+    run_ols("seed=1")
+    assert api.leaderboard()["model"].tolist() == ["ols"]
+    edit("own_estimator.py", ESTIMATOR + "EDITED = True")
+    assert api.leaderboard()["outdated"].all()
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_a_run_keeps_the_commit_of_its_source():
+    git = ["git", "-C", "mine", "-c", "user.name=a", "-c", "user.email=a@example.org"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Start"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+    edit("own_parts.py", "UNRELATED = 1")
+    run_ols()
+    assert read_result(only_run()).commit == head
+    edit("own_estimator.py", ESTIMATOR + "# edited")
+    run_ols("force=true")
+    assert read_result(only_run()).commit == f"{head}-dirty"
 
 
 @pytest.mark.parametrize(("model", "module"), [("net", "own_net"), ("ols", "own_estimator")])

@@ -32,6 +32,15 @@ def scores_file():
 
 
 @pytest.fixture
+def protocol():
+    def of(method, regime="default", folds=0, pruned=None):
+        known = {"repeats": 1, "refit": False}
+        return {"method": method, "regime": regime, "folds": folds, "pruned": pruned} | known
+
+    return of
+
+
+@pytest.fixture
 def store_run():
     """Writes a regression run from its test RMSE, or from `predictions` of a `target`."""
 

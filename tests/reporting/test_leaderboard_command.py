@@ -19,8 +19,8 @@ def test_the_csv_has_the_documented_columns(scores_file):
     assert tabbench("leaderboard", path, "--csv", "out/board.csv").status == 0
     assert Path("out/board.csv").read_text().splitlines()[:2] == [
         "rank,model,mean_rank,elo,elo_low,elo_high,win_rate,improvability,datasets,missing,"
-        "fit_seconds,predict_seconds,d0/accuracy,d1/accuracy,vs_best,p_value",
-        "1,a,1.0,,,,1.0,0.0,2,0,,,0.9,0.75,best,",
+        "fit_seconds,predict_seconds,d0/accuracy,d1/accuracy,vs_best,p_value,outdated",
+        "1,a,1.0,,,,1.0,0.0,2,0,,,0.9,0.75,best,,False",
     ]
 
 
@@ -63,6 +63,25 @@ def test_names_stay_text_in_every_format(store_run):
     assert r"50\% \$x\$ \textbackslash{}y \& \{z\}" in latex
     assert r"\textless{}b\textgreater{}{[}red{]}" in latex
     assert len({line.count(" & ") for line in latex.splitlines() if line.endswith(r"\\")}) == 1
+
+
+def test_scores_by_dataset_have_deviations_and_the_best_in_bold(store_run):
+    for turn, rmse in enumerate([100, 101, 105]):
+        store_run("a_1", "folds", rmse, fold=turn)
+        store_run("b", "folds", rmse + 1, fold=turn)
+        store_run("a_1", "seeds", rmse / 100, seed=turn)
+    store_run("b", "seeds", 0.5)
+    store_run("c", "seeds", status="failed")
+    tabbench("leaderboard", "--dataset-markdown", "t.md", "--dataset-latex", "t.tex")
+    assert Path("t.md").read_text(encoding="utf-8").split("\n\n")[1].splitlines() == [
+        r"| dataset | metric | b | a_1 | c \*! |",
+        "| :--- | :--- | ---: | ---: | ---: |",
+        "| folds | rmse ↓ | 103.00 ± 2.65 | **102.00 ± 2.65** |  |",
+        "| seeds | rmse ↓ | **0.5000** | 1.0200 ± 0.0265 | failed |",
+        "| mean rank |  | 1.50 | 1.50 | 3.00 |",
+    ]
+    row = r"folds & rmse $\downarrow$ & 103.00 $\pm$ 2.65 & \textbf{102.00 $\pm$ 2.65} &  \\"
+    assert row in Path("t.tex").read_text(encoding="utf-8")
 
 
 def test_the_fullest_table_fits_80_columns(store_run):

@@ -69,13 +69,9 @@ def test_real_runs_on_one_dataset():
     common = "model=lightgbm", "dataset=iris", "threads=1", "trainer.max_epochs=5"
     assert tabbench("run", *common).status == tabbench("tune", *common, "tune.trials=2").status == 0
     assert tabbench("report", "--out", "one.html", "--figures", "f").status == 0
-    assert sections("one.html")[:5] == [
-        "leaderboard",
-        "scores",
-        "pareto",
-        "learning-curves",
-        "tuning",
-    ]
+    of_predictions = ["precision-recall-roc", "calibration", "confusion"]
+    of_tuning = ["regimes", "tuning-time", "pareto", "learning-curves", "tuning"]
+    assert sections("one.html")[:10] == ["leaderboard", "scores", *of_predictions, *of_tuning]
     assert "Paired bootstrap over 30 test rows" in Path("one.html").read_text(encoding="utf-8")
     assert Path("f/tuning.pdf").read_bytes().startswith(b"%PDF")
 

@@ -201,6 +201,29 @@ def test_mixed_versions_of_a_models_library_are_flagged(store_run, target, libra
     assert notes() == f"Runs of a mix library versions: {library} 1.0 and {library} 2.0."
 
 
+def test_mixed_protocols_pruning_and_samples_are_noted(store_run, protocol):
+    store_run("old (tuned, 5)", rmse=1)  # as the first release stored it
+    store_run("new", rmse=2, protocol=protocol("new"))
+    store_run("ensemble", rmse=1)
+    assert notes() == ""
+    store_run("bag", rmse=3, protocol=protocol("bag", "tuned", 8, pruned=False))
+    store_run("tabpfn", rmse=4, details={"subsampled": True, "context_rows": 1500})
+    assert "bag of 8 folds (bag); holdout (" in notes()
+    assert "pruning for old (tuned, 5), but not for bag." in notes()
+    assert "sample of the training rows: tabpfn (at most 1,500 on houses)." in notes()
+    tabbench("leaderboard", "--scores", "scores.csv")
+    assert notes("scores.csv") == notes()
+
+
+def test_an_earlier_revision_of_a_model_is_outdated(store_run):
+    for revision in (1, 2):
+        store_run(
+            "mlp", rmse=revision, config_id=f"r{revision}", config={"about": {"revision": revision}}
+        )
+    assert leaderboard_table()["outdated"].tolist() == [True, False]
+    assert scores(current_only=True) == {"mlp": {"houses/rmse": 2}}
+
+
 def test_a_damaged_run_is_named_and_the_rest_ranked(store_run):
     store_run("a", rmse=1)
     damaged = store_run("b", rmse=2) / "result.json"

@@ -17,6 +17,7 @@ COMMANDS = {
     "sweep": "run many models on many datasets, then rank them",
     "data": "fetch, cache, describe and audit datasets",
     "status": "show what is done, failed and unfinished",
+    "clean": "list the runs of outdated code, and remove them",
     "leaderboard": "rank the models in results folders or score CSVs",
     "compare": "show what changed between two leaderboards",
     "report": "write a self-contained HTML report",

@@ -21,10 +21,10 @@ def add_filters(parser: argparse.ArgumentParser) -> None:
 
 
 def add_own_metrics(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("to compute a metric of your own")
+    group = parser.add_argument_group("for a metric or model of your own")
     for flag, word, text in (
-        ("--trust", "MODULE", "let it run code from this module or package"),
-        ("--config-dir", "DIR", "the folder that declares it, if the runs do not"),
+        ("--trust", "MODULE", "let a metric run code from this module or package"),
+        ("--config-dir", "DIR", "its folder, if the runs do not lead there"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=word, help=text)
 
@@ -47,6 +47,9 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         help="keep only the datasets on which every model finished every fold",
     )
     parser.add_argument(
+        "--current-only", action="store_true", help="leave out runs whose code has changed since"
+    )
+    parser.add_argument(
         "--assume-same-splits",
         action="store_true",
         help="let scores without fingerprints, such as a paper's, stand beside your runs",
@@ -56,6 +59,11 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
 def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
     filters = arguments.metric, arguments.model, arguments.dataset, arguments.task
     selection = Selection(
-        *filters, arguments.complete_only, arguments.assume_same_splits, own_metrics(arguments)
+        *filters,
+        arguments.complete_only,
+        arguments.assume_same_splits,
+        own_metrics(arguments),
+        arguments.current_only,
+        arguments.config_dir,
     )
     return build_leaderboard(read_sources(arguments.sources), selection)

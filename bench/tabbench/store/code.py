@@ -45,7 +45,7 @@ class Source:
 
     @classmethod
     def of(cls, class_path: str, folders: Sequence[str] = ()) -> Self | None:
-        """Looks in `folders` first. None for tabbench and installed packages, which are not local."""
+        """Looks in `folders` first. None for a class of tabbench or an installed package."""
         found: dict[str, Module] = {}
         pending = [class_path.rpartition(".")[0]]
         while pending:
@@ -67,7 +67,9 @@ class Source:
         return self._hash([module.text.replace(b"\r\n", b"\n") for module in self.modules])
 
     def _hash(self, texts: list[bytes]) -> str:
-        parts = (m.name.encode() + b"\0" + t + b"\0" for m, t in zip(self.modules, texts, strict=True))
+        parts = (
+            m.name.encode() + b"\0" + t + b"\0" for m, t in zip(self.modules, texts, strict=True)
+        )
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
     def alias_in(self, store: RunStore) -> str | None:
@@ -94,7 +96,9 @@ class Source:
             return True
         # A module that only one side could find, such as one on PYTHONPATH, shows no edit.
         copies = [(run / SOURCE_FOLDER / module.place, module.text) for module in self.modules]
-        same = [_meaning(copy.read_bytes()) == _meaning(now) for copy, now in copies if copy.exists()]
+        same = [
+            _meaning(copy.read_bytes()) == _meaning(now) for copy, now in copies if copy.exists()
+        ]
         return bool(same) and all(same)
 
     def copy_to(self, run: Path) -> None:
@@ -104,7 +108,7 @@ class Source:
                 (draft / module.place).write_bytes(module.text)
 
     def commit(self) -> str | None:
-        """Of its git repository, if it has one, ending in `-dirty` if its files differ from that."""
+        """Of its git repository, if any. It ends in `-dirty` if these files differ from it."""
         home = self.modules[0].path.parent
 
         def git(*words: str | Path) -> str:
@@ -145,7 +149,7 @@ def _spelling(node: object) -> str:
     if isinstance(node, ast.Constant):
         return f"<{node.value!a}>"
     if isinstance(node, ast.JoinedStr):  # versions cut an f-string's text at different places
-        parts = []
+        parts: list[str] = []
         for is_text, pieces in groupby(node.values, lambda v: isinstance(v, ast.Constant)):
             if not is_text:
                 parts += map(_spelling, pieces)

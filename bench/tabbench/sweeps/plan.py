@@ -106,7 +106,7 @@ def restore_code(settings: Settings) -> None:
     sys.path[:0] = [path for path in reversed(settings.derived.config_dirs) if path not in sys.path]
     if not is_unchanged(settings.model_class, settings.derived.code):
         raise InputError(f"The source of {settings.model_class} {_STALE}")
-    if (own := settings.derived.own_metric) and code_fingerprint(own.function) != own.code:
+    if (own := settings.derived.own_metric) and not is_unchanged(own.function, own.code):
         raise InputError(f"The source of {own.function} {_STALE}")
 
 

@@ -4,6 +4,7 @@ examples:
   tabbench leaderboard
   tabbench leaderboard results --task regression --csv leaderboard.csv
   tabbench leaderboard results paper.csv --assume-same-splits --latex table.tex
+  tabbench leaderboard --current-only --dataset-latex scores.tex
 """
 
 import argparse
@@ -17,7 +18,7 @@ from tabbench.cli.views.leaderboard import show_leaderboard
 from tabbench.errors import InputError
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
-from tabbench.reporting.render import markup
+from tabbench.reporting.render.markup import by_dataset, latex, markdown, ranking
 from tabbench.reporting.render.output import check_output, csv_text
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_runs
@@ -29,8 +30,10 @@ _STANDARD_OUTPUT = "-"
 _FORMATS: dict[str, tuple[str, Callable[[Leaderboard], str]]] = {
     "csv": ("the leaderboard, a row per model", lambda board: csv_text(board.for_csv())),
     "scores": ("a CSV row per run and metric", lambda board: csv_text(board.scores.for_csv())),
-    "markdown": ("the leaderboard as Markdown", markup.markdown),
-    "latex": ("the leaderboard as a LaTeX table", markup.latex),
+    "markdown": ("the leaderboard as Markdown", lambda board: markdown(ranking(board))),
+    "latex": ("the leaderboard as a LaTeX table", lambda board: latex(ranking(board))),
+    "dataset-markdown": ("scores by dataset and model", lambda board: markdown(by_dataset(board))),
+    "dataset-latex": ("the same as a LaTeX table", lambda board: latex(by_dataset(board))),
 }
 
 
@@ -38,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     selecting.add_sources(parser)
     group = parser.add_argument_group("files to write (- prints one in place of the table)")
     for name, (summary, _) in _FORMATS.items():
-        group.add_argument(f"--{name}", metavar="OUT", help=summary)
+        group.add_argument(f"--{name}", dest=name, metavar="OUT", help=summary)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -10,10 +10,12 @@ import pandas as pd
 
 from tabbench.errors import InputError
 from tabbench.fitting.own_metrics import OwnMetrics
+from tabbench.reporting.ranking.caveats import caveats
 from tabbench.reporting.ranking.evidence import Evidence, weigh_evidence
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.ranking.ranks import leaderboard_columns
-from tabbench.reporting.ranking.verdict import caveats, ranked_by, verdict
+from tabbench.reporting.ranking.verdict import ranked_by, verdict
+from tabbench.reporting.scores.outdated import with_outdated_marked, without_outdated
 from tabbench.reporting.scores.selection import Selection, select, with_one_metric
 from tabbench.reporting.scores.sources import read_sources
 from tabbench.reporting.scores.table import Scores, StoredRun
@@ -61,9 +63,13 @@ class Leaderboard:
         return [*self.scores.notes, *caveats(self.grid, self.runs)]
 
     def for_csv(self) -> pd.DataFrame:
-        """The table, and how each model stands against the best."""
+        """The table, with how each model stands against the best and whether its code is old."""
         standings = [self.evidence.standings[model].value for model in self.order]
-        return self.table.assign(vs_best=standings, p_value=self.evidence.p_values[self.order])
+        return self.table.assign(
+            vs_best=standings,
+            p_value=self.evidence.p_values[self.order],
+            outdated=self.grid.outdated[self.order],
+        )
 
     def winning_runs(self) -> list[StoredRun]:
         """The winner's run to use on each dataset. Test scores have no say in which it is."""
@@ -78,7 +84,8 @@ class Leaderboard:
 
 
 def build_leaderboard(scores: Scores, selection: Selection) -> Leaderboard:
-    selected = select(scores, selection)
+    scores = with_outdated_marked(scores, selection.config_dirs)
+    selected = select(without_outdated(scores) if selection.current_only else scores, selection)
     ranked = with_one_metric(selected, selection.metric_names)
     if ranked.rows["value"].isna().all():
         raise InputError("No run has a score to rank. `tabbench status` shows what went wrong.")
@@ -98,19 +105,21 @@ def leaderboard_table(
     tasks: Words = None,
     complete_only: bool = False,
     assume_same_splits: bool = False,
+    current_only: bool = False,
     trust: Words = None,
     config_dir: str | Path | Sequence[str | Path] = (),
 ) -> pd.DataFrame:
     """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
 
     The frame's `attrs` hold the `verdict` in a sentence, and `notes` on absent runs and the like.
-    `trust` and `config_dir` are for a metric of your own.
+    `config_dir` has your own models and metrics, and `trust` lets such a metric be computed.
     """
     metric, models, datasets, tasks, trust = (
         [w] if isinstance(w, str) else w or [] for w in (metric, models, datasets, tasks, trust)
     )
-    own = OwnMetrics.read([config_dir] if isinstance(config_dir, str | Path) else config_dir, trust)
-    selection = Selection(metric, models, datasets, tasks, complete_only, assume_same_splits, own)
+    folders = [config_dir] if isinstance(config_dir, str | Path) else config_dir
+    filters = metric, models, datasets, tasks, complete_only, assume_same_splits
+    selection = Selection(*filters, OwnMetrics.read(folders, trust), current_only, folders)
     board = build_leaderboard(read_sources(sources), selection)
     table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}

@@ -36,6 +36,14 @@ class Grid:
         return np.where(self.failed, np.nan, self.mean_of("value"))
 
     @cached_property
+    def deviations(self) -> np.ndarray:
+        """(D, K): the standard deviation over folds or, on a single fold, over seeds."""
+        cell = ["dataset", "model"]
+        over_folds = self.rows.groupby([*cell, "fold"])["value"].mean().groupby(cell).std()
+        spread = over_folds.fillna(self.rows.groupby(cell)["value"].std()).unstack()
+        return spread.reindex(index=self.datasets, columns=self.models).to_numpy(float)
+
+    @cached_property
     def fold_scores(self) -> list[np.ndarray]:
         """For each dataset, (folds, K). A score that names no fold stands for all of them."""
         means = self.rows.groupby(["dataset", "fold", "model"])["value"].mean().unstack()
@@ -55,6 +63,11 @@ class Grid:
         """(D, K): where a model did not fail, but lacks the dataset or some of its folds."""
         lacks_folds = np.array([np.isnan(block).any(axis=0) for block in self.fold_scores])
         return (lacks_folds | np.isnan(self.scores)) & ~self.failed
+
+    @cached_property
+    def outdated(self) -> np.ndarray:
+        """(K,): whether the model's code has changed since some of these runs."""
+        return pd.Index(self.models).isin(self.rows["model"][self.rows["outdated"] != ""])
 
     @cached_property
     def gaps(self) -> np.ndarray:
@@ -90,6 +103,11 @@ class Grid:
     def wins(self) -> np.ndarray:
         """(D, K, K): 1 where the first model beat the second, 0.5 for a tie, otherwise 0."""
         return (self.gaps < 0) + 0.5 * (self.gaps == 0)
+
+    @cached_property
+    def unbeaten(self) -> np.ndarray:
+        """(D, K): where a model has a score and rivals, and none of them a better one."""
+        return ~(self.gaps > 0).any(axis=2) & self.met.any(axis=2) & ~np.isnan(self.scores)
 
 
 def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:

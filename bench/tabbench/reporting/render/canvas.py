@@ -90,7 +90,7 @@ def label_points(axes: Axes, names: Sequence[str], xs: np.ndarray, ys: np.ndarra
 def inline_svg(figure: Figure) -> str:
     text = io.StringIO()
     figure.savefig(
-        text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        text, format="svg", dpi=150, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
     )
     # Every figure numbers its groups from 1, but ids on one page must differ.
     return re.sub(r'<g id="[^"]*"', "<g", "<svg" + text.getvalue().partition("<svg")[2])

@@ -1,6 +1,6 @@
 """A leaderboard's cells as text, for the terminal, Markdown, LaTeX and HTML alike."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +10,17 @@ from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.ranking.ranks import mean_seconds
 from tabbench.wording import duration, p_value_text, score_text
 
+OUTDATED = "(outdated)"
+
 
 @dataclass(frozen=True)
 class Column:
-    """`values` are what to sort by. A column without them holds words."""
+    """`values` are what to sort by. A column without them holds words. `bold` are rows."""
 
     title: str
     cells: list[str]
     values: list[float] | None = None
+    bold: Container[int] = ()
 
 
 def summary_columns(board: Leaderboard) -> list[Column]:
@@ -48,15 +51,44 @@ def dataset_columns(board: Leaderboard) -> list[Column]:
     ]
 
 
-def _score_cell(score: float, failed: bool, partial: bool) -> str:
-    return "failed" if failed else "" if np.isnan(score) else score_text(score) + "*" * partial
+def model_columns(board: Leaderboard) -> list[Column]:
+    """A row for each dataset, with each model's mean and deviation, and then the mean ranks."""
+    grid = board.grid
+    cells = np.vectorize(_score_cell, [object])(
+        grid.scores, grid.failed, grid.partial, grid.deviations
+    )
+    metrics = [f"{m.name} {'↑' if m.higher_is_better else '↓'}" for m in grid.metrics]
+    ranks = number_column("", board.table["mean_rank"], "{:.2f}".format).cells
+    columns = [Column("dataset", [*grid.datasets, "mean rank"]), Column("metric", [*metrics, ""])]
+    for model, name, rank in zip(board.order, marked_names(board), ranks, strict=True):
+        bold = np.flatnonzero(grid.unbeaten[:, model]).tolist()
+        columns.append(Column(name, [*cells[:, model], rank], list(grid.scores[:, model]), bold))
+    return columns
+
+
+def _score_cell(score: float, failed: bool, partial: bool, deviation: float = np.nan) -> str:
+    if failed or np.isnan(score):
+        return "failed" if failed else ""
+    text = score_text(score)
+    if not np.isnan(deviation):
+        if 100 <= abs(score) < 1e4 or 0 < abs(score) < 0.01:
+            text = f"{score:#.5g}"  # with its last zeros, which set the deviation's decimals
+        digits = ".1e" if "e" in text else f".{len(text.partition('.')[2])}f"
+        text += f" ± {deviation:{digits}}"
+    return text + "*" * partial
 
 
 def marked_names(board: Leaderboard) -> list[str]:
     """With `*` for partial coverage and `!` for a failure, as the notes explain."""
     grid = board.grid
     marks = np.where(grid.partial.any(axis=0), "*", "") + np.where(grid.failed.any(axis=0), "!", "")
+    marks = np.where(grid.outdated, f"{OUTDATED} ", "") + marks
     return [f"{grid.models[model]} {marks[model]}".strip() for model in board.order]
+
+
+def score_label(board: Leaderboard) -> str:
+    metric = board.grid.metrics[0]
+    return f"test {metric.name} ({'higher' if metric.higher_is_better else 'lower'} is better)"
 
 
 def _one_dataset(board: Leaderboard) -> list[Column]:

@@ -15,7 +15,7 @@ from tabbench.reporting.render.canvas import (
     plain_log_axis,
     short,
 )
-from tabbench.reporting.render.display import marked_names
+from tabbench.reporting.render.display import marked_names, score_label
 from tabbench.wording import duration, listing, score_text
 
 _ROW_HEIGHT = 0.22
@@ -31,7 +31,7 @@ def score_intervals(board: Leaderboard) -> Axes | None:
     for place in np.flatnonzero(distant).tolist():
         text = f"← {score_text(scores[place])}"
         axes.text(0.005, place, text, va="center", transform=axes.get_yaxis_transform())
-    axes.set_xlabel(_score_label(board))
+    axes.set_xlabel(score_label(board))
     if not metric.higher_is_better:
         axes.invert_xaxis()
     return axes
@@ -128,7 +128,7 @@ def score_against_time(board: Leaderboard) -> Axes | None:
     axes.scatter(seconds, scores, color=MUTED, s=22)
     axes.plot(seconds[front], scores[front], "o-", color=ACCENT, drawstyle="steps-post", lw=1.2)
     axes.set(xscale="log", xlabel="time to tune and fit one model")
-    axes.set_ylabel(_score_label(board) if is_single else "mean rank")
+    axes.set_ylabel(score_label(board) if is_single else "mean rank")
     plain_log_axis(axes.xaxis, duration)
     axes.margins(0.15, 0.12)
     axes.grid(alpha=0.3)
@@ -168,8 +168,3 @@ def _dot_plot(board: Leaderboard, values: np.ndarray, bounds: np.ndarray) -> Axe
     axes.set_ylim(len(values) - 0.4, -0.6)
     axes.grid(alpha=0.3)
     return axes
-
-
-def _score_label(board: Leaderboard) -> str:
-    metric = board.grid.metrics[0]
-    return f"test {metric.name} ({'higher' if metric.higher_is_better else 'lower'} is better)"

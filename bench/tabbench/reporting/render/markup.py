@@ -1,9 +1,11 @@
-"""The leaderboard as Markdown or LaTeX, with names kept as text."""
+"""The leaderboard's tables as Markdown or LaTeX, with names kept as text."""
 
 import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.render.display import summary_columns
+from tabbench.reporting.render.display import Column, model_columns, summary_columns
 
 # An underscore inside a word is no emphasis, and most labels have one.
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=.)")
@@ -17,30 +19,66 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
     }
 )
 
 
-def markdown(board: Leaderboard) -> str:
-    columns = summary_columns(board)
-    header, *body = zip(*(map(_markdown_text, [c.title, *c.cells]) for c in columns), strict=True)
-    rule = tuple("---:" if column.values else ":---" for column in columns)
-    table = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
-    remarks = map(_markdown_text, [board.method, *board.notes])
-    return "\n\n".join([_markdown_text(board.verdict), table, *remarks]) + "\n"
+@dataclass(frozen=True)
+class Sheet:
+    """`footer` counts the last rows, which sum up the others."""
+
+    caption: str
+    columns: list[Column]
+    remarks: list[str]
+    footer: int = 0
+
+    def rows(self, escape: Callable[[str], str], bold: str) -> Iterator[tuple[str, ...]]:
+        """The titles, then the cells. `bold` is a pattern for `%`."""
+
+        def texts(column: Column) -> Iterator[str]:
+            yield escape(column.title)
+            for row, cell in enumerate(map(escape, column.cells)):
+                yield bold % cell if row in column.bold else cell
+
+        return zip(*map(texts, self.columns), strict=True)
 
 
-def latex(board: Leaderboard) -> str:
-    """A `tabular` for the booktabs package, with the verdict and notes as comments."""
-    columns = summary_columns(board)
-    rows = zip(*([column.title, *column.cells] for column in columns), strict=True)
-    header, *body = (
-        " & ".join(_one_line(c).translate(_LATEX) for c in row) + r" \\" for row in rows
+def ranking(board: Leaderboard) -> Sheet:
+    return Sheet(board.verdict, summary_columns(board), [board.method, *board.notes])
+
+
+def by_dataset(board: Leaderboard) -> Sheet:
+    caption = (
+        "Mean test scores, with their standard deviation over folds or, on a single fold, over "
+        "seeds. Each dataset's best is in bold."
     )
-    alignment = "".join("r" if column.values else "l" for column in columns)
-    comments = [f"% {_one_line(remark)}" for remark in [board.verdict, board.method, *board.notes]]
+    return Sheet(caption, model_columns(board), board.notes, footer=1)
+
+
+def markdown(sheet: Sheet) -> str:
+    header, *body = sheet.rows(_markdown_text, "**%s**")
+    rule = tuple("---:" if column.values else ":---" for column in sheet.columns)
+    table = "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
+    caption, *remarks = map(_markdown_text, [sheet.caption, *sheet.remarks])
+    return "\n\n".join([caption, table, *remarks]) + "\n"
+
+
+def latex(sheet: Sheet) -> str:
+    """A `tabular` for the booktabs package, with the caption and remarks as comments."""
+    header, *body = (" & ".join(row) + r" \\" for row in sheet.rows(_latex_text, r"\textbf{%s}"))
+    if sheet.footer:
+        body.insert(-sheet.footer, r"\midrule")
+    alignment = "".join("r" if column.values else "l" for column in sheet.columns)
+    comments = [f"% {_one_line(remark)}" for remark in [sheet.caption, *sheet.remarks]]
     table = [r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
     return "\n".join([*comments, rf"\begin{{tabular}}{{{alignment}}}", *table, "\\end{tabular}\n"])
+
+
+def _latex_text(text: str) -> str:
+    return _one_line(text).translate(_LATEX)
 
 
 def _markdown_text(text: str) -> str:

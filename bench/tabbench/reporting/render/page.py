@@ -7,15 +7,14 @@ from pathlib import Path
 from typing import Any, cast
 
 import jinja2
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import tabbench
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.render import curves, figures
+from tabbench.reporting.render import curves, diagnostics, figures, regimes
 from tabbench.reporting.render.canvas import house_style, inline_svg, save_figure
-from tabbench.reporting.render.display import dataset_columns, summary_columns
+from tabbench.reporting.render.display import dataset_columns, marked_names, summary_columns
 from tabbench.store.files import write_text
 from tabbench.wording import counted, listing
 
@@ -32,6 +31,10 @@ _SOME_CURVES = (
     f"First fold and seed, for up to {curves.MOST_MODELS} of the best models on up to "
     f"{curves.MOST_DATASETS} datasets. The dot marks the best."
 )
+_LEADERS = (
+    f"For the {diagnostics.MOST_MODELS} best models with saved predictions, on the test rows of "
+    "all folds under the first seed."
+)
 CHARTS = [
     Chart(
         "scores",
@@ -41,11 +44,53 @@ CHARTS = [
         "is paired, so it can separate models whose intervals overlap.",
     ),
     Chart(
+        "precision-recall-roc",
+        "Precision-recall and ROC",
+        diagnostics.precision_recall_and_roc,
+        "A dot marks the threshold in use, and the dotted line is guessing. More than two classes "
+        f"are pooled, each against the rest. {_LEADERS}",
+    ),
+    Chart(
+        "calibration",
+        "Calibration",
+        diagnostics.calibration,
+        "On the dotted line, probabilities come true as often as they say. Each point stands for "
+        f"about equally many rows. {_LEADERS}",
+    ),
+    Chart(
+        "confusion",
+        "Confusion",
+        diagnostics.confusion,
+        "Test rows, or their weight, by actual and predicted class. The shade is the share of the "
+        "actual class. With many classes only the best model is shown.",
+    ),
+    Chart(
+        "residuals",
+        "Predicted against actual",
+        diagnostics.residuals,
+        f"A perfect model lies on the lines. {_LEADERS} Above {diagnostics.MOST_POINTS:,} rows, "
+        "a sample is drawn.",
+    ),
+    Chart(
         "elo",
         "Elo",
         figures.elo_intervals,
         "A lead of 400 points means odds of 10 to 1 of winning on a dataset. Lines are 95% "
         "intervals from resampling the datasets. Grey is significantly worse than the best.",
+    ),
+    Chart(
+        "regimes",
+        "Default, tuned and ensembled",
+        regimes.side_by_side,
+        "Further right is better, and lines are 95% intervals. Of several tuning budgets, the "
+        "one that took longest is shown.",
+    ),
+    Chart(
+        "tuning-time",
+        "Score against tuning time",
+        regimes.against_tuning_time,
+        "Up and left is better. Each line leads from a model's defaults through its tuning "
+        "budgets: solid for the best trial, dashed for the ensemble of trials.",
     ),
     Chart(
         "critical-difference",
@@ -109,6 +154,7 @@ def write_report(
         size=f"{counted(len(grid.models), 'model')} on {counted(len(grid.datasets), 'dataset')}",
         sources=listing(grid.rows["source"].unique()),
         columns=summary_columns(board),
+        models=marked_names(board),
         charts=charts,
         datasets=list(_dataset_rows(board)),
         problems=_problems(board),
@@ -121,9 +167,9 @@ def write_report(
 
 def _dataset_rows(board: Leaderboard) -> Iterator[dict[str, Any]]:
     grid = board.grid
-    unbeaten = ~(grid.gaps > 0).any(axis=2) & grid.met.any(axis=2) & ~np.isnan(grid.scores)
     for position, column in enumerate(dataset_columns(board)):
-        cells = zip(column.cells, column.values or [], unbeaten[position, board.order], strict=True)
+        best = grid.unbeaten[position, board.order]
+        cells = zip(column.cells, column.values or [], best, strict=True)
         metric = grid.metrics[position].name
         yield {"name": grid.datasets[position], "metric": metric, "cells": cells}
 

@@ -1,6 +1,7 @@
 """Reading a scores CSV or a leaderboard CSV into the score table."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from tabbench.reporting.scores.table import (
     with_all_columns,
 )
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, no_formula
+from tabbench.store.result import Regime
 from tabbench.wording import listing
 
 _REQUIRED = ["dataset", "model", "metric", "value"]
@@ -88,6 +90,8 @@ def _from_scores(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
         for word in sorted(set(rows[column]) - {"", *choices}):
             problem = f"{word!r} is not a {column}. {suggest(word, choices)}"
             _refuse(rows, rows[column] == word, path, problem)
+    rows["regime"] = rows["regime"].where(rows["regime"].isin(get_args(Regime)), "")
+    rows["outdated"] = rows["outdated"].where(rows["outdated"] == "yes", "")
     for column in ("fold", "seed"):
         rows[column] = rows[column].str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
     return rows.assign(value=rows["value"].where(rows["status"] == "done"))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 
@@ -26,6 +27,8 @@ class Selection:
     complete_only: bool = False
     assume_same_splits: bool = False
     own: OwnMetrics = field(default_factory=OwnMetrics)
+    current_only: bool = False
+    config_dirs: Sequence[str | Path] = ()
 
     @property
     def metric_names(self) -> list[str]:

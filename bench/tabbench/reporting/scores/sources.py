@@ -11,7 +11,7 @@ import pandas as pd
 from tabbench.errors import InputError, StoreError
 from tabbench.reporting.scores.files import read_score_file
 from tabbench.reporting.scores.sheets import tidy
-from tabbench.reporting.scores.table import COLUMNS, Scores, stored_config, with_all_columns
+from tabbench.reporting.scores.table import BLEND, COLUMNS, Scores, stored_config, with_all_columns
 from tabbench.store.result import RESULT_FILE, Result, read_result
 from tabbench.wording import counted
 
@@ -57,7 +57,11 @@ def read_runs(folders: Iterable[Path]) -> Scores:
         ],
         columns=["run", "metric", "value"],
     )
-    rows = values.join(runs, on="run") if results else pd.DataFrame(columns=list(COLUMNS))
+    rows = (
+        values.join(_with_protocols(runs), on="run")
+        if results
+        else pd.DataFrame(columns=list(COLUMNS))
+    )
     notes = [f"Left out {counted(len(problems), 'unreadable run')}. {p}" for p in problems[:1]]
     return Scores(with_all_columns(rows), results, tuple(notes))
 
@@ -69,7 +73,8 @@ def _read_source(path: Path) -> Scores:
             "or make results with `tabbench sweep`."
         )
     if not path.is_dir():
-        return read_score_file(path)
+        scores = read_score_file(path)
+        return scores.revised(_with_protocols(scores.rows))
     runs = path / "runs" if (path / "runs").is_dir() else path
     scores = read_runs([path] if (path / RESULT_FILE).exists() else sorted(runs.glob("[!.]*")))
     if not scores.results:
@@ -122,7 +127,46 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         ),
         "time_limit": min((limit for limit in limits if limit), default=np.nan),
         "library": _library(result, config),
+        **_protocol(result),
+        "sample_rows": result.details["context_rows"]
+        if result.details.get("subsampled")
+        else np.nan,
+        "outdated": "",
     }
+
+
+def _protocol(result: Result) -> dict[str, str]:
+    if not (known := result.protocol):
+        protocol = BLEND if result.model == "ensemble" else ""
+        return {"method": "", "regime": "", "protocol": protocol, "pruned": ""}
+    if known.folds:  # in which the model decides on a refit, not the user alone
+        protocol = f"bag of {known.folds} folds" + f" x {known.repeats}" * (known.repeats > 1)
+    else:
+        protocol = "holdout" + " + refit" * known.refit
+    pruned = {None: "", True: "yes", False: "no"}[known.pruned]
+    return {
+        "method": tidy(known.method),
+        "regime": known.regime,
+        "protocol": protocol,
+        "pruned": pruned,
+    }
+
+
+def _with_protocols(rows: pd.DataFrame) -> pd.DataFrame:
+    """The first release stated none. Its runs are holdouts, and their labels tell of tuning."""
+    old = rows[(rows["config_id"] != "") & (rows["protocol"] == "")]
+    if old.empty:
+        return rows
+    method = old["model"].str.replace(r" \(tuned[^()]*\)", "", regex=True)
+    tuned = (method != old["model"]) | (old["tune_seconds"] > 0)
+    pruned = np.where(old["model"].str.contains(", unpruned"), "no", "yes")
+    old = old.assign(
+        method=method,
+        regime=np.where(tuned, "tuned", "default"),
+        protocol=np.where(old["model"] == "ensemble", BLEND, "holdout"),
+        pruned=np.where(tuned, pruned, ""),
+    )
+    return pd.concat([rows.drop(old.index), old]).sort_index(kind="stable")
 
 
 def _library(result: Result, config: dict[str, Any]) -> str:

@@ -39,9 +39,16 @@ COLUMNS: dict[str, str | float] = {
     "hardware": "",
     "time_limit": np.nan,
     "library": "",
+    "method": "",
+    "regime": "",
+    "protocol": "",
+    "pruned": "",
+    "sample_rows": np.nan,
+    "outdated": "",
 }
 NUMERIC_COLUMNS = [name for name, unknown in COLUMNS.items() if isinstance(unknown, float)]
 RUN_KEY = ["dataset", "model", "fold", "seed"]
+BLEND = "blend"  # an ensemble's protocol, which is whatever those of its members are
 ROUNDING = 1e-5  # a spreadsheet may keep only six digits of a number
 
 
