@@ -7,6 +7,7 @@ from sklearn.calibration import calibration_curve
 
 from tabbench.reporting.ranking.leaderboard import build_leaderboard
 from tabbench.reporting.render import diagnostics, regimes
+from tabbench.reporting.render.canvas import short
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_sources
 
@@ -76,3 +77,9 @@ def test_regimes_stand_side_by_side_and_along_their_time(store_run, protocol):
     }
     paths = [line.get_xydata().tolist() for line in regimes.against_tuning_time(board()).lines]
     assert paths == [[[2, 5], [12, 3], [42, 4]], [[2, 5], [42, 2]]]
+
+
+def test_a_shortened_label_keeps_its_regime_and_budget():
+    assert short("lightgbm[bag=8] (tuned + ensembled, 20, random, unpruned) *") == (
+        "lightgbm[bag=8] (tuned + ensembled, 20…) *"
+    )

@@ -32,6 +32,11 @@ document.title = JSON.stringify({
   images: document.images.length,
   drawn: [...document.querySelectorAll("svg")].filter((svg) => svg.clientHeight > 80).length,
   overflow: document.documentElement.scrollWidth > innerWidth,
+  cutOff: [1000, 1300].map((width) => {
+    document.documentElement.style.width = `${width}px`;
+    const box = document.querySelector("#leaderboard .scroll");
+    return box.scrollWidth > box.clientWidth;
+  }),
 });
 </script>"""
 
@@ -46,7 +51,13 @@ def benchmark(store_run):
         for rmse, (model, fit) in enumerate(
             {"slow": 100, HOSTILE: 9, "quick": 20}.items(), start=1
         ):
-            folder = store_run(model, f"d{dataset}", rmse, seconds={"fit": fit}, warnings=[HOSTILE])
+            folder = store_run(
+                model,
+                f"d{dataset}",
+                rmse,
+                seconds={"fit": fit, "predict": 0.25, "tune": 9000},
+                warnings=[HOSTILE],
+            )
             if not dataset:
                 (folder / "history.csv").write_text("epoch,val_score\n1,3\n2,2\n3,2.5\n")
     store_run("broken", "d0", status="failed", error=f"MemoryError: {HOSTILE}")
@@ -55,7 +66,7 @@ def benchmark(store_run):
 def test_a_benchmark_gets_every_part_in_one_file(benchmark):
     outcome = tabbench("report", "--title", HOSTILE, "--figures", "f", "--figure-format", "svg")
     assert outcome.status == 0
-    figures = ["elo", "critical-difference", "win-rates", "pareto", "learning-curves"]
+    figures = ["elo", "tuning-time", "critical-difference", "win-rates", "pareto", "learning-curves"]
     assert sections() == ["leaderboard", *figures, "datasets", "failures", "warnings"]
     page = Path("report.html").read_text(encoding="utf-8")
     assert "<img" not in page
@@ -136,6 +147,7 @@ def test_in_a_browser(benchmark):
         ],
         "found": ["d15"],
         "images": 0,
-        "drawn": 5,
+        "drawn": 6,
         "overflow": False,
+        "cutOff": [False, False],
     }

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tabbench.stats.metrics import METRICS, Metric
 
+OUTDATED = "(outdated)"
 # Means of equal scores can differ in their last digits.
 _SAME = 1e-10
 
@@ -68,6 +69,15 @@ class Grid:
     def outdated(self) -> np.ndarray:
         """(K,): whether the model's code has changed since some of these runs."""
         return pd.Index(self.models).isin(self.rows["model"][self.rows["outdated"] != ""])
+
+    @cached_property
+    def methods(self) -> list[str]:
+        """For each model, the name that its regimes share. Its source and old code set it apart."""
+        known = self.rows.groupby("model")[["given_model", "method"]].max().loc[self.models]
+        return [
+            (name.partition(given)[0] + method if method else name) + f" {OUTDATED}" * int(is_old)
+            for (name, given, method), is_old in zip(known.itertuples(), self.outdated, strict=True)
+        ]
 
     @cached_property
     def gaps(self) -> np.ndarray:

@@ -3,12 +3,13 @@
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib.style
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
@@ -21,6 +22,7 @@ from tabbench.store.files import atomic
 ACCENT, MUTED = "#1763a6", "#8b939c"
 WIDTH = 9.0  # inches
 _LONGEST_NAME = 36
+_LEGEND_CHARACTERS = 135  # in one line
 _STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -55,9 +57,22 @@ def new_axes(height: float, width: float = WIDTH) -> Axes:
 
 
 def short(name: str) -> str:
-    """Labels of one model differ at their ends, so the middle goes."""
+    """Labels of one model differ at their ends, so the middle goes. Regime and budget stay."""
     name, half = " ".join(name.split()), _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
+    if len(name) <= _LONGEST_NAME:
+        return name
+    if tuned := re.fullmatch(r"(.+)( \(tuned(?: \+ ensembled)?, [^,()]+)(,[^()]*)?(\).*)", name):
+        return short(tuned[1]) + tuned[2] + "…" * bool(tuned[3]) + tuned[4]
+    return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def legend_on_top(axes: Axes, entries: Mapping[str, Artist] | None = None) -> None:
+    """In as many columns as fit. By default, of all that has a label in `axes`."""
+    handles, labels = axes.get_legend_handles_labels()
+    if entries:
+        handles, labels = list(entries.values()), list(map(short, entries))
+    columns = min(3, max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 8)))
+    axes.figure.legend(handles, labels, loc="outside upper center", ncols=columns, frameon=False)
 
 
 def plain_log_axis(axis: Axis, show: Callable[[float], str]) -> None:

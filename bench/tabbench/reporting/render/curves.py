@@ -13,6 +13,7 @@ from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.canvas import (
     WIDTH,
     house_style,
+    legend_on_top,
     new_figure,
     plain_log_axis,
     save_figure,
@@ -135,6 +136,5 @@ def _draw(panels: Panels, metrics: dict[str, Metric], x_label: str, drawstyle: s
             lines[model].set_zorder(2 + 1 / len(curve))
         axes.set(title=short(dataset), xlabel=x_label, ylabel=f"validation {metric}")
         axes.grid(alpha=0.3)
-    handles, labels = [lines[model] for model in models], list(map(short, models))
-    figure.legend(handles, labels, loc="outside upper center", ncols=3, frameon=False)
+    legend_on_top(axes, {model: lines[model] for model in models})
     return figure.axes

@@ -12,14 +12,21 @@ from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
 from tabbench.errors import StoreError
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.render.canvas import ACCENT, MUTED, new_axes, new_figure, short
+from tabbench.reporting.render.canvas import (
+    ACCENT,
+    MUTED,
+    legend_on_top,
+    new_axes,
+    new_figure,
+    short,
+)
 from tabbench.reporting.render.display import marked_names
 from tabbench.reporting.scores.table import StoredRun
 from tabbench.stats.metrics import rarer_class
 from tabbench.store.predictions import classes_of, read_predictions, scorer_arrays
 
 MOST_MODELS, MOST_POINTS = 3, 5000
-_BINS, _FEWEST_IN_A_BIN = 10, 10
+_BINS, _FEWEST_IN_A_BIN = 10, 30
 _MOST_CLASSES_ABREAST, _MOST_CLASSES_NAMED = 5, 30
 
 
@@ -36,6 +43,10 @@ class Predicted:
     positive: int | None
     thresholds: list[float]
 
+    @property
+    def title(self) -> str:
+        return short(self.name).replace(" (", "\n(", 1)
+
     def one_against_rest(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Truths, probabilities and weights: of the positive class, or else of all classes."""
         shown = np.arange(len(self.classes)) if self.positive is None else [self.positive]
@@ -48,13 +59,13 @@ def precision_recall_and_roc(board: Leaderboard) -> Axes | None:
     if not models:
         return None
     figure = new_figure(4.6)
-    left, right = figure.subplots(1, 2)
+    (left, right), lines = figure.subplots(1, 2), {}
     for place, model in enumerate(models):
         truths, proba, weights = model.one_against_rest()
         precision, recall, _ = precision_recall_curve(truths, proba, sample_weight=weights)
         false_alarms, found, _ = roc_curve(truths, proba, sample_weight=weights)
         style = {"color": f"C{place}", "zorder": 3 - place / 10}
-        left.step(recall, precision, where="post", label=model.name, **style)
+        (lines[model.name],) = left.step(recall, precision, where="post", **style)
         right.plot(false_alarms, found, **style)
         if model.positive is not None:
             called = model.labels == model.positive
@@ -67,25 +78,25 @@ def precision_recall_and_roc(board: Leaderboard) -> Axes | None:
     subject, limits = _subject(model), {"xlim": (-0.02, 1.02), "ylim": (-0.02, 1.02)}
     left.set(title=f"Precision-recall: {subject}", xlabel="recall", ylabel="precision", **limits)
     right.set(title=f"ROC: {subject}", xlabel="false positive rate", ylabel="recall", **limits)
-    figure.legend(loc="outside upper center", ncols=MOST_MODELS, frameon=False)
+    legend_on_top(left, lines)
     return left
 
 
 def calibration(board: Leaderboard) -> Axes | None:
     if not (models := [model for model in _leaders(board) if model.classes]):
         return None
-    axes = new_axes(4, 5.5)
+    axes, lines = new_axes(4.2), {}
     for model in models:
         if model.positive is None:
             came_true = model.output.argmax(axis=1) == model.target
             points = reliability(came_true, model.output.max(axis=1), model.weights)
         else:
             points = reliability(*model.one_against_rest())
-        axes.plot(*points, "o-", ms=4, label=model.name)
+        (lines[model.name],) = axes.plot(*points, "o-", ms=4)
     axes.axline((axes.dataLim.x0, axes.dataLim.x0), slope=1, color=MUTED, ls=":")
     subject = "the likeliest class" if model.positive is None else _subject(model)
     axes.set(xlabel=f"predicted probability of {subject}", ylabel="observed share")
-    axes.legend(frameon=False)
+    legend_on_top(axes, lines)
     return axes
 
 
@@ -106,7 +117,7 @@ def confusion(board: Leaderboard) -> Axes | None:
     if count > _MOST_CLASSES_ABREAST:
         models, figure = models[:1], new_figure(side := min(8, 2.5 + 0.3 * count), side)
     else:
-        figure = new_figure(3.1, 0.6 + 2.8 * len(models))
+        figure = new_figure(3.3, 0.6 + 2.8 * len(models))
     panels = figure.subplots(1, len(models), sharey=True, squeeze=False)[0]
     for axes, model in zip(panels, models, strict=True):
         cells = confusion_matrix(
@@ -114,7 +125,7 @@ def confusion(board: Leaderboard) -> Axes | None:
         )
         shares = cells / cells.sum(axis=1, keepdims=True).clip(min=1e-300)
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
-        axes.set(title=model.name + _threshold_text(model), xlabel="predicted")
+        axes.set(title=model.title + _threshold_text(model), xlabel="predicted")
         axes.spines[:].set_visible(False)
         if count <= _MOST_CLASSES_NAMED:
             _name_cells(axes, list(map(short, model.classes)), cells, shares > 0.55)
@@ -150,7 +161,7 @@ def residuals(board: Leaderboard) -> Axes | None:
         upper.axline((actual.mean(), actual.mean()), slope=1, color="black", lw=0.7)
         lower.scatter(predicted, actual - predicted, color=ACCENT, **dots)
         lower.axhline(0, color="black", lw=0.7)
-        upper.set_title(model.name)
+        upper.set_title(model.title)
         lower.set_xlabel("predicted")
         lower.locator_params(axis="x", nbins=4)
     panels[0, 0].set_ylabel("actual")
@@ -178,17 +189,20 @@ def _leaders(board: Leaderboard) -> list[Predicted]:
 
 
 def _with_predictions(board: Leaderboard) -> Iterator[Predicted]:
-    """Best first. Each row counts once, from the first seed and fold that tested it."""
+    """Best first, and each model in its best regime alone."""
     done = [run for run in board.runs if run.result.status == "done"]
     done.sort(key=lambda run: (run.result.seed, run.result.fold))
+    shown = set()
     for model, name in zip(board.order, marked_names(board), strict=True):
         runs = [run for run in done if run.model == board.grid.models[model]]
-        if runs := [run for run in runs if run.result.seed == runs[0].result.seed]:
+        if runs and (method := board.grid.methods[model]) not in shown:
             with suppress(StoreError):
-                yield _read(short(name), runs)
+                yield _read(name, [run for run in runs if run.result.seed == runs[0].result.seed])
+                shown.add(method)
 
 
 def _read(name: str, runs: list[StoredRun]) -> Predicted:
+    """A row that several repeats tested counts once."""
     table = pd.concat(read_predictions(run.folder) for run in runs)
     test = table[table["part"] == "test"].drop_duplicates("row")
     classes, (target, output, weights) = classes_of(test), scorer_arrays(test, "test")

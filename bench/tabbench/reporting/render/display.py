@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
+from tabbench.reporting.ranking.matrix import OUTDATED
 from tabbench.reporting.ranking.ranks import mean_seconds
 from tabbench.wording import duration, p_value_text, score_text
-
-OUTDATED = "(outdated)"
 
 
 @dataclass(frozen=True)

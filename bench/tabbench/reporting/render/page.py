@@ -32,7 +32,7 @@ _SOME_CURVES = (
     f"{curves.MOST_DATASETS} datasets. The dot marks the best."
 )
 _LEADERS = (
-    f"For the {diagnostics.MOST_MODELS} best models with saved predictions, on the test rows of "
+    f"For the {diagnostics.MOST_MODELS} best models, each in its best regime, on the test rows of "
     "all folds under the first seed."
 )
 CHARTS = [

@@ -6,8 +6,15 @@ from matplotlib.axes import Axes
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.ranking.ranks import mean_seconds
-from tabbench.reporting.render.canvas import MUTED, label_points, new_axes, plain_log_axis, short
-from tabbench.reporting.render.display import OUTDATED, score_label
+from tabbench.reporting.render.canvas import (
+    MUTED,
+    label_points,
+    legend_on_top,
+    new_axes,
+    plain_log_axis,
+    short,
+)
+from tabbench.reporting.render.display import score_label
 from tabbench.reporting.render.figures import far_behind
 from tabbench.wording import duration
 
@@ -34,7 +41,7 @@ def side_by_side(board: Leaderboard) -> Axes | None:
     axes.set(ylim=(len(methods) - 0.5, -0.5), xlabel=label)
     axes.xaxis.set_inverted(not higher_is_better)
     axes.grid(axis="x", alpha=0.3)
-    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    legend_on_top(axes)
     return axes
 
 
@@ -59,7 +66,7 @@ def against_tuning_time(board: Leaderboard) -> Axes | None:
     plain_log_axis(axes.xaxis, duration)
     axes.margins(0.15, 0.12)
     axes.grid(alpha=0.3)
-    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
+    legend_on_top(axes)
     firsts = entries.drop_duplicates("method")
     names = list(map(short, firsts["method"]))
     label_points(axes, names, firsts["seconds"].to_numpy(), firsts["value"].to_numpy())
@@ -76,11 +83,9 @@ def _entries(board: Leaderboard) -> tuple[pd.DataFrame, str, bool]:
         values, label, higher_is_better = table[["elo", "elo_low", "elo_high"]], "Elo", True
     else:
         values, label, higher_is_better = table[["mean_rank"] * 3], "mean rank", False
-    known = grid.rows.sort_values("regime").groupby("model").last().loc[grid.models]
-    sources = [name.partition(given)[0] for name, given in known["given_model"].items()]
     entries = pd.DataFrame(np.asarray(values), columns=["value", "low", "high"]).assign(
-        method=list(sources + known["method"] + np.where(grid.outdated, f" {OUTDATED}", "")),
-        regime=list(known["regime"]),
+        method=grid.methods,
+        regime=list(grid.rows.groupby("model")["regime"].max()[grid.models]),
         seconds=mean_seconds(grid, "fit") + np.nan_to_num(mean_seconds(grid, "tune")),
     )
     entries = entries.loc[board.order].dropna(subset="value")
