@@ -66,7 +66,14 @@ def benchmark(store_run):
 def test_a_benchmark_gets_every_part_in_one_file(benchmark):
     outcome = tabbench("report", "--title", HOSTILE, "--figures", "f", "--figure-format", "svg")
     assert outcome.status == 0
-    figures = ["elo", "tuning-time", "critical-difference", "win-rates", "pareto", "learning-curves"]
+    figures = [
+        "elo",
+        "tuning-time",
+        "critical-difference",
+        "win-rates",
+        "pareto",
+        "learning-curves",
+    ]
     assert sections() == ["leaderboard", *figures, "datasets", "failures", "warnings"]
     page = Path("report.html").read_text(encoding="utf-8")
     assert "<img" not in page

@@ -11,7 +11,7 @@ from tabbench.stats import significance, versus_best
 from tabbench.stats.bootstrap import Resampled, resample, time_blocks
 from tabbench.stats.metrics import METRICS
 
-SIMULATION = runpy.run_path(str(ROOT / "bench" / "error_rates.py"))
+SIMULATION = runpy.run_path(str(ROOT / "bench/quality/error_rates.py"))
 
 
 @pytest.mark.parametrize("models", [2, 7, 23])

@@ -23,7 +23,7 @@ from tabbench.wording import counted
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", nargs="?", default=DEFAULT_SOURCE, metavar="DIR", help="(default: %(default)s)"
+        "folder", nargs="?", default=DEFAULT_SOURCE, metavar="DIR", help="(default: results)"
     )
     parser.add_argument("--yes", action="store_true", help="remove what is listed")
     parser.add_argument(

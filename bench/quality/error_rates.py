@@ -1,6 +1,6 @@
 """How often each test calls one of several equal models worse, and the gap that it finds.
 
-    python bench/error_rates.py [SIMULATIONS]
+    python bench/quality/error_rates.py [SIMULATIONS]
 
 prints the tables of docs/leaderboards.md. As on a leaderboard, the scores choose the best.
 """
