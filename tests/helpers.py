@@ -57,6 +57,18 @@ def make_frame(task="binary", n_rows=400, columns="mixed", gaps=0.0, seed=0):
     return frame.assign(y=targets[task])
 
 
+def make_reviews(n_rows=120, seed=0):
+    """A table whose target `y` follows one word of each `review`, and not `age` or `shop`."""
+    random = np.random.default_rng(seed)
+    filler = ["the", "parcel", "came", "on", "monday", "and", "it", "was", "for", "my", "aunt"]
+    moods = {"yes": ["lovely", "perfect"], "no": ["awful", "broken"]}
+    y = random.choice(list(moods), n_rows)
+    words = [[random.choice(moods[label]), *random.choice(filler, 8)] for label in y]
+    reviews = [" ".join(random.permutation(some)) for some in words]
+    others = {"age": random.normal(size=n_rows), "shop": random.choice(["north", "south"], n_rows)}
+    return pd.DataFrame(others | {"review": reviews, "y": y})
+
+
 def make_table(frame, folds=()):
     source = Source("made_up", frame, target="y", folds=folds)
     return build_table(source, DatasetSpec(source="frame"), SplitSpec())

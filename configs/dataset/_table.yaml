@@ -6,6 +6,7 @@ drop: [] # columns to leave out
 numeric: [] # columns whose type is not to be inferred
 categorical: []
 dates: []
+text: [] # free text
 missing: [] # more values to read as missing, such as -999
 decimal: null # point or comma, where the numbers leave it open
 day_first: null # true or false, where the dates leave it open

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
-from helpers import CATALOG, make_frame, make_table, settings_for
+from helpers import CATALOG, make_frame, make_reviews, make_table, settings_for
 from random_weights import PRETRAINED, default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
@@ -125,9 +125,16 @@ def test_a_seed_repeats_whatever_ran_before(model):
 def test_takes_gaps_and_unseen_categories_and_survives_saving(model, columns, task, tmp_path):
     task = task if task in settings_of(model).about.tasks else "binary"
     # Only the mixed table has gaps in training: the others first meet them in new rows.
-    table = make_table(make_frame(task, 100, columns, gaps=0.1 * (columns == "mixed")))
-    pipeline, _ = fit(model, table)
-    new = make_table(make_frame(task, 40, columns, gaps=0.3, seed=1).replace("red", "pink"))
+    frame = make_frame(task, 100, columns, gaps=0.1 * (columns == "mixed"))
+    unseen = make_frame(task, 40, columns, gaps=0.3, seed=1).replace("red", "pink")
+    if columns == "mixed":
+        frame["review"], unseen["review"] = (
+            make_reviews(100)["review"],
+            make_reviews(30, 1)["review"],
+        )
+    table, new = make_table(frame), make_table(unseen)
+    changes = REDUCED.get(model, {}) | {"preprocess.text_dimensions": 2}
+    pipeline, _ = fit(model, table, changes=changes)
     predictions = pipeline.predict(new.features)
     assert_sound(predictions, table, len(new))
     np.testing.assert_allclose(pipeline.predict(new.features[:1]), predictions[:1], 1e-4, 1e-5)

@@ -54,6 +54,10 @@ def refit(
         is_trusted = settings.model_class.startswith(tuple(f"{module}." for module in trusted))
         make_importable(settings.model_class, settings.derived.config_dirs if is_trusted else ())
     table = _table_of(parent.settings, data, target)
+    if table.text and table.fingerprint != parent.result.fingerprints.data:
+        # Release 0.1 read free text as categories.
+        as_then = {"dataset.categorical": [*parent.settings.dataset.categorical, *table.text]}
+        table = _table_of(parent.settings.updated(as_then | {"dataset.text": []}), data, target)
     resources = {"device": device, "threads": threads, "jobs": jobs}
     predictor = shipping.refit(parent, table, folder, resources, listener or Listener())
     own = [settings.model_class.partition(".")[0] for settings, _ in parent.recipe]

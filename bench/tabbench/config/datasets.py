@@ -16,7 +16,7 @@ DATA_BLOCKS = ("dataset", "split", "suite")
 
 # These keys describe one table. In a mix they go to the datasets that are still to be described.
 _OF_ONE_TABLE = {"path", "test_path", "id", "target", "numeric", "categorical", "dates", "drop"}
-_OF_ONE_TABLE |= {"positive", "weight"}
+_OF_ONE_TABLE |= {"text", "positive", "weight"}
 _PATH_KEYS = ("path", "test_path", "cache_dir")
 
 

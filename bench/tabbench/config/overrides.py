@@ -34,6 +34,7 @@ TEXT_KEYS = {
     "dataset.target",
     "dataset.test_path",
     "name",
+    "preprocess.text",
     "results_dir",
     "split.column",
 }
@@ -43,6 +44,7 @@ TEXT_LIST_KEYS = {
     "dataset.drop",
     "dataset.missing",
     "dataset.numeric",
+    "dataset.text",
 }
 
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")

@@ -12,6 +12,7 @@ import pandas as pd
 from tabbench.data.columns.layout import origins
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table, columns_of
+from tabbench.data.text.detection import is_free_text
 from tabbench.specs import DatasetSpec, SplitSpec
 from tabbench.wording import as_override, quoted
 
@@ -39,9 +40,15 @@ def audited(table: Table, spec: SplitSpec) -> Table:
     """The table with the audit's findings among its warnings."""
     (first,) = make_splits(table, spec.model_copy(update={"only": (0,)}))
     origin, columns = origins(table.layout), _arrays(table.features)
-    findings, ids = [], []
+    findings, ids, text = [], [], table.text
     for name, values in columns.items():
-        if origin[name] != name:
+        if origin[name] != name or name in text:
+            continue
+        if isinstance(values, pd.Categorical) and is_free_text(name, values):
+            findings.append(
+                f"Column {name!r} is read as categories, but looks like free text. To learn from "
+                f"its words, set {as_override('text', name)}."
+            )
             continue
         is_id, misreading = _is_id(name, values), _misreading(name, values)
         ids += [name] * is_id
@@ -88,7 +95,9 @@ class Copies:
 
 def _arrays(features: pd.DataFrame) -> Columns:
     columns = columns_of(features)
-    return {name: c.array if isinstance(c, pd.Series) else c for name, c in columns.items()}
+    return {
+        name: pd.Categorical(c) if isinstance(c, pd.Series) else c for name, c in columns.items()
+    }
 
 
 def _numbers(column: Any) -> np.ndarray:

@@ -8,11 +8,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import psutil
+from pandas.api.types import is_numeric_dtype
 from safetensors.numpy import load_file, save
 from sklearn.utils import gen_batches
 
 from tabbench.data import categories, precision, scaling
 from tabbench.data.encoded import Rows, Schema
+from tabbench.data.table import is_text
+from tabbench.data.text.features import TextColumn, TextFits, fit_text
 from tabbench.errors import InputError
 from tabbench.specs import PreprocessSpec
 
@@ -30,31 +33,38 @@ class Categorical:
 class Preprocessor:
     """Preprocessing as fitted on training rows.
 
-    `x_num` holds the numeric columns, then the ordinal and target encodings, all of them scaled,
-    then the one-hot columns as they are. Index-encoded columns go to `x_cat`.
+    `x_num` holds the numeric columns, those made from text, and the ordinal and target encodings,
+    all of them scaled, then the one-hot columns as they are. Index-encoded columns go to `x_cat`.
     """
 
     numeric: list[str]
     categorical: list[Categorical]
     arrays: scaling.Arrays
+    text: tuple[TextColumn, ...] = ()
 
     @classmethod
     def fit(
-        cls, features: pd.DataFrame, y: np.ndarray, is_regression: bool, spec: PreprocessSpec
+        cls,
+        features: pd.DataFrame,
+        y: np.ndarray,
+        is_regression: bool,
+        spec: PreprocessSpec,
+        text_fits: TextFits | None = None,
     ) -> tuple[Self, Rows]:
         """Fit on the training rows, and return those encoded."""
         varying = {name: column for name, column in features.items() if _varies(column, spec)}
         if not varying:
             raise InputError("No column varies among the training rows: there is nothing to learn.")
-        numeric = [name for name, column in varying.items() if column.dtype != "category"]
+        numeric = [name for name, column in varying.items() if is_numeric_dtype(column)]
+        text = [fit_text(n, c, spec, text_fits) for n, c in varying.items() if is_text(c.dtype)]
         categorical = [
             _fit_categorical(name, column, spec)
             for name, column in varying.items()
             if column.dtype == "category"
         ]
-        numbers = _numbers(features, numeric)
+        numbers = _numbers(features, numeric, [block for _, block in text])
         arrays = precision.fit_separation(numbers) if spec.scaling == "none" else {}
-        self = cls(numeric, categorical, arrays)
+        self = cls(numeric, categorical, arrays, tuple(column for column, _ in text))
         self._condition(numbers)
         arrays.update(scaling.fit_imputation(numbers, spec.imputation))
         indices = self._indices(features)
@@ -75,7 +85,8 @@ class Preprocessor:
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
             for column in self._encoded_as("target")
         }
-        numbers = _numbers(features, self.numeric)
+        text = [column.transform(features[column.name]) for column in self.text]
+        numbers = _numbers(features, self.numeric, text)
         self._condition(numbers)
         unscaled = self._unscaled(numbers, indices, means)
         return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
@@ -83,7 +94,7 @@ class Preprocessor:
     @property
     def origins(self) -> list[str]:
         """The table's column behind each column of `x_num`, then of `x_cat`."""
-        names = list(self.numeric)
+        names = self.numeric + [column.name for column in self.text for _ in range(column.width)]
         for column in self._encoded_as("ordinal", "target", "onehot", "index"):
             names += [column.name] * self._width(column)
         return names
@@ -91,19 +102,26 @@ class Preprocessor:
     def schema(self, n_classes: int) -> Schema:
         cardinalities = tuple(len(column.levels) + 1 for column in self._encoded_as("index"))
         n_num = len(self.origins) - len(cardinalities)
-        return Schema(n_num, len(self.numeric), cardinalities, n_classes)
+        n_continuous = len(self.numeric) + sum(column.width for column in self.text)
+        return Schema(n_num, n_continuous, cardinalities, n_classes)
 
     def save(self, folder: Path) -> None:
         columns = {"numeric": self.numeric, "categorical": [asdict(c) for c in self.categorical]}
+        columns["text"] = [column.describe() for column in self.text]
         (folder / "preprocess.json").write_text(json.dumps(columns))
         arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
+        arrays |= {f"text/{column.name}": column.directions for column in self.text}
         (folder / "preprocess.safetensors").write_bytes(save(arrays))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         columns = json.loads((folder / "preprocess.json").read_text())
         categorical = [Categorical(**column) for column in columns["categorical"]]
-        return cls(columns["numeric"], categorical, load_file(folder / "preprocess.safetensors"))
+        arrays = load_file(folder / "preprocess.safetensors")
+        text = [
+            TextColumn.restore(c, arrays.pop(f"text/{c['name']}")) for c in columns.get("text", ())
+        ]
+        return cls(columns["numeric"], categorical, arrays, tuple(text))
 
     def _encoded_as(self, *encodings: str) -> list[Categorical]:
         return [c for encoding in encodings for c in self.categorical if c.encoding == encoding]
@@ -144,12 +162,12 @@ class Preprocessor:
         return Rows(x_num, x_cat, y)
 
 
-def _numbers(features: pd.DataFrame, names: list[str]) -> np.ndarray:
+def _numbers(features: pd.DataFrame, names: list[str], text: list[np.ndarray]) -> np.ndarray:
     """A copy, which the later steps change in place."""
     numbers = np.empty((len(features), len(names)), order="F")
     for name, column in zip(names, numbers.T, strict=True):
         column[:] = features[name]
-    return numbers
+    return np.hstack([numbers, *text]) if text else numbers
 
 
 def _allocate(n_rows: int, width: int) -> np.ndarray:
@@ -164,6 +182,8 @@ def _allocate(n_rows: int, width: int) -> np.ndarray:
 
 
 def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
+    if is_text(column.dtype):
+        return column.nunique(dropna=False) > 1
     if column.dtype == "category":
         return column.cat.codes.min() < column.cat.codes.max()
     gaps_tell = spec.imputation == "none" and column.hasnans and column.notna().any()

@@ -50,7 +50,7 @@ class Source:
 class Table:
     """A typed dataset.
 
-    `features` holds float64 columns and categorical ones with text categories; a gap is NaN.
+    `features` holds float64 columns, categorical ones, and free text as strings, all with gaps.
     `target` holds indices into `classes`, or float64 values. `rows` gives each row's position
     among the source's data rows. `layout` is what `read_like` needs to type new rows as these
     were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
@@ -89,7 +89,11 @@ class Table:
 
     @property
     def numeric(self) -> list[str]:
-        return list(self.features.select_dtypes(exclude="category"))
+        return list(self.features.select_dtypes(exclude=["category", "string"]))
+
+    @property
+    def text(self) -> list[str]:
+        return [name for name, dtype in self.features.dtypes.items() if is_text(dtype)]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -98,6 +102,9 @@ class Table:
         digest.update(_canonical_bytes(self.target))
         digest.update(_canonical_bytes(self.rows))
         for name, column in self.features.items():
+            if is_text(column.dtype):
+                digest.update(b"text")
+                column = column.astype("category")
             is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
             levels = list(column.cat.categories) if is_categorical else None
             digest.update(json.dumps([name, levels]).encode())
@@ -107,6 +114,11 @@ class Table:
         if self.weights is not None:
             digest.update(b"weights" + _canonical_bytes(self.weights))
         return digest.hexdigest()[:16]
+
+
+def is_text(dtype: Any) -> bool:
+    """Whether a feature of this type is free text."""
+    return isinstance(dtype, pd.StringDtype)
 
 
 def columns_of(frame: pd.DataFrame) -> dict[str, Any]:

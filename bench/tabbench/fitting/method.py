@@ -7,6 +7,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def fit_method(
     """
     listener = listener or Listener()
     if settings.bag.folds:
-        fitted = _fit_bag(settings, table, split, listener, keep_in)
+        fitted = _fit_bag(settings, table, split, listener, keep_in, prepare)
     else:
         (member,) = fit_members([Order(settings, split)], table, listener, prepare)
         fitted = _averaged([member], [split], [member.fit.pipeline])
@@ -106,7 +107,8 @@ def fit_recipe(
     ]
     fits: list[Fit] = []
     listener.members(0, len(orders), None)
-    for order, member in zip(orders, fit_members(orders, table, listener), strict=True):
+    members = fit_members(orders, table, listener, partial(prepare, text_fits={}))
+    for order, member in zip(orders, members, strict=True):
         _check_length(order, member.fit)
         fits.append(member.fit)
         listener.members(len(fits), len(orders), None)
@@ -167,7 +169,12 @@ def _decided(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Tabl
 
 
 def _fit_bag(
-    settings: Settings, table: Table, split: Split, listener: Listener, keep_in: Path | None
+    settings: Settings,
+    table: Table,
+    split: Split,
+    listener: Listener,
+    keep_in: Path | None,
+    prepare: Prepare,
 ) -> Fitted:
     inner = inner_splits(table, split, settings.split, settings.bag)
     orders = [
@@ -177,7 +184,7 @@ def _fit_bag(
     metric = settings.metric_for_choosing(table)
     members, pipelines = [], []
     listener.members(0, len(inner), None)
-    with closing(fit_members(orders, table, listener)) as finished:
+    with closing(fit_members(orders, table, listener, prepare)) as finished:
         for rows, member in zip(inner, finished, strict=True):
             members.append(member)
             fold = {"train": table.rows[rows.train], "val": table.rows[rows.val]}

@@ -17,6 +17,7 @@ from tabbench.data.precision import target_offset
 from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
+from tabbench.data.text.features import TextFits, embed_table
 from tabbench.errors import DivergedError, InputError, UnsupportedError
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
@@ -63,7 +64,9 @@ class Prepared:
 Prepare = Callable[[Table, Split, PreprocessSpec], Prepared]
 
 
-def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
+def prepare(
+    table: Table, split: Split, spec: PreprocessSpec, text_fits: TextFits | None = None
+) -> Prepared:
     y_train, y_val = table.target[split.train], table.target[split.val]
     known: list[int] = []
     if table.classes:
@@ -80,7 +83,7 @@ def prepare(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
     if offset := 0.0 if known else target_offset(y_train):
         y_train, y_val = y_train - offset, y_val - offset
     preprocessor, train = Preprocessor.fit(
-        table.features.iloc[split.train], y_train, not known, spec
+        table.features.iloc[split.train], y_train, not known, spec, text_fits
     )
     val = preprocessor.transform(table.features.iloc[split.val], y_val)
     return Prepared(preprocessor, known, train, val, offset)
@@ -169,7 +172,8 @@ def fit_pipeline(
 ) -> Fit:
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
-    make_model = model_factory(settings)
+    make_model, threads = model_factory(settings), settings.threads or allocated_threads()
+    embed_table(table, settings.preprocess, settings.device, threads)
     started = time.monotonic()
     deadline = started + (settings.trainer.time_limit or math.inf)
     sizes = table.features, len(split.train), len(table.classes)
@@ -180,7 +184,7 @@ def fit_pipeline(
             metric=_in_models_terms(settings, table, prepared),
             seed=settings.seed,
             device=settings.device,
-            threads=settings.threads or allocated_threads(),
+            threads=threads,
             deadline=deadline,
             report=report,
             length=length,

@@ -139,6 +139,7 @@ def _columns(fitted: Fitted, table: Table) -> dict[str, list[str]]:
     return {
         "numeric": [name for name in table.numeric if name in used],
         "categorical": [name for name in table.categorical if name in used],
+        "text": [name for name in table.text if name in used],
         "dropped": [*table.dropped, *(name for name in table.features if name not in used)],
     }
 

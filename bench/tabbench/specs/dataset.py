@@ -61,6 +61,7 @@ class DatasetSpec(Spec):
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     dates: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
     drop: tuple[str, ...] = ()
 
     max_file_mb: PositiveFloat = 4000
@@ -75,7 +76,7 @@ class DatasetSpec(Spec):
             keys -= _FILE_KEYS
         return keys if source in OPENML_SOURCES else keys - _OPENML_KEYS
 
-    @field_validator("missing", "numeric", "categorical", "dates", "drop", mode="before")
+    @field_validator("missing", "numeric", "categorical", "dates", "text", "drop", mode="before")
     @classmethod
     def _as_list(cls, value: Any) -> Any:
         return () if value is None else (value,) if isinstance(value, str | int) else value

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from tabbench.specs.base import Spec
 from tabbench.stats.metrics import Task
@@ -54,3 +54,5 @@ class PreprocessSpec(Spec):
     min_frequency: PositiveInt = 1
     gap_is_category: bool = True
     target: Literal["none", "log"] = "none"
+    text: str = Field(default="ngrams", min_length=1)
+    text_dimensions: PositiveInt = 48

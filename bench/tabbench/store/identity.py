@@ -76,17 +76,23 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
             if key not in about.neutral or value != about.neutral[key]
         },
         "trainer": settings.trainer.essentials(),
-        "preprocess": settings.preprocess.essentials(),
+        "preprocess": _preprocessing_of(settings),
         "metric": own.essentials() if (own := settings.derived.own_metric) else settings.metric,
     } | {name: block for name, block in later.items() if block}
 
 
-def _content_of(location: object) -> list[str]:
+def _preprocessing_of(settings: Settings) -> dict[str, Any]:
+    """A sentence model in a folder counts by its content, wherever that lies."""
+    block = settings.preprocess.essentials()
+    if "text" in block and Path(block["text"]).expanduser().is_dir():
+        block["text"] = _content_of(block["text"], "**/*")
+    return block
+
+
+def _content_of(location: object, pattern: str = "*") -> list[str]:
     """A hash of the file, or of each in the folder. The run will report one that is absent."""
     path = Path(str(location)).expanduser()
-    files = [
-        file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if file.is_file()
-    ]
+    files = filter(Path.is_file, sorted(path.glob(pattern)) if path.is_dir() else [path])
     return [_file_hash(file, file.stat().st_ctime_ns, file.stat().st_size) for file in files]
 
 

@@ -37,5 +37,5 @@ def read_rows(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
     except (OSError, ValueError) as error:
         raise StoreError(f"Could not read the validation rows in {path}: {error}") from error
     # Parquet forgets that a column with nothing but gaps was categorical.
-    empty = dict.fromkeys(validation.select_dtypes(exclude=["number", "category"]), "category")
+    empty = {name: "category" for name, dtype in validation.dtypes.items() if dtype == "object"}
     return validation.astype(empty), training.set_index("row")["target"]

@@ -15,6 +15,7 @@ from tabbench.data.columns.layout import Layout
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, bag_notices, make_splits
 from tabbench.data.table import Table
+from tabbench.data.text.embeddings import SentenceModel
 from tabbench.errors import InputError, StoreError
 from tabbench.models.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
@@ -136,6 +137,8 @@ def _check_models(everything: Sequence[Settings]) -> None:
         require_installed(settings.about)
         if not settings.model_class.startswith("tabbench."):
             model_factory(settings)
+    for name in {settings.preprocess.text for settings in everything} - {"ngrams"}:
+        SentenceModel.find(name)
 
 
 def _check_arguments(runs: Sequence[Run]) -> None:
@@ -151,7 +154,8 @@ def _check_arguments(runs: Sequence[Run]) -> None:
 
     data = PlannedData()
     for run in examples.values():
-        schema = prepare(*data.of(run), run.settings.preprocess).schema
+        cheaply = run.settings.preprocess.updated({"text": "ngrams"})  # embedding is the job's work
+        schema = prepare(*data.of(run), cheaply).schema
         try:
             model_factory(run.settings)(schema).check()
         except InputError as error:

@@ -5,10 +5,11 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
+from tabbench.data.text.features import embed_table
 from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
@@ -18,6 +19,7 @@ from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.store.study import Trial, best_of
+from tabbench.training.machine import allocated_threads
 from tabbench.tuning.pruning import FoldPruner, Pruner
 
 logger = logging.getLogger(__name__)
@@ -38,8 +40,13 @@ class TrialRunner:
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
         self.metric = settings.metric_for_choosing(table)
-        self._prepare = lru_cache(_KEPT_PREPARATIONS)(prepare)
-        model_factory(settings)  # so that imports are not on the first trial's clock
+        # A bag draws its folds anew for each trial, so only its fits of text are found again.
+        kept = 0 if settings.bag.folds else _KEPT_PREPARATIONS
+        self._prepare = lru_cache(kept)(partial(prepare, text_fits={}))
+        # So that neither imports nor embedding are on the first trial's clock.
+        model_factory(settings)
+        threads = settings.threads or allocated_threads()
+        embed_table(table, settings.preprocess, settings.device, threads)
 
     def run(
         self, trial: Trial, earlier: Sequence[Trial], seconds_left: float

@@ -103,7 +103,7 @@ def _show_details(table: Table, splits: Sequence[Split], most: int | None) -> No
 
 def _column_line(table: Table, column: dict) -> list[str]:
     values = table.features[next(iter(column.get("parts", [column["name"]])))]
-    if column["kind"] == "categorical":
+    if column["kind"] in ("categorical", "text"):
         common = values.value_counts().index[:4]
         shown = ", ".join(repr(name[:24])[1:-1] for name in common[:3]) + ", ..." * len(common[3:])
     elif column["kind"] == "date":

@@ -21,18 +21,18 @@ from tabbench.runs.labels import show_value
 from tabbench.runs.plan import Run
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
-from tabbench.wording import counted, run_title, score_text
+from tabbench.wording import counted, listing, run_title, score_text
 
 _SECONDS_BETWEEN_LINES = 2
 _NO_EPOCH: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
 
 
 def show_data(table: Table, splits: Sequence[Split]) -> None:
+    kinds = [f"{len(table.numeric)} numeric", f"{len(table.categorical)} categorical"]
+    kinds += [f"{len(table.text)} text"] * bool(table.text)
     say(
-        f"{table.name}: {table.task_text}, {len(table):,} rows, {len(table.numeric)} numeric and "
-        f"{len(table.categorical)} categorical columns"
-        + ", weighted"
-        * (table.weights is not None),
+        f"{table.name}: {table.task_text}, {len(table):,} rows, {listing(kinds)} columns"
+        + ", weighted" * (table.weights is not None),
         "bold",
     )
     first = splits[0]

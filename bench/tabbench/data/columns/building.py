@@ -23,6 +23,7 @@ from tabbench.data.columns.test_file import check_labels, join_test_file
 from tabbench.data.readers.cells import find_column, with_unique_names
 from tabbench.data.readers.opening import check_columns
 from tabbench.data.table import Fold, Source, Table
+from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
 
@@ -43,6 +44,8 @@ def build_table(
     if key == target_name:
         raise InputError(f"split.column={key} is the target. Choose another column.")
     chosen = _chosen_kinds(dataset, columns)
+    if chosen.get(target_name) == "text":
+        raise InputError(f"dataset.text={target_name} is the target, which cannot be free text.")
     unwanted = {find_column(name, columns, "dataset.drop") for name in dataset.drop}
     task = dataset.task or (source.task if target_name == source.target else None)
 
@@ -72,9 +75,10 @@ def build_table(
     notices = [*source.notices, *typed.notices, *drop_notices(useless)]
     notices += check_names(target_name, used) + check_cells(source, needed, target_name)
     check_chosen_kinds(source, needed, chosen)
+    text = {name for name in used if _is_text(source, name, readings[name], chosen)}
     layout: dict[str, Any] = {
         "target": target_name,
-        "columns": [describe_column(name, readings[name], columns) for name in used],
+        "columns": [describe_column(name, readings[name], columns, name in text) for name in used],
         "settings": dataset.model_dump(mode="json", include=_LASTING_SETTINGS),
         "habits": typed.conventions | {"separator": source.separator},
         "header": columns.tolist(),
@@ -123,6 +127,7 @@ def _target_name(source: Source, dataset: DatasetSpec) -> str:
 
 def _chosen_kinds(dataset: DatasetSpec, columns: pd.Index) -> dict[str, Kind]:
     keys: dict[str, Kind] = {"numeric": "numeric", "categorical": "categorical", "dates": "date"}
+    keys["text"] = "text"
     chosen: dict[str, Kind] = {}
     for key, kind in keys.items():
         for name in getattr(dataset, key):
@@ -130,6 +135,12 @@ def _chosen_kinds(dataset: DatasetSpec, columns: pd.Index) -> dict[str, Kind]:
             if chosen.setdefault(column, kind) != kind:
                 raise InputError(f"Column {column!r} is set to be {chosen[column]} and {kind}.")
     return chosen
+
+
+def _is_text(source: Source, name: str, reading: Reading, chosen: dict[str, Kind]) -> bool:
+    if name in chosen or reading.kind != "categorical":
+        return chosen.get(name) == "text"
+    return source.frame[name].dtype != "category" and is_free_text(name, reading.values)
 
 
 def _rows_of(features: pd.DataFrame, kept: np.ndarray) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from tabbench.data.readers.cells import (
 from tabbench.data.table import Source
 from tabbench.specs import DatasetSpec
 
-Kind = Literal["numeric", "boolean", "duration", "date", "categorical"]
+Kind = Literal["numeric", "boolean", "duration", "date", "categorical", "text"]
 # Each gives one number a row, so that any of them can stand where training had another.
 NUMBERS: tuple[Kind, ...] = "numeric", "boolean", "duration"
 
@@ -61,8 +61,8 @@ def ways_to_read(
     if isinstance(cells, np.ndarray) and kind in (None, *NUMBERS):
         return [Reading("numeric", _without_codes(cells, spec))]
     cells = pd.Series(cells) if isinstance(cells, np.ndarray) else cells
-    if kind is None and isinstance(cells.dtype, pd.CategoricalDtype):
-        kind = "categorical"
+    if kind == "text" or (kind is None and isinstance(cells.dtype, pd.CategoricalDtype)):
+        kind = "categorical"  # free text is read alike, and differs in the features that it gives
     typed = _read_typed(cells, spec) if kind != "categorical" else None
     if typed and (kind in (None, typed.kind) or (kind in NUMBERS and typed.kind in NUMBERS)):
         return [typed]

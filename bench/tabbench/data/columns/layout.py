@@ -73,9 +73,14 @@ def habits_of(layout: Layout) -> Habits:
     return Habits(columns, shared["separator"])
 
 
-def describe_column(name: str, reading: Reading, taken: Collection[str]) -> dict[str, Any]:
+def describe_column(
+    name: str, reading: Reading, taken: Collection[str], is_text: bool
+) -> dict[str, Any]:
     """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
+    if is_text:  # every new value is expected to be unseen
+        missing = float(reading.values.isna().mean())
+        return column | {"kind": "text", "missing": missing, "seen": [], "unseen": 1.0}
     if reading.convention is not None:
         column["convention"] = reading.convention
     if reading.kind == "date":
@@ -96,6 +101,9 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
         if column["kind"] == "date":
             parts = date_parts(values)
             features |= {feature: parts[part] for feature, part in column["parts"].items()}
+        elif column["kind"] == "text":
+            texts = values.categories.astype("string").array
+            features[column["name"]] = texts.take(values.codes, allow_fill=True)
         elif column["kind"] != "categorical" and np.isinf(values).any():
             features[column["name"]] = np.where(np.isinf(values), np.nan, values)
         else:

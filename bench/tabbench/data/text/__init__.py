@@ -1,0 +1,1 @@
+"""Which columns hold free text, and how does it become numbers?"""

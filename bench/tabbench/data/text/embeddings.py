@@ -1,0 +1,171 @@
+"""Texts as the vectors of a pretrained sentence model, each table's computed once."""
+
+import hashlib
+import io
+import logging
+import os
+import re
+from collections.abc import Sequence
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_cache_path
+from threadpoolctl import threadpool_limits
+
+from tabbench.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_SECONDS_TO_ANSWER = 5
+_MOST_NEW_TEXTS = 100_000  # whose vectors stay in memory, for a bag's members and for `explain`
+
+
+@dataclass(frozen=True)
+class SentenceModel:
+    """`name` is a model on the Hugging Face Hub, or a folder's absolute path. `revision` is the
+    commit there, or a hash of the folder's files."""
+
+    name: str
+    revision: str
+
+    @classmethod
+    def find(cls, name: str) -> Self:
+        """What `preprocess.text` names. This reads no weights, and imports nothing slow."""
+        folder = Path(name).expanduser()
+        if not (folder.is_dir() or _HUB_NAME.fullmatch(name)):
+            raise InputError(
+                f"preprocess.text={name}: there is no such folder. Give `ngrams`, a model's folder "
+                "or its name on Hugging Face, as in sentence-transformers/all-MiniLM-L6-v2."
+            )
+        _require_installed(name)
+        if folder.is_dir():
+            return cls(str(folder.resolve()), _hash_of(folder))
+        return cls(name, _commit_of(name))
+
+    def vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """Those that `store` has not seen are computed on the CPU, and never written to disk."""
+        stored, recent = _memory(self)
+        if len(recent) > _MOST_NEW_TEXTS:
+            recent.clear()
+        keys = list(map(_key, texts))
+        new = {
+            k: t for k, t in zip(keys, texts, strict=True) if k not in stored and k not in recent
+        }
+        if new:
+            recent.update(zip(new, self._embed(list(new.values()), "cpu"), strict=True))
+        return np.array([stored[k] if k in stored else recent[k] for k in keys], np.float64)
+
+    def store(self, texts: Sequence[str], device: str, threads: int) -> None:
+        """Have a column's vectors at hand. The first process that needs them saves them for all."""
+        stored, keys = _memory(self)[0], list(map(_key, texts))
+        if all(key in stored for key in keys):
+            return
+        root = Path(os.environ.get("TABBENCH_CACHE_DIR") or user_cache_path("tabbench"))
+        file = root.expanduser() / "embeddings" / self.revision / f"{_key(*texts).hex()}.npy"
+        vectors = _saved(file)
+        try:
+            if vectors is None:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                with FileLock(file.with_suffix(".lock")):
+                    if (vectors := _saved(file)) is None:
+                        logger.warning("Embedding %d texts once, with %s.", len(texts), self.name)
+                        vectors = self._embed(texts, device, threads)
+                        np.save(file.with_suffix(".draft.npy"), vectors)
+                        file.with_suffix(".draft.npy").replace(file)
+        except OSError as error:
+            logger.warning("Embeddings cannot be kept (%s). Set TABBENCH_CACHE_DIR.", error)
+        vectors = self._embed(texts, device, threads) if vectors is None else vectors
+        stored.update(zip(keys, vectors, strict=True))
+
+    def _embed(self, texts: Sequence[str], device: str, threads: int | None = None) -> np.ndarray:
+        network = _load(self, device)
+        with threadpool_limits(threads):
+            vectors = network.encode([*texts], normalize_embeddings=True, show_progress_bar=False)
+        return vectors.astype(np.float16)
+
+
+@cache
+def _memory(model: SentenceModel) -> tuple[dict[bytes, np.ndarray], dict[bytes, np.ndarray]]:
+    """The vectors of tables, and those of new rows."""
+    return {}, {}
+
+
+def _key(*texts: str) -> bytes:
+    return hashlib.sha256("\0".join(texts).encode()).digest()[:16]
+
+
+def _saved(file: Path) -> np.ndarray | None:
+    try:
+        return np.asarray(np.load(file, mmap_mode="r"))
+    except (OSError, ValueError, EOFError):  # absent or damaged
+        return None
+
+
+@lru_cache(1)
+def _load(model: SentenceModel, device: str) -> Any:
+    _require_installed(model.name)
+    folder = Path(model.name)
+    if folder.is_absolute() and _hash_of(folder) != model.revision:
+        raise InputError(
+            f"The sentence model that training used is no longer in {folder}. Put it back there, "
+            "or repeat the run."
+        )
+    from sentence_transformers import SentenceTransformer  # takes seconds
+
+    options: dict[str, Any] = {"device": None if device == "auto" else device}
+    options["revision"] = None if folder.is_absolute() else model.revision
+    try:
+        try:  # without the network if possible, since compute nodes often have none
+            with redirect_stderr(io.StringIO()):  # or a progress bar breaks into our output
+                return SentenceTransformer(model.name, local_files_only=True, **options)
+        except (OSError, ValueError):
+            return SentenceTransformer(model.name, **options)
+    except Exception as error:  # each library that it builds on has its own
+        raise InputError(f"The sentence model {model.name} cannot be loaded: {error}") from error
+
+
+def _require_installed(name: str) -> None:
+    if not find_spec("sentence_transformers"):
+        raise InputError(
+            f"preprocess.text={name} needs the package sentence-transformers, which is not "
+            'installed: in a checkout of the source, pip install ".[text]".'
+        )
+
+
+def _commit_of(name: str) -> str:
+    """That of the copy on this machine, if there is one."""
+    import huggingface_hub as hub
+
+    try:
+        path = hub.try_to_load_from_cache(name, "config.json")
+        if not isinstance(path, str):
+            # Ask once first: the download itself retries a silent host for minutes.
+            url = hub.hf_hub_url(name, "config.json")
+            hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
+            path = hub.hf_hub_download(name, "config.json")
+    except Exception as error:  # their types differ with the hub's choice of HTTP client
+        cause = f"{type(error).__name__}: {error}".splitlines()[0]
+        raise InputError(
+            f"preprocess.text={name} is not a folder, and cannot be had from Hugging Face "
+            f"({cause}). Check the name, or download the model and name its folder."
+        ) from error
+    return Path(path).parent.name
+
+
+def _hash_of(folder: Path) -> str:
+    names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
+    files = [folder / name for name in names if "/." not in f"/{name}"]
+    return _key(*(_file_hash(f, f.stat().st_ctime_ns) for f in files if f.is_file())).hex()
+
+
+@cache
+def _file_hash(path: Path, changed: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
