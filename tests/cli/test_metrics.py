@@ -12,9 +12,13 @@ from sklearn import metrics as reference
 import tabbench as api
 from helpers import make_frame, only_run, tabbench
 from tabbench.errors import InputError
+from tabbench.reporting.ranking.leaderboard import build_leaderboard
+from tabbench.reporting.scores.selection import Selection
+from tabbench.reporting.scores.sources import read_sources
 from tabbench.store.result import read_result
 
 DATA = "dataset.path=table.csv", "dataset.target=y"
+FEW_TREES = "model.n_estimators=20"
 PROFIT = """
 import numpy as np
 
@@ -129,7 +133,7 @@ def test_runs_of_the_first_release_are_ranked_by_newer_metrics():
 
 
 def test_an_own_metric_drives_stopping_and_tuning():
-    run("model=lightgbm", "metric=misses", "tune.trials=2", "model.n_estimators=20")
+    run("model=lightgbm", "metric=misses", "tune.trials=2", FEW_TREES)
     rows, result = rows_of(only_run(), "val"), read_result(only_run())
     misses = 5 + ((rows["target"] == "fraud") - rows["proba_fraud"]).abs().mean()
     (trials,) = Path("results/studies").glob("*/trials.csv")
@@ -187,7 +191,7 @@ def test_any_stored_run_can_be_ranked_by_an_own_metric():
 
 
 def test_weights_count_in_every_score_and_are_no_feature(table):
-    run("model=lightgbm", "dataset.weight=w", "metric=profit", "tune.trials=2")
+    run("model=lightgbm", "dataset.weight=w", "metric=profit", "tune.trials=2", FEW_TREES)
     folder = only_run()
     val, test, result = rows_of(folder, "val"), rows_of(folder), read_result(folder)
     assert test["weight"].tolist() == table["w"][test["row"]].tolist()
@@ -199,8 +203,9 @@ def test_weights_count_in_every_score_and_are_no_feature(table):
     model = api.load(folder, trust="money")
     assert [
         pd.read_csv(trials)["val_score"].max(),
+        pd.read_csv(folder / "history.csv")["val_score"].max(),
         model.explain(repeats=1).score,
-    ] == pytest.approx([profit_on(val)] * 2)
+    ] == pytest.approx([profit_on(val)] * 3)
     assert len(model.predict(table.drop(columns="w"))) == len(table)
     assert tabbench("ensemble", "--trust", "money").status == 0
     blended = read_result(only_run("*-ensemble-*")).scores["test"]
@@ -215,3 +220,29 @@ def test_a_wrong_weight_is_refused_by_its_row(table, cell):
     outcome = tabbench("data", *DATA, "dataset.weight=w")
     assert outcome.status == 2
     assert "data row 42" in outcome.out + outcome.err
+
+
+def test_the_bootstrap_weighs_rows_and_keeps_each_runs_threshold():
+    """If only frauds count, calling every row one scores 1 on each resample, and none 0."""
+    run("model=dummy", "dataset.weight=w", "decision.threshold=0.01")
+    run("model=dummy", "dataset.weight=w")
+    for path in Path("results/runs").glob("*/predictions.parquet"):
+        rows = pd.read_parquet(path)
+        rows.assign(weight=1.0 * (rows["target"] == "fraud")).to_parquet(path)
+    board = build_leaderboard(read_sources([]), Selection(["accuracy"]))
+    intervals = dict(zip(board.grid.models, board.evidence.intervals.tolist(), strict=True))
+    assert intervals.pop("dummy") == [0, 0]
+    assert [*intervals.values()] == [[1, 1]]
+
+
+def test_an_estimator_takes_weights_and_a_positive_label(table):
+    X, y = table[["a", "b"]], table["y"]
+    weights = np.where(y == "fraud", 1000, 1)
+    weighted = api.TabbenchClassifier("dummy").fit(X, y, sample_weight=weights)
+    assert weighted.predict_proba(X)[0, 0] > 0.99
+    keys = {"decision.threshold": 0.1}
+    for positive in "fraud", "honest":
+        model = api.TabbenchClassifier("dummy", settings=keys | {"dataset.positive": positive})
+        assert set(model.fit(X, y).predict(X)) == {positive}
+    with pytest.raises(InputError, match="data row 3"):
+        weighted.fit(X, y, sample_weight=np.where(table.index == 2, -1, 1))
