@@ -100,6 +100,13 @@ def test_columns_aligned_with_spaces():
     assert table.features.iloc[4].tolist() == [1.33, "car 1"]
 
 
+def test_aligned_values_may_hold_spaces_or_be_empty():
+    frame = FRAME.replace({"red": "dark red", "flat": ""})
+    table = load(write(frame.to_string(index=False)))
+    assert table.features["colour"].tolist() == frame["colour"].tolist()
+    assert table.features["shape"].isna().tolist() == (frame["shape"] == "").tolist()
+
+
 def test_spaces_in_names_and_values_do_not_separate():
     frame = FRAME.replace({"red": "dark red"}).rename(columns={"y": "sale y"})
     frame.to_csv("t.csv", index=False)

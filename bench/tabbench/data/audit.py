@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from tabbench.data.columns.layout import origins
 from tabbench.data.splits import Split, make_splits
@@ -60,7 +61,7 @@ def audited(table: Table, spec: SplitSpec) -> Table:
                 f"{as_override('drop', name)} leaves it out."
             )
         if isinstance(values, pd.Categorical):
-            findings += _spelt_twice(f"Column {name!r}", values.categories[:_SAMPLE_ROWS].tolist())
+            findings += _spelt_twice(f"Column {name!r}", _some_categories(values))
     findings += [
         f"Column {name!r} alone gives away the target: a possible leak. If it is not known at "
         f"the time of prediction, set {as_override('drop', name)}."
@@ -100,6 +101,10 @@ def _arrays(features: pd.DataFrame) -> Columns:
     }
 
 
+def _some_categories(column: pd.Categorical) -> list[str]:
+    return pa.array(column.categories.array)[:_SAMPLE_ROWS].to_pylist()
+
+
 def _numbers(column: Any) -> np.ndarray:
     return column.codes if isinstance(column, pd.Categorical) else column
 
@@ -109,7 +114,9 @@ def _is_id(name: str, column: Any) -> bool:
         count = np.count_nonzero(column.codes >= 0)
         is_filled = count >= max(_FEWEST_VALUES, len(column) / 2)
         return bool(is_filled and len(column.categories) > 0.9 * count)
-    if (column[:100] % 1 > 0).any():
+    first = column[:100].tolist()  # most columns fail here, and quickly
+    repeats = len(first) - len(set(first))
+    if repeats > len(column) / 100 or any(value % 1 > 0 for value in first):
         return False
     values = column[~np.isnan(column)]
     if len(values) < max(_FEWEST_VALUES, len(column) / 2) or np.any(values[:_SAMPLE_ROWS] % 1):
@@ -124,7 +131,7 @@ def _is_id(name: str, column: Any) -> bool:
 def _misreading(name: str, column: Any) -> str | None:
     """What to say of a column that is probably not of the type it was given."""
     if isinstance(column, pd.Categorical):
-        return None if _ID_NAME.search(name) else _misread_text(column.categories[:500].tolist())
+        return None if _ID_NAME.search(name) else _misread_text(_some_categories(column)[:500])
     # Days since 1900: from 1927 to 2064 if the name suggests dates, else from 2009 to 2031.
     low, high = (10_000, 60_000) if _DATE_NAME.search(name) else (40_000, 48_000)
     if column[0] < low or not (values := column[~np.isnan(column)]).size:

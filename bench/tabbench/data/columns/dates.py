@@ -1,6 +1,6 @@
 """Dates as people write them, held as seconds since 1970 in UTC, and the features they give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -83,10 +83,18 @@ def to_seconds(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:
     return np.where(in_utc.isna(), np.nan, in_utc.asi8 / 1e6)
 
 
-def date_parts(seconds: np.ndarray) -> dict[str, np.ndarray]:
-    rows, distinct = pd.factorize(seconds, use_na_sentinel=False)
-    moments = pd.DatetimeIndex(np.round(distinct * 1e3).astype("datetime64[ms]"))
-    return {part: take(moments).to_numpy(np.float64)[rows] for part, take in PARTS.items()}
+def date_parts(seconds: np.ndarray, parts: Iterable[str]) -> dict[str, np.ndarray]:
+    moments = pd.DatetimeIndex(np.round(seconds * 1e3).astype("datetime64[ms]"))
+    return {part: PARTS[part](moments).to_numpy(np.float64) for part in parts}
+
+
+def varying_parts(seconds: np.ndarray) -> list[str]:
+    """`days`, and the other parts that vary. A sample shows that for most."""
+    varying = {"days"}
+    for some in (seconds[:: len(seconds) // 100 + 1], seconds):
+        for part, values in date_parts(some, PARTS.keys() - varying).items():
+            varying |= {part} if np.fmin.reduce(values) < np.fmax.reduce(values) else set()
+    return [part for part in PARTS if part in varying]
 
 
 def _parse_days(text: pa.Array, day_first: bool) -> np.ndarray:

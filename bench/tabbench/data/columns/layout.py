@@ -28,7 +28,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.data.columns.conventions import SETTINGS, Habits, Typed, read_columns
-from tabbench.data.columns.dates import date_parts
+from tabbench.data.columns.dates import date_parts, varying_parts
 from tabbench.data.columns.familiarity import profile, respelt, surprises
 from tabbench.data.columns.kinds import Kind, Reading, describe_strays
 from tabbench.data.columns.target import as_values
@@ -85,12 +85,11 @@ def describe_column(
         column["convention"] = reading.convention
     if reading.kind == "date":
         column["parts"] = {}
-        for part, values in date_parts(pd.unique(reading.values)).items():
+        for part in varying_parts(reading.values):
             feature = f"{name}.{part}"
             while feature in taken:
                 feature += "_"
-            if part == "days" or np.fmin.reduce(values) < np.fmax.reduce(values):
-                column["parts"][feature] = part
+            column["parts"][feature] = part
     return column | profile(reading)
 
 
@@ -99,7 +98,7 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
     for column in layout["columns"]:
         values = readings[column["name"]].values
         if column["kind"] == "date":
-            parts = date_parts(values)
+            parts = date_parts(values, column["parts"].values())
             features |= {feature: parts[part] for feature, part in column["parts"].items()}
         elif column["kind"] == "text":
             texts = values.categories.astype("string").array

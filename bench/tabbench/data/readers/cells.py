@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ GAP_WORDS = (
 _SPACES = " \t\r\n\0\xa0\u2007\u202f\u200b\ufeff\N{IDEOGRAPHIC SPACE}"
 THOUSANDS_POINTS = re.compile(r"\d\.\d{3}(,\d|\.\d{3})")  # as in 1.234,5 or 1.234.567
 NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
+_FEW_CATEGORIES = 20
 _TEXT = pd.StringDtype("pyarrow")
 
 
@@ -66,8 +67,17 @@ def as_categories(text: pa.Array, rows: np.ndarray | slice = slice(None)) -> pd.
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
     codes = np.append(ranks[codes], -1)[encoded.indices.fill_null(-1).to_numpy()][rows]
-    levels = pd.Index(_TEXT.__from_arrow__(names.take(order)))
-    return pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype(levels), validate=False)
+    if len(names) <= _FEW_CATEGORIES:
+        dtype = _shared_dtype(*sorted(names.to_pylist()))
+    else:
+        dtype = pd.CategoricalDtype(pd.Index(_TEXT.__from_arrow__(names.take(order))))
+    return pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+
+
+@lru_cache
+def _shared_dtype(*names: str) -> pd.CategoricalDtype:
+    """The columns of a wide table often have the same categories, and a dtype is slow to make."""
+    return pd.CategoricalDtype(pd.Index(names, dtype=_TEXT))
 
 
 def one_form(text: str) -> str:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,8 @@ from tabbench.data.readers.plain_numbers import Columns, plain_columns
 from tabbench.data.table import Source
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec
+
+Gutters = tuple[range, ...]
 
 _SEPARATORS = "\t;|, "  # a tie goes to the first, since commas and spaces also occur in values
 _HEAD_CHARACTERS = 200_000
@@ -53,10 +55,11 @@ class Delimited:
     separator: str
     outline: Outline
     head: list[list[str]]
+    gutters: Gutters
 
     def rows(self) -> Iterator[Row]:
         with self.file.text(self.encoding) as lines:
-            yield from self.outline.data_rows(_records(lines, self.separator, self.file.path))
+            yield from self._data_rows(lines, 1)
 
     def batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
         """The cells, as text or in these `types`.
@@ -71,18 +74,19 @@ class Delimited:
             # Each batch costs something for each column, so a wide file gets larger ones.
             while block := content.read(BLOCK_BYTES * (1 + len(names) // 250)) + content.readline():
                 if (cells := self._read_regular(block, types)) is None:
-                    rest = (
-                        io.TextIOWrapper(b, "utf-8", newline="")
-                        for b in (io.BytesIO(block), content)
-                    )
-                    records = _records(chain(*rest), self.separator, self.file.path, line + 1)
-                    yield from _packed(self.outline.data_rows(records), names)
+                    with io.TextIOWrapper(content, "utf-8", newline="") as rest:
+                        lines = chain(io.StringIO(block.decode(), newline=""), rest)
+                        yield from _packed(self._data_rows(lines, line + 1), names)
                     return
                 yield cells
                 line += _count_line_ends(block)
 
+    def _data_rows(self, lines: Iterable[str], number: int) -> Iterator[Row]:
+        records = _records(lines, self.separator, self.file.path, number, self.gutters)
+        return self.outline.data_rows(records)
+
     def _read_regular(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
-        if len(self.outline.names) == 1 or self._is_padded(block):
+        if len(self.outline.names) == 1 or self.gutters or self._is_padded(block):
             return None
         if not block.endswith(b"\n") or block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n") + b"\n"
@@ -122,10 +126,11 @@ class Delimited:
 
     def _may_hold_other_rows(self, cells: pa.Table, typed: Collection[str]) -> bool:
         """Whether a row's text consists of nothing but blanks and words of the header."""
-        words = pa.array({"", *chain.from_iterable(self.outline.headings)}, pa.large_string())
+        words = {word for row in self.outline.headings for word in row if not word.isdecimal()}
         suspects = np.ones(len(cells), bool)
         for name in (name for name in self.outline.names if name not in typed):
-            suspects &= pc.is_in(pc.utf8_trim_whitespace(cells[name]), words).to_numpy()
+            may_be = pa.array({"", name, *words}, pa.large_string())
+            suspects &= pc.is_in(pc.utf8_trim_whitespace(cells[name]), may_be).to_numpy()
             if not suspects.any():
                 return False
         return True
@@ -145,11 +150,12 @@ def open_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Delimited:
         if "\0" in "".join(lines[:1]).strip():
             raise UnicodeError("a header holds no NUL")
         separator = spec.separator or max(_SEPARATORS, key=lambda s: _fitness(lines, s, wanted))
-        records = _records(chain(lines, rest), separator, file.path, above + 1)
+        gutters = _gutters(lines) if separator == " " else ()
+        records = _records(chain(lines, rest), separator, file.path, above + 1, gutters)
         head = list(islice(records, len(lines)))
     outline = find_outline(head, file.path, spec, wanted)
     cells = [cells for line, cells in head if line > outline.last_heading_line]
-    return Delimited(file, encoding, separator, outline, cells)
+    return Delimited(file, encoding, separator, outline, cells, gutters)
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...]:
@@ -172,6 +178,27 @@ def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...
     return width > 1 or may_be_one_column, is_likely, names, count, is_aligned
 
 
+def _gutters(lines: list[str]) -> Gutters:
+    """The blank stretches between aligned columns, if some values hold spaces or are empty."""
+    lines = [line.rstrip() for line in lines if line.strip()]
+    if len({len(line.split()) for line in lines}) == 1 or re.search('["\t]', "".join(lines)):
+        return ()
+    columns = zip_longest(*lines, fillvalue=" ")
+    ink = "".join("x" if any(c != " " for c in column) else " " for column in columns)
+    gutters = tuple(range(*blank.span()) for blank in re.finditer("(?<=x) +", ink))
+    # Fewer than the names need, or more, and the lines are only aligned by chance.
+    return gutters if len(gutters) + 1 == len(lines[0].split()) else ()
+
+
+def _cut(line: str, gutters: Gutters, path: Path, number: int) -> list[str]:
+    line, cuts = line.removeprefix("\ufeff"), [0]
+    for gutter in gutters:
+        if (cut := next((at for at in gutter if not line[at : at + 1].strip()), None)) is None:
+            raise InputError(f"{path}, line {number} is not aligned with the lines above it.")
+        cuts.append(cut)
+    return [line[start:end].strip() for start, end in pairwise([*cuts, len(line)])]
+
+
 def _tidy_lines(lines: Iterable[str], separator: str) -> Iterator[str]:
     # Most codecs pass a byte order mark on, and `cat` leaves one in the middle of a file.
     lines = (line.removeprefix("\ufeff") for line in lines)
@@ -181,7 +208,12 @@ def _tidy_lines(lines: Iterable[str], separator: str) -> Iterator[str]:
     return (line.translate(blanks).strip() + "\n" for line in lines)
 
 
-def _records(lines: Iterable[str], separator: str, path: Path, number: int = 1) -> Iterator[Row]:
+def _records(
+    lines: Iterable[str], separator: str, path: Path, number: int, gutters: Gutters
+) -> Iterator[Row]:
+    if gutters:
+        yield from ((n, _cut(line, gutters, path, n)) for n, line in enumerate(lines, number))
+        return
     record: list[str] = []
 
     def remember(line: str) -> str:

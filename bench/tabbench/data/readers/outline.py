@@ -76,6 +76,7 @@ class Outline:
         width = len(self.header)
         named = max(i for i, name in enumerate(self.header, 1) if not _is_empty([name]))
         words = set(chain.from_iterable(self.headings))
+        variety = min((len(set(heading) - {""}) for heading in self.headings), default=0)
         held_back, repeats = 0, []  # empty rows count only if data follows them
         for line, cells in rows:
             if line <= self.last_heading_line:
@@ -83,7 +84,11 @@ class Outline:
             if _is_empty(cells):
                 # In a file of one column, a gap is a blank line.
                 held_back += self.wanted.for_prediction and max(len(cells), 1) >= named
-            elif str(cells[0]).strip() in words and self._is_heading(line, cells):
+            elif (
+                str(cells[0]).strip() in words
+                and len(set(cells)) >= variety
+                and self._is_heading(line, cells)
+            ):
                 repeats.append(line)
             else:
                 yield from [(line, [""] * width)] * held_back
