@@ -14,7 +14,15 @@ import psutil
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, finite, fit_pipeline, prepare
+from tabbench.fitting.pipeline import (
+    Fit,
+    Pipeline,
+    Prepare,
+    embed_text,
+    finite,
+    fit_pipeline,
+    prepare,
+)
 from tabbench.fitting.progress import Listener
 from tabbench.models.trust import make_importable
 from tabbench.specs import Settings
@@ -57,6 +65,9 @@ def fit_members(
     orders: Sequence[Order], table: Table, listener: Listener, prepare: Prepare = prepare
 ) -> Generator[Member, None, None]:
     """In the order given, `jobs` at a time. Closing the generator ends those under way."""
+    # Here too, since this process predicts for members that were fitted elsewhere or earlier.
+    for settings in {order.settings.preprocess.text: order.settings for order in orders}.values():
+        embed_text(settings, table)
     jobs = min(orders[0].settings.jobs, len(orders))
     if jobs == 1:
         yield from (_carry_out(order, table, listener, prepare) for order in orders)

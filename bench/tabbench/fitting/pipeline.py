@@ -162,6 +162,12 @@ class Fit:
     seconds: float
 
 
+def embed_text(settings: Settings, table: Table) -> None:
+    """The work that all fits on a table share, and that is on the clock of none."""
+    threads = settings.threads or allocated_threads()
+    embed_table(table, settings.preprocess, settings.device, threads)
+
+
 def fit_pipeline(
     settings: Settings,
     table: Table,
@@ -172,8 +178,8 @@ def fit_pipeline(
 ) -> Fit:
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
-    make_model, threads = model_factory(settings), settings.threads or allocated_threads()
-    embed_table(table, settings.preprocess, settings.device, threads)
+    make_model = model_factory(settings)
+    embed_text(settings, table)
     started = time.monotonic()
     deadline = started + (settings.trainer.time_limit or math.inf)
     sizes = table.features, len(split.train), len(table.classes)
@@ -184,7 +190,7 @@ def fit_pipeline(
             metric=_in_models_terms(settings, table, prepared),
             seed=settings.seed,
             device=settings.device,
-            threads=threads,
+            threads=settings.threads or allocated_threads(),
             deadline=deadline,
             report=report,
             length=length,

@@ -9,17 +9,15 @@ from functools import lru_cache, partial
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.data.text.features import embed_table
 from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import prepare
+from tabbench.fitting.pipeline import embed_text, prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.store.study import Trial, best_of
-from tabbench.training.machine import allocated_threads
 from tabbench.tuning.pruning import FoldPruner, Pruner
 
 logger = logging.getLogger(__name__)
@@ -45,8 +43,7 @@ class TrialRunner:
         self._prepare = lru_cache(kept)(partial(prepare, text_fits={}))
         # So that neither imports nor embedding are on the first trial's clock.
         model_factory(settings)
-        threads = settings.threads or allocated_threads()
-        embed_table(table, settings.preprocess, settings.device, threads)
+        embed_text(settings, table)
 
     def run(
         self, trial: Trial, earlier: Sequence[Trial], seconds_left: float

@@ -6,6 +6,7 @@ import pytest
 
 from helpers import make_reviews, shared_data, tabbench
 from tabbench.data.loading import load_table, read_like, table_from_frame
+from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
 
@@ -71,10 +72,11 @@ def test_of_the_real_tables_only_the_reviews_have_text():
     for row in index[index["categorical"] > 0].itertuples():
         frame = pd.read_parquet(shared_data(f"suite/{row.name}.parquet"))
         undeclared = frame.select_dtypes(exclude="number").astype("string")
-        for size in (150, 5000):
-            some = undeclared.assign(x=np.arange(len(frame)) ** 0.5).head(size)
-            table = table_from_frame(some, np.arange(len(some)) % 2, as_given=True)
-            assert ";".join(table.text) == row.text_columns
+        for some in (undeclared, undeclared.head(150)):
+            found = [
+                name for name, cells in some.items() if is_free_text(name, pd.Categorical(cells))
+            ]
+            assert ";".join(found) == row.text_columns
 
 
 def test_a_setting_overrules_the_detection():
