@@ -40,6 +40,10 @@ class StoreError(TabbenchError):
     """A stored file could not be read or written."""
 
 
+class DamagedError(StoreError):
+    """One stored file is corrupt. Unlike a failing disk, that stops only what needs the file."""
+
+
 def suggest(value: str, choices: Iterable[str]) -> str:
     """A sentence that points from a wrong `value` to the nearest choices, or lists them."""
     spellings = {choice.casefold(): choice for choice in choices}

@@ -1,5 +1,6 @@
 """Counts, scores, times, lists and users' own names inside our messages."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -21,6 +22,11 @@ def counted(count: int, noun: str) -> str:
 
 def run_title(label: str, dataset: str, fold: int, seed: int) -> str:
     return f"{label} on {dataset}, fold {fold}, seed {seed}"
+
+
+def printable(text: str) -> str:
+    """Names must not carry commands to the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def quoted(names: Sequence[str], most: int = 10) -> str:

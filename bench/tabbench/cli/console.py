@@ -1,7 +1,6 @@
 """The terminal. Markup is off, so names from users' files stay text; style with `rich.Text`."""
 
 import logging
-import re
 import sys
 from typing import Any
 
@@ -10,15 +9,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from tabbench.wording import printable
+
 
 class _Terminal(Console):
     def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(printable(text), **options)
-
-
-def printable(text: str) -> str:
-    """Names must not carry commands to the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 console = _Terminal(markup=False, highlight=False, emoji=False)

@@ -10,6 +10,7 @@ from importlib import import_module
 
 import tabbench
 from tabbench.errors import InputError, TabbenchError, suggest
+from tabbench.wording import printable
 
 COMMANDS = {
     "run": "train and score one model on one dataset",
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
         return status
     except TabbenchError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt:
         print(
@@ -50,12 +51,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
         return 130
     except BrokenPipeError:  # as in `tabbench list models | head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return 141
+    except OSError as error:  # the store names its own files, so this is most often the output
+        place = f" ({error.filename})" if error.filename else ""
+        print(printable(f"error: {error.strerror or error}{place}."), file=sys.stderr)
+        try:
+            sys.stdout.flush()
+        except OSError:
+            _drop_output()
+        return 1
     except SystemExit as exit:
         if isinstance(exit.__context__, BrokenPipeError):  # rich's 1 would mean a failed run
             return 141
         raise
+
+
+def _drop_output() -> None:
+    """Or Python would try again to write it as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _dispatch(words: list[str]) -> int:

@@ -20,6 +20,7 @@ from tabbench.runs.labels import label_of
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
 from tabbench.sweeps.plan import plan_sweep, restore_code
+from tabbench.wording import printable
 
 Job = Callable[[Settings], int]
 
@@ -68,11 +69,11 @@ def _run_job(job: Job, folder: Path, config: DictConfig) -> int:
         restore_code(settings)
         return job(settings)
     except TabbenchError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}"), file=sys.stderr)
         return error.exit_status
 
 
 def _title(settings: Settings) -> str:
     dataset = settings.dataset
     name = dataset.name or (Path(dataset.path).name if dataset.path else dataset.id)
-    return f"{label_of(settings)} on {name}"
+    return printable(f"{label_of(settings)} on {name}")

@@ -26,7 +26,7 @@ from tabbench.fitting.pipeline import (
 from tabbench.fitting.progress import Listener
 from tabbench.models.trust import make_importable
 from tabbench.specs import Settings
-from tabbench.store.files import atomic
+from tabbench.store.checksums import sealed, verify
 from tabbench.store.manifest import read_manifest, write_manifest
 from tabbench.training.context import Length
 from tabbench.training.machine import allocated_threads
@@ -89,7 +89,7 @@ def _carry_out(order: Order, table: Table, listener: Listener, prepare: Prepare)
     fit = fit_pipeline(order.settings, table, order.split, report, prepare, order.length)
     member = Member(fit, finite(fit.pipeline.predict(table.features.iloc[order.split.val])))
     if order.folder:
-        with atomic(order.folder) as draft:
+        with sealed(order.folder) as draft:
             _save(member, draft)
     return member
 
@@ -105,6 +105,7 @@ def _save(member: Member, folder: Path) -> None:
 
 
 def _load(folder: Path, settings: Settings) -> Member:
+    verify(folder)
     facts = read_manifest(folder / _FIT_FILE)
     pipeline = Pipeline.load(folder, settings.device, [settings.model_class.partition(".")[0]])
     model = pipeline.model

@@ -133,4 +133,7 @@ class LightGBM(SteppedBooster):
         (folder / "lightgbm.txt").write_bytes(self.booster.model_to_string().encode())
 
     def load(self, folder: Path, device: str) -> None:
-        self.booster = lightgbm.Booster(model_str=(folder / "lightgbm.txt").read_bytes().decode())
+        text = (folder / "lightgbm.txt").read_bytes().decode()
+        if "end of parameters" not in text:  # LightGBM would abort; early models have no checksum
+            raise ValueError("lightgbm.txt is cut short.")
+        self.booster = lightgbm.Booster(model_str=text)

@@ -21,6 +21,7 @@ from tabbench.fitting.scoring import as_stored, positive_of
 from tabbench.runs.saved import intervals_from, validated_folder
 from tabbench.specs import DecisionSpec
 from tabbench.stats.metrics import DEFAULT_METRIC, Metric, get_metric, score_all
+from tabbench.store.checksums import damage_in, sealed
 from tabbench.store.files import atomic, remove
 from tabbench.store.identity import digest
 from tabbench.store.locks import locked
@@ -243,6 +244,12 @@ def _blend_predictions(
     )
 
 
+def _is_whole(place: Path) -> bool:
+    if damage := damage_in(place):
+        logger.warning("The ensemble does without %s: %s", place.name, damage)
+    return place.is_dir() and not damage
+
+
 def _save_model(
     folder: Path,
     result: Result,
@@ -252,23 +259,25 @@ def _save_model(
 ) -> None:
     """Copies, so that the ensemble outlives a move or a retraining of its members."""
     weights = {member.folder: weight for member, weight in members}
-    if not all((run / MODEL_FOLDER).is_dir() for run in weights):
+    if not all(
+        _is_whole(run / MODEL_FOLDER) and _is_whole(validated_folder(run)) for run in weights
+    ):
         earlier = read_result(folder)
         if not earlier or earlier.details["members"] != result.details["members"]:
             for name in (MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER):
                 remove(folder / name)
         return
     # Each keeps a sample of its held-out rows. That of the fewest has most of the shared ones.
-    with_rows = [member for member, _ in members if (member.folder / ROWS_FOLDER).is_dir()]
+    with_rows = [member for member, _ in members if _is_whole(member.folder / ROWS_FOLDER)]
     if source := min(with_rows, key=lambda member: len(member.held_out), default=None):
         with atomic(folder / ROWS_FOLDER) as draft:
             shutil.copytree(source.folder / ROWS_FOLDER, draft)
-    with atomic(folder / MODEL_FOLDER) as draft:
+    with sealed(folder / MODEL_FOLDER) as draft:
         blend_saved(draft, {run / MODEL_FOLDER: w for run, w in weights.items()}, decision)
-        if result.task == "regression" and (folder / ROWS_FOLDER).is_dir():
+        if result.task == "regression" and _is_whole(folder / ROWS_FOLDER):
             intervals_from(read_rows(folder)[0], predictions).save(draft / INTERVALS_FOLDER)
     if any((run / VALIDATED_FOLDER).is_dir() for run in weights):
-        with atomic(folder / VALIDATED_FOLDER) as draft:
+        with sealed(folder / VALIDATED_FOLDER) as draft:
             blend_saved(draft, {validated_folder(run): w for run, w in weights.items()}, decision)
     else:
         remove(folder / VALIDATED_FOLDER)

@@ -1,6 +1,8 @@
 """From settings to the runs that they ask for, each with its identity and folder."""
 
+import logging
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from tabbench.data.splits import Split, make_splits
@@ -12,10 +14,15 @@ from tabbench.specs import Settings, Spec
 from tabbench.specs.space import check_space, search_space
 from tabbench.stats.metrics import DEFAULT_METRIC, Task
 from tabbench.store import identity
+from tabbench.store.checksums import damage_in
 from tabbench.store.code import Source
+from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import Fingerprints, Outcome, Result
-from tabbench.store.runs import MODEL_FOLDER, RunStore, slug
+from tabbench.store.rows import ROWS_FOLDER
+from tabbench.store.runs import MODEL_FOLDER, VALIDATED_FOLDER, RunStore, slug
 from tabbench.wording import run_title
+
+logger = logging.getLogger(__name__)
 
 
 class Run(Spec):
@@ -63,8 +70,19 @@ class Run(Spec):
         """Whether a stored result leaves nothing to do."""
         if stored is None or stored.status == "failed" or self.settings.force:
             return False
-        needs_model = self.settings.save_model is not False and stored.status == "done"
+        if stored.status != "done":
+            return True
+        needs_model = self.settings.save_model is not False
+        names = PREDICTIONS_FILE, *(MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER) * needs_model
+        if damage := damage_in(*(self.folder / name for name in names)):
+            _note_once(f"{damage} Its run is done again.")
+            return False
         return not needs_model or (self.folder / MODEL_FOLDER).is_dir()
+
+
+@cache
+def _note_once(note: str) -> None:
+    logger.warning("%s", note)
 
 
 def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:

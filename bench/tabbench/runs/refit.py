@@ -29,6 +29,7 @@ from tabbench.runs.saved import (
 )
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
+from tabbench.store.checksums import sealed
 from tabbench.store.code import is_unchanged
 from tabbench.store.files import atomic
 from tabbench.store.identity import config_id
@@ -103,13 +104,12 @@ def refit(
     }
     with atomic(out.resolve()) as draft:
         draft.mkdir()
-        predictor.save(draft / MODEL_FOLDER)
-        if not table.classes:
-            features, predictions = (
-                table.features.set_axis(table.rows),
-                read_predictions(parent.folder),
-            )
-            intervals_from(features, predictions).save(draft / MODEL_FOLDER / INTERVALS_FOLDER)
+        with sealed(draft / MODEL_FOLDER) as model:
+            predictor.save(model)
+            if not table.classes:
+                features = table.features.set_axis(table.rows)
+                intervals = intervals_from(features, read_predictions(parent.folder))
+                intervals.save(model / INTERVALS_FOLDER)
         _inherit(parent.folder, draft / PARENT_FOLDER)
         write_manifest(draft / REFIT_FILE, record)
     return predictor

@@ -10,12 +10,12 @@ import pandas as pd
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError, StoreError, TabbenchError
+from tabbench.errors import DamagedError, InputError, StoreError, TabbenchError
 from tabbench.fitting.blend import Predictor, holds_predictor, load_predictor
 from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
 from tabbench.fitting.method import Fitted
 from tabbench.fitting.scoring import positive_of
-from tabbench.store.files import atomic
+from tabbench.store.checksums import sealed, verify
 from tabbench.store.predictions import PREDICTIONS_FILE, read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, read_rows, write_rows
@@ -39,9 +39,9 @@ def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> Non
     training = np.union1d(split.train, split.val) if is_bag else split.train
     write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
     if fitted.validated is not fitted.predictor:
-        with atomic(folder / VALIDATED_FOLDER) as draft:
+        with sealed(folder / VALIDATED_FOLDER) as draft:
             fitted.validated.save(draft)
-    with atomic(folder / MODEL_FOLDER) as draft:
+    with sealed(folder / MODEL_FOLDER) as draft:
         fitted.predictor.save(draft)
         if not table.classes:
             fitted.intervals(table).save(draft / INTERVALS_FOLDER)
@@ -110,7 +110,11 @@ def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
 @contextmanager
 def _loading(place: Path) -> Iterator[None]:
     try:
+        verify(place)
         yield
+    except DamagedError as error:
+        advice = "Repeat the command that made it."
+        raise DamagedError(f"Could not load the model in {place}: {error} {advice}") from None
     except TabbenchError:
         raise
     except Exception as error:  # each library has its own for a damaged file

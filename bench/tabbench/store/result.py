@@ -1,12 +1,13 @@
 """result.json: the record of one run."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from tabbench.errors import StoreError
+from tabbench.errors import DamagedError, StoreError
 from tabbench.specs import DecisionSpec
 from tabbench.specs.metric import MetricSpec
 from tabbench.stats.calibration import Calibration
@@ -115,6 +116,14 @@ class Outcome(Record):
     peak_memory_mb: float | None = None
     finished: str | None = None
 
+    @field_validator("scores", mode="before")
+    @classmethod
+    def _without_overflows(cls, scores: Any) -> Any:
+        """The first release stored an infinite score as null."""
+        with suppress(AttributeError):
+            return {p: {k: v for k, v in s.items() if v is not None} for p, s in scores.items()}
+        return scores
+
 
 class Result(Outcome, Subject):
     """docs/formats.md describes each field."""
@@ -137,7 +146,7 @@ def read_result(folder: Path) -> Result | None:
     except ValidationError as error:
         problem = error.errors()[0]
         cause = " ".join([*map(str, problem["loc"]), problem["msg"]])
-        raise StoreError(f"{path} is corrupt ({cause}). Delete it to redo the run.") from None
+        raise DamagedError(f"{path} is corrupt ({cause}). Delete it to redo the run.") from None
     require_known_format(path, result.format)
     return result
 

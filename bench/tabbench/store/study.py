@@ -24,7 +24,7 @@ from optuna.trial import FrozenTrial, TrialState
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from tabbench.errors import StoreError
+from tabbench.errors import DamagedError
 from tabbench.store.files import atomic, write_text, writing
 
 JOURNAL_FILE = "journal.log"
@@ -86,8 +86,8 @@ class Study:
                     Trial(point=t.params, loss=t.value, curve=t.intermediate_values, **t.user_attrs)
                     for t in self._study.trials
                 ]
-        except (ValueError, KeyError, TypeError, AssertionError) as error:
-            raise StoreError(
+        except (ValueError, LookupError, TypeError, AttributeError, AssertionError) as error:
+            raise DamagedError(
                 f"{self.journal} is corrupt ({error}). Delete it to redo the study."
             ) from None
 

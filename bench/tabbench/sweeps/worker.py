@@ -9,7 +9,7 @@ import sys
 import threading
 from logging.handlers import BufferingHandler
 
-from tabbench.errors import DeviceError, InputError
+from tabbench.errors import DamagedError, DeviceError, InputError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.progress import Listener
 from tabbench.runs.log import logging_to, output_to
@@ -71,6 +71,8 @@ def _ending_of(run: Run) -> Ending | None:
         return None
     except InputError as error:
         return refusal(run, str(error), wrong_input=True)
+    except DamagedError as error:
+        return refusal(run, str(error))
     except DeviceError as error:
         return None if gpus.fault else refusal(run, str(error))
     except (Exception, SystemExit) as error:  # outside the fit, or a model that calls sys.exit

@@ -23,6 +23,7 @@ from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, Settings, Spec, SplitSpec
+from tabbench.wording import printable
 
 _MOST_LINES = 60
 
@@ -58,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
             table = load_table(data.dataset, data.split)
             splits = make_splits(table, data.split)
         except InputError as error:  # unlike a network that is down, it spares the others
-            print(f"error: {error}", file=sys.stderr)
+            print(printable(f"error: {error}"), file=sys.stderr)
             statuses.append(error.exit_status)
             continue
         say(_headline(table), "bold")

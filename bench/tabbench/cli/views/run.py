@@ -21,7 +21,7 @@ from tabbench.runs.labels import show_value
 from tabbench.runs.plan import Run
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
-from tabbench.wording import counted, listing, run_title, score_text
+from tabbench.wording import counted, listing, printable, run_title, score_text
 
 _SECONDS_BETWEEN_LINES = 2
 _NO_EPOCH: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, score
@@ -50,7 +50,7 @@ class StatusLine(Listener):
 
     def __init__(self, label: str) -> None:
         self.label, self.stage = label, ""
-        self.spinner = Spinner("dots", Text(f"{label}: starting"))
+        self.spinner = Spinner("dots", Text(printable(f"{label}: starting")))
         self.live = Live(self.spinner, console=console, transient=True, refresh_per_second=4)
         self.last_printed = -math.inf
 
@@ -68,7 +68,7 @@ class StatusLine(Listener):
 
     def show(self, state: str) -> None:
         if console.is_terminal:
-            self.spinner.update(text=Text(f"{self.label}: {state}"))
+            self.spinner.update(text=Text(printable(f"{self.label}: {state}")))
         elif time.monotonic() - self.last_printed >= _SECONDS_BETWEEN_LINES:
             self.last_printed = time.monotonic()
             say(f"{self.label}: {state}")

@@ -21,6 +21,7 @@ from tabbench.wording import as_override, quoted
 _MOST_NUMERIC_CLASSES = 10
 _MOST_DOUBTFUL_VALUES = 30
 _DECIMAL = r"[+-]?(0|[1-9][0-9]{0,15})(\.[0-9]+)?([eE][+-]?[0-9]{1,2})?"
+_LARGEST_VALUE = 1e150
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ def read_target(
                 "regression. If they are classes, set dataset.task=multiclass."
             )
     if task == "regression":
+        if (largest := np.abs(distinct).max()) > _LARGEST_VALUE:
+            raise InputError(
+                f"{subject} reaches {largest:.3g}, and the limit is {_LARGEST_VALUE:g}, since "
+                "errors are squared. Express it in larger units."
+            )
         return Target("regression", (), keys[known], known, tuple(notices))
 
     _check_class_count(subject, len(distinct), task, spec)

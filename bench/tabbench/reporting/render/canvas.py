@@ -112,5 +112,7 @@ def inline_svg(figure: Figure) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
+    drawn = io.BytesIO()  # on a full disk, the PDF writer fails with errors of its own
+    figure.savefig(drawn, format=path.suffix[1:].lower(), dpi=150)
     with atomic(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+        draft.write_bytes(drawn.getvalue())

@@ -91,9 +91,12 @@ def _history(run: StoredRun) -> pd.Series:
 def _read(path: Path, columns: list[str]) -> pd.DataFrame:
     """These files are extras: results that were copied without them still make a report."""
     try:
-        return pd.read_csv(path, usecols=columns)
+        table = pd.read_csv(path, usecols=columns)
     except (OSError, ValueError):
         return pd.DataFrame(columns=columns)
+    numeric = [name for name in columns if name != "state"]
+    table[numeric] = table[numeric].apply(pd.to_numeric, errors="coerce")
+    return table.replace([np.inf, -np.inf], np.nan).dropna(subset=columns[0])
 
 
 def _collect(board: Leaderboard, read: Callable[[StoredRun], pd.Series]) -> Panels:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.display import Column, model_columns, summary_columns
+from tabbench.wording import printable
 
 # An underscore inside a word is no emphasis, and most labels have one.
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=.)")
@@ -86,4 +87,4 @@ def _markdown_text(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return printable(" ".join(text.split()))
