@@ -38,6 +38,8 @@ def test_the_command_beside_the_winner_gives_a_model_of_all_rows():
     api.run("dummy", "train.csv", "y")
     advice = tabbench("leaderboard").out.splitlines()[-1]
     assert "learnt from 63% of the rows" in advice
+    assert tabbench("report", "--out", "report.html").status == 0
+    assert advice.strip() in Path("report.html").read_text()
     outcome = tabbench(*shlex.split(advice.partition(": tabbench")[2]))
     assert "linear on all 120 rows" in outcome.out
     importances = api.load(run).explain().columns

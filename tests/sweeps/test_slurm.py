@@ -92,6 +92,17 @@ def test_a_requeued_sweep_resumes_and_scores_as_a_local_one(jobs_that_run):
     assert "Submitted" not in again
 
 
+def test_a_protocols_tuned_regimes_share_a_task_and_a_study(jobs_that_run):
+    words = "sweep", "model=linear", "dataset=iris", "protocol=tabarena", "bag.folds=2"
+    words += "tune.trials=2", "threads=1", "save_model=false"
+    outcome = tabbench(*words, *ON_SLURM)
+    assert (outcome.status, "Submitted 2 tasks" in outcome.out) == (0, True)
+    assert len(list(Path("results/studies").iterdir())) == 1
+    assert tabbench("run", *words[1:], "results_dir=here").status == 0
+    assert len(scores("results")) == 3
+    assert scores("results") == scores("here")
+
+
 def test_a_preempted_task_resumes_and_a_crash_costs_one_seed(jobs_that_run):
     cue(0, "segfault")
     cue(2, "hang")

@@ -14,7 +14,7 @@ from tabbench.stats.calibration import Calibration
 from tabbench.stats.metrics import METRICS, Metric, Task, no_formula
 from tabbench.store.files import write_text
 
-FORMAT = 1
+FORMAT = 2
 RESULT_FILE = "result.json"
 
 Status = Literal["done", "failed", "unsupported"]

@@ -76,6 +76,7 @@ def _show_winning_runs(board: Leaderboard) -> None:
     for run in runs[:_MOST_DATASETS]:
         kind = "Saved model" if (run.folder / MODEL_FOLDER).is_dir() else "Run (no saved model)"
         say(f"{kind} of {run.model} on {run.dataset}: {shlex.quote(str(run.folder))}")
-        say(f"  {refit_advice(run.folder, run.result)}", "dim")
+        if run is runs[0]:
+            say(f"  {refit_advice(run.folder, run.result)}", "dim")
     if len(runs) > _MOST_DATASETS:
         say("For another dataset's run, add --model and --dataset to `tabbench leaderboard`.")

@@ -16,6 +16,7 @@ from tabbench.reporting.render import curves, diagnostics, figures, regimes
 from tabbench.reporting.render.canvas import house_style, inline_svg, save_figure
 from tabbench.reporting.render.display import dataset_columns, marked_names, summary_columns
 from tabbench.store.files import write_text
+from tabbench.store.runs import refit_advice
 from tabbench.wording import counted, listing
 
 
@@ -153,6 +154,7 @@ def write_report(
         board=board,
         size=f"{counted(len(grid.models), 'model')} on {counted(len(grid.datasets), 'dataset')}",
         sources=listing(grid.rows["source"].unique()),
+        winner=_winner(board),
         columns=summary_columns(board),
         models=marked_names(board),
         charts=charts,
@@ -163,6 +165,13 @@ def write_report(
     )
     write_text(path, page)
     return files
+
+
+def _winner(board: Leaderboard) -> str | None:
+    """With one dataset, the model to use."""
+    if len(board.grid.datasets) > 1 or not (runs := board.winning_runs()):
+        return None
+    return f"The model to use is {runs[0].model}. {refit_advice(runs[0].folder, runs[0].result)}"
 
 
 def _dataset_rows(board: Leaderboard) -> Iterator[dict[str, Any]]:
