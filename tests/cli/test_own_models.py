@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tabbench as api
@@ -28,6 +29,7 @@ class Net(nn.Module):
 """
 ESTIMATOR = """
 import numpy as np
+import pandas as pd
 
 class LeastSquares:
     def fit(self, X, y):
@@ -179,3 +181,19 @@ def test_a_file_without_the_package_line_is_explained():
     Path("mine/model/net.yaml").write_text("model: {_target_: own_net.Net, extra: 0}")
     outcome = run_net()
     assert (outcome.status, "# @package _global_" in outcome.err) == (2, True)
+
+
+def test_a_model_edited_while_python_runs_is_imported_anew(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("edited/model").mkdir(parents=True)
+    Path("edited/model/level.yaml").write_text(
+        "# @package _global_\nmodel: {_target_: level.Level}"
+    )
+    for value in (1, 2):
+        Path("edited/level.py").write_text(
+            "class Level:\n    def fit(self, X, y): pass\n"
+            f"    def predict(self, X): return [{value}] * len(X)\n"
+        )
+        run = api.run("level", "diabetes", config_dir="edited", save_model=False).folder
+        assert set(pd.read_parquet(run / "predictions.parquet")["prediction"]) == {value}

@@ -24,7 +24,7 @@ from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened
 from tabbench.specs.space import SEARCHABLE_BLOCKS
 from tabbench.stats.metrics import METRICS
-from tabbench.store.code import code_fingerprint
+from tabbench.store.code import fingerprint_to_run
 from tabbench.store.runs import CONFIG_FILE, read_settings
 
 logger = logging.getLogger(__name__)
@@ -139,7 +139,7 @@ def _derive(
     space, space_edits = edited_space(config["space"], overrides)
     derived = {
         "space_changed": space_changed | space_edits,
-        "code": code_fingerprint(str(config["model"].get("_target_"))),
+        "code": fingerprint_to_run(str(config["model"].get("_target_"))),
         # A stored file's own folders are not put on the import path: it may be a stranger's.
         "config_dirs": [str(folder) for folder in catalog.user_dirs],
     }

@@ -16,13 +16,11 @@ from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs.metric import MetricSpec
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import METRICS, Metric
-from tabbench.store.code import Source, code_fingerprint
+from tabbench.store.code import code_fingerprint, fingerprint_to_run
 from tabbench.store.result import Result
 from tabbench.store.runs import CONFIG_FILE, read_settings
 
 Stored = tuple[Path, Result]
-
-_code_seen: dict[str, str | None] = {}
 
 
 def read_metric(path: Path) -> MetricSpec:
@@ -36,14 +34,7 @@ def read_metric(path: Path) -> MetricSpec:
         spec = MetricSpec.parse({**yaml.safe_load(path.read_bytes()), "name": path.stem})
     except (OSError, yaml.YAMLError, TypeError, InputError) as error:
         raise InputError(f"{path} does not declare a metric.\n{error}") from None
-    source = Source.of(spec.function)
-    code = source.fingerprint if source else None
-    if source and _code_seen.get(spec.function, code) != code:
-        # Edited while a notebook runs: the new identity must not get the old function's scores.
-        for module in source.modules:
-            sys.modules.pop(module.name, None)
-    _code_seen[spec.function] = code
-    return spec.model_copy(update={"code": code})
+    return spec.model_copy(update={"code": fingerprint_to_run(spec.function)})
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from tabbench.store.runs import CONFIG_FILE, RunStore
 SOURCE_FOLDER = "source"
 _ALIASES_FOLDER = "code"
 # Fields of a syntax tree that say nothing about what runs.
+_code_seen: dict[str, str | None] = {}
 _INCIDENTAL = ("ctx", "kind", "type_comment", "type_ignores")
 
 
@@ -126,6 +127,20 @@ class Source:
 def code_fingerprint(class_path: str) -> str | None:
     source = Source.of(class_path)
     return source.fingerprint if source else None
+
+
+def fingerprint_to_run(path: str) -> str | None:
+    """`code_fingerprint`, for code that is about to run under that identity.
+
+    Code that was edited while a notebook runs is imported anew, or its old results would get it.
+    """
+    source = Source.of(path)
+    code = source.fingerprint if source else None
+    if source and _code_seen.get(path, code) != code:
+        for module in source.modules:
+            sys.modules.pop(module.name, None)
+    _code_seen[path] = code
+    return code
 
 
 def is_unchanged(class_path: str, code: str | None) -> bool:
