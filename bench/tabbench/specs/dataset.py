@@ -74,7 +74,9 @@ class DatasetSpec(Spec):
         keys = set(cls.model_fields)
         if source not in FILE_SOURCES:
             keys -= _FILE_KEYS
-        return keys if source in OPENML_SOURCES else keys - _OPENML_KEYS
+        if source not in OPENML_SOURCES:
+            keys -= _OPENML_KEYS
+        return keys | {"id"} if source == "uci" else keys
 
     @field_validator("missing", "numeric", "categorical", "dates", "text", "drop", mode="before")
     @classmethod

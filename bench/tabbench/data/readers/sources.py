@@ -28,12 +28,19 @@ def read_source(spec: DatasetSpec, split: SplitSpec) -> Source:
 
 
 def _read_bundled(spec: DatasetSpec) -> Source:
-    """A table from datasets/, whose `part` column holds the publisher's own split."""
-    with (files("tabbench.datasets") / f"{spec.id}.parquet").open("rb") as file:
+    """A table from datasets/, with its target last. A column `part` is its publisher's split."""
+    folder = files("tabbench.datasets").joinpath("uci" if spec.source == "uci" else "")
+    stored = {file.name.removesuffix(".parquet"): file for file in folder.iterdir()}
+    names = sorted(name for name, file in stored.items() if file.name != name)
+    if (name := str(spec.id)) not in names:
+        raise InputError(f"dataset.id={spec.id}: there is no such table. {suggest(name, names)}")
+    with stored[name].open("rb") as file:
         frame = pd.read_parquet(file)
+    if "part" not in frame:
+        return Source(name, frame, target=frame.columns[-1], task=frame.attrs.pop("task"))
     is_test = frame.pop("part").to_numpy() == "test"
     fold = Fold(train=np.flatnonzero(~is_test), test=np.flatnonzero(is_test))
-    return Source(str(spec.id), frame, target=frame.columns[-1], folds=(fold,))
+    return Source(name, frame, target=frame.columns[-1], folds=(fold,))
 
 
 def _read_sklearn(spec: DatasetSpec) -> Source:
@@ -73,6 +80,7 @@ def _read_path(spec: DatasetSpec, split: SplitSpec) -> Source:
 
 _READERS: dict[str, Callable[[DatasetSpec], Source]] = {
     "bundled": _read_bundled,
+    "uci": _read_bundled,
     "sklearn": _read_sklearn,
     "openml": openml_cache.read_dataset,
     "openml_task": openml_cache.read_task,
