@@ -184,7 +184,7 @@ def fit_pipeline(
     deadline = started + (settings.trainer.time_limit or math.inf)
     sizes = table.features, len(split.train), len(table.classes)
     with gpus.watched(settings), explaining_size(settings, *sizes):
-        with starting_in_time(deadline, lambda: False):
+        with starting_in_time(deadline, step="preprocessing"):
             prepared = prepare(table, split, settings.preprocess)
         context = Context(
             metric=_in_models_terms(settings, table, prepared),

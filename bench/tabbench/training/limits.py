@@ -70,7 +70,9 @@ def within_memory() -> Iterator[None]:
 
 
 @contextmanager
-def starting_in_time(deadline: float, has_started: Callable[[], object]) -> Iterator[None]:
+def starting_in_time(
+    deadline: float, has_started: Callable[[], object] = lambda: False, step: str = "its first step"
+) -> Iterator[None]:
     """A fit looks at the clock between steps. This ends one whose first step alone is too long."""
     began = time.process_time()
 
@@ -78,7 +80,7 @@ def starting_in_time(deadline: float, has_started: Callable[[], object]) -> Iter
         worked = time.process_time() - began  # waiting for a crowded machine is not its fault
         overdue = time.monotonic() - deadline
         is_late = min(worked, overdue) > _GRACE and not has_started()
-        return "cannot finish its first step within trainer.time_limit" if is_late else None
+        return f"cannot finish {step} within trainer.time_limit" if is_late else None
 
     with _watching(complaint):
         yield
