@@ -12,7 +12,10 @@ from tabbench.specs import Settings
 
 # How torch, XGBoost, CatBoost and LightGBM word an error of CUDA itself.
 _CUDA_ERROR = re.compile(r"CUDA error|cudaError[A-Z]|\[CUDA\]|device-side assert|illegal memory")
-_OUT_OF_MEMORY = re.compile(r"out of memory|MemoryAllocation|ALLOC_FAILED")
+# A GPU that is full or absent has not been spoilt.
+_HARMLESS = re.compile(
+    r"out of memory|MemoryAllocation|ALLOC_FAILED|[Ii]nsufficient|no CUDA-capable|NoDevice"
+)
 
 # The error after which CUDA serves this process no more. Only a new process gets over it.
 fault: str | None = None
@@ -51,7 +54,7 @@ def watched(settings: Settings) -> Iterator[None]:
     except DeviceError:
         raise
     except Exception as error:
-        is_lasting = _CUDA_ERROR.search(str(error)) and not _OUT_OF_MEMORY.search(str(error))
+        is_lasting = _CUDA_ERROR.search(str(error)) and not _HARMLESS.search(str(error))
         fault = fault or (first_line(error) if is_lasting else _pending_error())
         raise
 
