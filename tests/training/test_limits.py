@@ -73,9 +73,12 @@ def test_a_forest_that_will_not_fit_says_so_after_its_first_trees(monkeypatch):
 
 
 def test_only_a_first_step_that_outlasts_the_time_limit_is_given_up(monkeypatch):
-    monkeypatch.setattr(limits, "_GRACE", 0)
+    def step_slowly(network, trainer):
+        monkeypatch.setattr(limits, "_GRACE", 0)
+        keep_busy(5)
+
     words = "model=mlp", "model.d_layers=[4]", "trainer.time_limit=1e-3"
-    monkeypatch.setattr(MLP, "before_step", lambda *_: keep_busy(5))
+    monkeypatch.setattr(MLP, "before_step", step_slowly)
     with pytest.raises(TooLargeError, match=r"first step within trainer\.time_limit"):
         fit(*words)
 
