@@ -53,7 +53,8 @@ perf-gpu: $(VENV)/.gpu
 # their weights from a model hub: MODELS=all includes them.
 TALENT ?=
 MODELS ?= dummy,linear,knn,random_forest,lightgbm,xgboost,catboost,mlp,resnet,snn,ftt,excelformer,\
-	tabnet,node,grande,grownet,tangos,mlp_plr,tabm,realmlp,modernnca,tabr,protogate
+	tabnet,node,grande,grownet,tangos,mlp_plr,tabm,realmlp,modernnca,tabr,protogate,autoint,dcn2,\
+	tabtransformer,saint,t2gformer
 JOBS ?= 2
 RUNS := results/reference-runs
 SWEEP := $(BIN)/tabbench sweep model=$(subst $() ,,$(MODELS)) jobs=$(JOBS) threads=1 \

@@ -21,7 +21,7 @@ from tabbench.training.machine import peak_memory_mb, reset_peak_memory
 
 NETWORKS = (
     "mlp resnet snn ftt tabnet node grande grownet excelformer tangos "
-    "modernnca tabr protogate mlp_plr tabm realmlp"
+    "modernnca tabr protogate mlp_plr tabm realmlp autoint dcn2 tabtransformer saint t2gformer"
 )
 PRODUCTS = "mm addmm bmm baddbmm addmv mv scaled_dot_product_flash_attention_for_cpu"
 # What these two compute in place of matrix products: a hard tree looks up, a soft one multiplies.

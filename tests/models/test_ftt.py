@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch import nn
 
+from by_hand import scrambled
 from tabbench.models.ftt import MultiheadAttention, Tokenizer, Transformer
 
 
@@ -24,13 +25,6 @@ def transformer(d_numerical=8, categories=(5, 10, 3), **changes):
         "d_out": 5,
     }
     return Transformer(d_numerical, categories, **settings | changes)
-
-
-def scrambled(module):
-    """In double precision, with no bias left at zero and no gain at one."""
-    for parameter in module.double().parameters():
-        parameter.data += 0.1 * torch.randn_like(parameter)
-    return module
 
 
 def plain_attention(attention, x_q, x_kv, key_compression=None, value_compression=None):

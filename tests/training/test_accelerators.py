@@ -29,6 +29,7 @@ BOOSTERS = ["catboost", "lightgbm", "xgboost"]
 NOT_NETWORKS = {"dummy", "knn", "linear", "random_forest", "tabicl", "tabpfn", *BOOSTERS}
 NETWORKS = [m for m in CATALOG.options("model") if m not in NOT_NETWORKS and "_paper" not in m]
 STATIC = ["ftt", "mlp", "mlp_plr", "resnet", "snn", "tabm"]
+STATIC += ["autoint", "dcn2", "saint", "t2gformer", "tabtransformer"]
 TABLE = make_table(make_frame(n_rows=120))
 (SPLIT,) = make_splits(TABLE, SplitSpec())
 

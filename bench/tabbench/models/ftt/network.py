@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from tabbench.data.encoded import Schema
 from tabbench.models.ftt.tokenizer import Tokenizer
 from tabbench.models.layers.activations import get_activation
-from tabbench.models.layers.attention import MultiheadAttention
+from tabbench.models.layers.attention import Attention, MultiheadAttention
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.parameters import biases_and_norms
@@ -37,7 +37,7 @@ class FeedForward(nn.Module):
 class Layer(nn.Module):
     def __init__(
         self,
-        attention: MultiheadAttention,
+        attention: Attention,
         around_attention: Residual,
         ffn: FeedForward,
         around_ffn: Residual,

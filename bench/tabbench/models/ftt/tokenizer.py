@@ -10,10 +10,15 @@ from tabbench.models.layers.categorical import CategoricalEmbeddings
 
 
 class Tokenizer(nn.Module):
-    """Turns a row into tokens: CLS, then one per numerical and per categorical column."""
+    """Turns a row into tokens: CLS if `cls`, then one per numerical and categorical column."""
 
     def __init__(
-        self, d_numerical: int, categories: Sequence[int] | None, d_token: int, bias: bool
+        self,
+        d_numerical: int,
+        categories: Sequence[int] | None,
+        d_token: int,
+        bias: bool,
+        cls: bool = True,
     ) -> None:
         super().__init__()
         n_columns = d_numerical + len(categories or ())
@@ -21,9 +26,9 @@ class Tokenizer(nn.Module):
         def vectors(count: int) -> nn.Parameter:
             return nn.Parameter(torch.empty(count, d_token).uniform_(-1, 1) * d_token**-0.5)
 
-        self.n_tokens = 1 + n_columns
-        self.n_vectors = 1 + d_numerical + sum(categories or ()) + self.n_tokens
-        self.cls = vectors(1)
+        self.n_tokens = cls + n_columns
+        self.n_vectors = cls + d_numerical + sum(categories or ()) + self.n_tokens
+        self.cls = vectors(int(cls))
         self.weight = vectors(d_numerical) if d_numerical else None
         self.embeddings = CategoricalEmbeddings(categories, d_token) if categories else None
         self.bias = vectors(n_columns) if bias else None
@@ -34,9 +39,10 @@ class Tokenizer(nn.Module):
             parts.append(x_num[..., None] * self.weight)
         if self.embeddings is not None and x_cat is not None:
             parts.append(self.embeddings(x_cat))
-        if 1 + sum(part.shape[1] for part in parts) != self.n_tokens:
-            raise ValueError(f"x_num and x_cat must hold {self.n_tokens - 1} columns in all.")
-        tokens = torch.cat([self.cls.expand(len(parts[0]), 1, -1), *parts], dim=1)
+        n_columns = self.n_tokens - len(self.cls)
+        if sum(part.shape[1] for part in parts) != n_columns:
+            raise ValueError(f"x_num and x_cat must hold {n_columns} columns in all.")
+        tokens = torch.cat([self.cls.expand(len(parts[0]), -1, -1), *parts], dim=1)
         return tokens if self.bias is None else tokens.add_(self._biases())
 
     def is_smaller(self, tokens: Tensor) -> bool:
@@ -54,15 +60,16 @@ class Tokenizer(nn.Module):
         present = x_cat if x_num is None else x_num
         assert present is not None
         vectors: list[Tensor] = [self.cls]
-        n_num = 0 if self.weight is None else len(self.weight)
+        first_num = len(self.cls)
+        first_cat = first_num + (0 if self.weight is None else len(self.weight))
         index = torch.arange(self.n_tokens)[:, None].repeat(len(present), 1, 2)
         factors = self.cls.new_ones(index.shape)
         if self.weight is not None and x_num is not None:
             vectors.append(self.weight)
-            factors[:, 1 : 1 + n_num, 1] = x_num
+            factors[:, first_num:first_cat, 1] = x_num
         if self.embeddings is not None and x_cat is not None:
             vectors.append(self.embeddings.weight)
-            index[:, 1 + n_num :, 1] = x_cat + self.embeddings.offsets + 1 + n_num
+            index[:, first_cat:, 1] = x_cat + self.embeddings.offsets + first_cat
         index[..., 1] += self.n_tokens  # the biases come first in each table
         own, biases = torch.cat(vectors), self._biases()
         tables = (torch.cat([f(biases), F.linear(own, f.weight)]).to(own.dtype) for f in maps)
@@ -77,4 +84,4 @@ class Tokenizer(nn.Module):
         """One for each token, that of CLS being zero."""
         if self.bias is None:
             return self.cls.new_zeros(self.n_tokens, self.cls.shape[1])
-        return F.pad(self.bias, (0, 0, 1, 0))
+        return F.pad(self.bias, (0, 0, len(self.cls), 0))

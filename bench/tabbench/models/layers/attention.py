@@ -1,6 +1,7 @@
 """Multi-head attention over the tokens of a row."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import torch
@@ -17,36 +18,23 @@ _SCORES_AT_ONCE = 2**19  # stay in a CPU's cache, however many columns there are
 _SCORES_KEPT = 2**25  # beyond that, the backward pass computes them again, with the same dropout
 
 
-class MultiheadAttention(nn.Module):
-    """With `causal`, a token reads itself and earlier tokens only. One head has no `W_out`."""
+class Attention(nn.Module):
+    """Attention through the given maps. With `causal`, a token reads itself and earlier ones."""
 
     def __init__(
         self,
-        d: int,
+        maps: Sequence[nn.Linear],
+        W_out: nn.Linear | None,
         n_heads: int,
         dropout: float,
-        bias: bool | str = True,
-        initialization: str = "kaiming",
-        *,
         causal: bool = False,
     ) -> None:
         super().__init__()
-        if isinstance(bias, str):  # TALENT's class takes the initialisation in this place
-            initialization = bias
-        require_positive(n_heads=n_heads)
-        if d % n_heads:
-            raise ValueError(f"The token width {d} must be a multiple of n_heads={n_heads}.")
         self.n_heads = n_heads
         self.causal = causal
         self.dropout = Dropout(dropout)
-        self.W_q, self.W_k, self.W_v = (nn.Linear(d, d, bool(bias)) for _ in range(3))
-        self.W_out = nn.Linear(d, d, bool(bias)) if n_heads > 1 else None
-        if choose("initialization", initialization, {"kaiming": False, "xavier": True}):
-            for layer in (self.W_q, self.W_k, self.W_v)[: 3 if n_heads > 1 else 2]:
-                nn.init.xavier_uniform_(layer.weight, gain=math.sqrt(0.5))
-        for name, parameter in self.named_parameters():
-            if name.endswith("bias"):
-                nn.init.zeros_(parameter)
+        self.W_q, self.W_k, self.W_v = maps
+        self.W_out = W_out
 
     def forward(
         self,
@@ -66,34 +54,47 @@ class MultiheadAttention(nn.Module):
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """The rest of `forward`, for a caller that has a cheaper way to the three projections."""
-        q, k, v = (
-            x.unflatten(-1, (self.n_heads, -1)).transpose(1, 2) for x in (queries, keys, values)
-        )
+        return self._attend(queries, keys, values, None)
+
+    def _attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, offsets: Tensor | None
+    ) -> Tensor:
+        """`offsets` (heads, queries, T) are added to every row's scores, in place of `causal`."""
+        q, k, v = map(self._by_head, (queries, keys, values))
         p = self.dropout.p if self.training else 0.0
         # The fused CPU kernel is slow on a few tokens, and has no dropout.
         if q.is_cpu and k.shape[2] < _MANY_TOKENS:
-            heads = self._attend_at_once(*(x.flatten(0, 1) for x in (q, k, v)))
-        elif q.is_cpu and p:
-            heads = self._attend_in_blocks(*(x.flatten(0, 1) for x in (q, k, v)))
+            heads = self._attend_at_once(q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), offsets)
+        elif q.is_cpu and (p or (offsets is not None and offsets.requires_grad)):
+            heads = self._attend_in_blocks(
+                q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), offsets
+            )
         else:
-            heads = F.scaled_dot_product_attention(q, k, v, dropout_p=p, is_causal=self.causal)
+            mask = None if offsets is None else offsets[None]
+            heads = F.scaled_dot_product_attention(q, k, v, mask, p, is_causal=self.causal)
         return self._mix(heads.view(q.shape).transpose(1, 2).flatten(2))
 
-    def _attend_at_once(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        scores = torch.baddbmm(self._barred(q, k), q, k.mT, alpha=q.shape[-1] ** -0.5)
+    def _by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.n_heads, -1)).transpose(-3, -2)
+
+    def _attend_at_once(self, q: Tensor, k: Tensor, v: Tensor, offsets: Tensor | None) -> Tensor:
+        n_rows = len(q) // self.n_heads
+        added = self._barred(q, k) if offsets is None else offsets.repeat(n_rows, 1, 1)
+        scores = torch.baddbmm(added, q, k.mT, alpha=q.shape[-1] ** -0.5)
         return torch.bmm(self.dropout(scores.softmax(dim=-1)), v)
 
-    def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        barred = self._barred(q, k)
+    def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor, offsets: Tensor | None) -> Tensor:
+        added = self._barred(q, k)[None] if offsets is None else offsets
 
         def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
             scores = narrow_bmm(queries, keys)
-            scores = scores + barred if self.causal else scores
+            if self.causal or offsets is not None:
+                scores = (scores.unflatten(0, (-1, len(added))) + added).flatten(0, 1)
             return narrow_bmm(self.dropout(scores.softmax(dim=-1)), values)
 
-        size = max(1, _SCORES_AT_ONCE // barred.numel())
+        size = len(added) * max(1, _SCORES_AT_ONCE // added.numel())
         blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.mT, v))
-        if len(q) * barred.numel() <= _SCORES_KEPT:
+        if len(q) * added[0].numel() <= _SCORES_KEPT:
             return torch.cat(list(map(attend, *blocks)))
         return torch.cat(list(map(partial(checkpoint, attend, use_reentrant=False), *blocks)))
 
@@ -117,6 +118,43 @@ class MultiheadAttention(nn.Module):
         if self.W_v.bias is not None:  # under dropout the weights do not sum to 1
             heads = heads + weights.sum(dim=-1, keepdim=True) * self.W_v.bias.view(by_head)
         return heads.flatten(1)[:, None]
+
+
+class MultiheadAttention(Attention):
+    """The FT-Transformer's attention, whose heads share the width `d`. One head has no `W_out`."""
+
+    def __init__(
+        self,
+        d: int,
+        n_heads: int,
+        dropout: float,
+        bias: bool | str = True,
+        initialization: str = "kaiming",
+        *,
+        causal: bool = False,
+    ) -> None:
+        if isinstance(bias, str):  # TALENT's class takes the initialisation in this place
+            initialization = bias
+        require_positive(n_heads=n_heads)
+        if d % n_heads:
+            raise ValueError(f"The token width {d} must be a multiple of n_heads={n_heads}.")
+        maps = [nn.Linear(d, d, bool(bias)) for _ in range(3)]
+        W_out = nn.Linear(d, d, bool(bias)) if n_heads > 1 else None
+        super().__init__(maps, W_out, n_heads, dropout, causal)
+        if choose("initialization", initialization, {"kaiming": False, "xavier": True}):
+            for layer in maps[: 3 if n_heads > 1 else 2]:
+                nn.init.xavier_uniform_(layer.weight, gain=math.sqrt(0.5))
+        for name, parameter in self.named_parameters():
+            if name.endswith("bias"):
+                nn.init.zeros_(parameter)
+
+
+class SizedAttention(Attention):
+    """Heads of size `d_head` whatever `d` is, and no bias but that of `W_out`."""
+
+    def __init__(self, d: int, n_heads: int, d_head: int, dropout: float = 0.0) -> None:
+        maps = [nn.Linear(d, n_heads * d_head, bias=False) for _ in range(3)]
+        super().__init__(maps, nn.Linear(n_heads * d_head, d), n_heads, dropout)
 
 
 def _project(tokens: Tensor, projection: nn.Linear, compression: nn.Linear | None) -> Tensor:
