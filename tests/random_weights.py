@@ -30,16 +30,36 @@ def tabicl_checkpoint(classifier):
     return {"config": config, "state_dict": TabICL(**config).state_dict()}
 
 
-PRETRAINED = {"tabpfn": tabpfn_checkpoint, "tabicl": tabicl_checkpoint}
+def shrink_kumo(monkeypatch):
+    """Its checkpoints do not describe their architecture, so the package's table must."""
+    from sdm.models.kumo.tabular.model import MODEL_KWARGS
+
+    tiny = {"cell_channels": 32, "num_embedding_layers": 1, "num_embedding_heads": 2}
+    tiny |= {"num_inducing_points": 4, "icl_channels": 32, "num_icl_layers": 1, "num_icl_heads": 2}
+    monkeypatch.setitem(MODEL_KWARGS, "small", tiny)
+
+
+def kumo_checkpoint(classifier):
+    import sdm
+
+    task = "classification" if classifier else "regression"
+    (network,) = sdm.models.KumoTabular(task, "small", pretrained=False).models.values()
+    for parameter in network.parameters():
+        torch.nn.init.normal_(parameter, std=0.3)
+    return network.state_dict()
+
+
+PRETRAINED = {"tabpfn": tabpfn_checkpoint, "tabicl": tabicl_checkpoint, "kumo": kumo_checkpoint}
 
 
 def default_release(model):
-    return import_module(f"tabbench.models.{model}").RELEASES["v2"]
+    return next(iter(import_module(f"tabbench.models.{model}").RELEASES.values()))
 
 
 def write_random_weights(model, folder, seed=0):
     """Put a classifier and a regressor into `folder`, under the names of the real files."""
     release = default_release(model)
+    (folder / release.classifier.filename).parent.mkdir(exist_ok=True)
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         torch.save(PRETRAINED[model](True), folder / release.classifier.filename)

@@ -13,7 +13,7 @@ import pytest
 import yaml
 
 from helpers import CATALOG, make_frame, make_reviews, make_table, settings_for
-from random_weights import PRETRAINED, default_release, write_random_weights
+from random_weights import PRETRAINED, default_release, shrink_kumo, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import UnsupportedError
@@ -54,6 +54,8 @@ def weights_on_disk(request, model, random_weights, monkeypatch):
     settings_of(model)
     release = default_release(name)
     if request.function is not test_clearly_beats_dummy:
+        if name == "kumo":
+            shrink_kumo(monkeypatch)
         monkeypatch.setenv("TABBENCH_WEIGHTS", str(random_weights(name)))
     elif not (release.classifier.on_this_machine() and release.regressor.on_this_machine()):
         pytest.skip(f"needs the real weights of {name}")

@@ -13,7 +13,7 @@ import torch
 from sklearn.base import clone
 
 from helpers import make_frame, make_table, settings_for, tabbench
-from random_weights import PRETRAINED, default_release, write_random_weights
+from random_weights import default_release, write_random_weights
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline
@@ -27,6 +27,7 @@ from tabbench.models.checkpoints import WeightsError  # noqa: E402
 from tabbench.models.tabicl import TabICLClassifier, TabICLRegressor  # noqa: E402
 from tabbench.models.tabpfn import RELEASES, TabPFNClassifier, TabPFNRegressor  # noqa: E402
 
+PRETRAINED = ["tabpfn", "tabicl"]
 both_models = pytest.mark.parametrize("model", PRETRAINED)
 X = np.random.default_rng(0).normal(size=(40, 3))
 LABELS = np.where(X[:, 0] > 0, "up", "down")
@@ -217,7 +218,7 @@ def test_a_sweep_goes_on_without_weights_and_a_later_run_finds_them(weights, tmp
 def test_weights_are_downloaded_once(weights, monkeypatch):
     asked = []
 
-    def download(repository, filename, local_dir):
+    def download(repository, filename, revision, local_dir):
         asked.append(repository)
         local_dir.mkdir()
         return shutil.copy(weights / filename, local_dir)

@@ -27,6 +27,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 BOOSTERS = ["catboost", "lightgbm", "xgboost"]
 NOT_NETWORKS = {"dummy", "knn", "linear", "random_forest", "tabicl", "tabpfn", *BOOSTERS}
+NOT_NETWORKS |= {"ebm", "extra_trees", "kumo", "xrfm"}
 NETWORKS = [m for m in CATALOG.options("model") if m not in NOT_NETWORKS and "_paper" not in m]
 STATIC = ["ftt", "mlp", "mlp_plr", "resnet", "snn", "tabm"]
 STATIC += ["autoint", "dcn2", "saint", "t2gformer", "tabtransformer"]

@@ -32,6 +32,8 @@ def test_the_model_trains_at_the_corners_of_its_space(model):
     brief = {"trainer.max_epochs": 1}
     if "n_estimators" in settings.model:
         brief["model.n_estimators"] = 2
+    if "max_rounds" in settings.model:
+        brief["model.max_rounds"] = 2
     table = make_table(make_frame(settings.about.tasks[0], n_rows=30))
     (split,) = make_splits(table, SplitSpec())
     for corner in range(max(map(len, extremes.values()), default=0)):

@@ -13,6 +13,7 @@ from tabbench.fitting.blend import Predictor
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.fitting.pipeline import Pipeline
 from tabbench.fitting.scoring import as_stored, positive_of
+from tabbench.fitting.shapes import shapes_of
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric, get_metric, require_task
 from tabbench.store.predictions import read_predictions, scorer_arrays
@@ -29,6 +30,7 @@ class Explanation:
     spread of that over the shuffles. A model's own account adds `own_share`, and for a model
     with masks `step_1` and so on. `masks` is (rows, steps, columns), in the order of `columns`.
     `neighbours` lists the training rows behind the prediction for each validation `row`.
+    `shapes` has an additive model's `effect` for each `value` of a `feature`, in the same order.
     """
 
     metric: str
@@ -37,6 +39,7 @@ class Explanation:
     columns: pd.DataFrame
     masks: np.ndarray | None = None
     neighbours: pd.DataFrame | None = None
+    shapes: pd.DataFrame | None = None
 
 
 def explain_run(
@@ -71,7 +74,11 @@ def explain_run(
     for step, mask in enumerate(() if masks is None else masks.swapaxes(0, 1), start=1):
         columns[f"step_{step}"] = _shares(mask)
     neighbours = _neighbours(account, features.index, training) if "neighbours" in account else None
-    return Explanation(scorer.name, score, len(features), columns, masks, neighbours)
+    shapes = None if _is_a_mix(validated) else shapes_of(validated.pipelines, features)
+    if shapes is not None:
+        places = pd.Index(columns["column"]).get_indexer(shapes["feature"].map(sources))
+        shapes = shapes.iloc[places.argsort(kind="stable")].reset_index(drop=True)
+    return Explanation(scorer.name, score, len(features), columns, masks, neighbours, shapes)
 
 
 def predict_held_out(predictor: Predictor, features: pd.DataFrame) -> np.ndarray:
@@ -93,6 +100,12 @@ def _holds_out(predictor: Predictor, rows: pd.Index) -> np.ndarray:
     return rows.isin(fold["val"]) if fold else np.ones(len(rows), bool)
 
 
+def _is_a_mix(predictor: Predictor) -> bool:
+    """As against one model, or a bag of one."""
+    members = [predictor] if isinstance(predictor, Pipeline) else predictor.members
+    return len(members) > 1 and not all(isinstance(one, Pipeline) and one.fold for one in members)
+
+
 def _account(
     validated: Predictor,
     features: pd.DataFrame,
@@ -104,8 +117,7 @@ def _account(
 
     In a bag each row has those of a member that held it out. A mix of models has none.
     """
-    members = [validated] if isinstance(validated, Pipeline) else validated.members
-    if len(members) > 1 and not all(isinstance(one, Pipeline) and one.fold for one in members):
+    if _is_a_mix(validated):
         return {}
     account: dict[str, np.ndarray] = {}
     for member in validated.pipelines:

@@ -1,17 +1,20 @@
 """The one interface through which every model reaches the runner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.specs import TrainerSpec
+from tabbench.specs.base import Spec
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
+
+_Arguments = TypeVar("_Arguments", bound=Spec)
 
 
 class Model(ABC):
@@ -64,6 +67,19 @@ class Model(ABC):
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         """The model's own account of its predictions, if any: the fields of `Account`."""
         return {}
+
+    def effects(self, rows: Rows) -> Iterator[tuple[int, int | None, np.ndarray]]:
+        """For an additive model: a column of `rows.matrix()`, a class if the task has any, and
+        what that column alone adds to each row's score for that class."""
+        return iter(())
+
+
+def parse_arguments(kind: type[_Arguments], arguments: Mapping[str, Any]) -> _Arguments:
+    """For a package that would ignore unknown arguments, or fail obscurely on wrong ones."""
+    try:
+        return kind.parse(arguments)
+    except InputError as error:
+        raise InputError("\n".join(f"model.{line}" for line in str(error).splitlines())) from None
 
 
 def require_takes_weights(model: Model, name: str) -> None:

@@ -25,10 +25,11 @@ def weights_folder() -> Path:
 class Checkpoint:
     repository: str
     filename: str
+    revision: str | None = None
 
     @property
     def url(self) -> str:
-        return hub.hf_hub_url(self.repository, self.filename)
+        return hub.hf_hub_url(self.repository, self.filename, revision=self.revision)
 
     def locate(self, base_path: str | Path | None = None) -> Path:
         """An existing file: given a missing one, the makers' packages start downloads of their own.
@@ -38,7 +39,7 @@ class Checkpoint:
         if base_path is None:
             return self.on_this_machine() or self.download()
         path = Path(str(base_path)).expanduser().absolute()
-        found = path / self.filename if path.is_dir() else path
+        found = path / Path(self.filename).name if path.is_dir() else path
         if not found.is_file():
             raise InputError(
                 f"base_path={base_path}: there is no file {found}. Download {self.url} and set "
@@ -50,7 +51,7 @@ class Checkpoint:
         own = weights_folder().absolute() / self.filename
         if own.is_file():
             return own
-        cached = hub.try_to_load_from_cache(self.repository, self.filename)
+        cached = hub.try_to_load_from_cache(self.repository, self.filename, revision=self.revision)
         # TabPFN knows safetensors by the suffix, which the target of a link in that cache lacks.
         return Path(cached) if isinstance(cached, str) and own.suffix != ".safetensors" else None
 
@@ -59,11 +60,16 @@ class Checkpoint:
         try:
             # Ask once first: the download itself retries a silent host for minutes.
             hub.get_hf_file_metadata(self.url, timeout=_SECONDS_TO_ANSWER)
-            return Path(hub.hf_hub_download(self.repository, self.filename, local_dir=folder))
+            return Path(
+                hub.hf_hub_download(
+                    self.repository, self.filename, revision=self.revision, local_dir=folder
+                )
+            )
         except Exception as error:  # their types differ with the hub's choice of HTTP client
             raise WeightsError(
                 f"The pretrained weights could not be downloaded ({_cause(error)}). Download "
-                f"{self.url} and put it in {folder}, or name its place with model.base_path."
+                f"{self.url} and put it in {(folder / self.filename).parent}, or name its place "
+                "with model.base_path."
             ) from error
 
 

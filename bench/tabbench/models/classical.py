@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
@@ -98,6 +103,7 @@ class RandomForest(EstimatorModel):
     """With many classes, the trees hold only their splits, and `shares` what their leaves say."""
 
     takes_weights = True
+    classifier, regressor = RandomForestClassifier, RandomForestRegressor
     shares: sparse.csr_array | None = None
 
     def make_estimator(self, n_rows: int) -> Any:
@@ -106,7 +112,7 @@ class RandomForest(EstimatorModel):
         arguments = dict(self.arguments)
         if arguments["max_features"] == "auto":  # Breiman's choices
             arguments["max_features"] = 1 / 3 if is_regression else "sqrt"
-        return (RandomForestRegressor if is_regression else RandomForestClassifier)(**arguments)
+        return (self.regressor if is_regression else self.classifier)(**arguments)
 
     def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
         """Grow the forest in portions, so that it can stop at a limit. They change no tree."""
@@ -143,6 +149,12 @@ class RandomForest(EstimatorModel):
         super().load(folder, device)
         if self.schema.n_classes and self.estimator.estimators_[0].tree_.max_n_classes == 1:
             self.shares = sparse.load_npz(folder / _SHARES_FILE)
+
+
+class ExtraTrees(RandomForest):
+    """A forest whose thresholds are drawn at random (Geurts et al., 2006)."""
+
+    classifier, regressor = ExtraTreesClassifier, ExtraTreesRegressor
 
 
 def _bytes_of(estimator: Any) -> int:

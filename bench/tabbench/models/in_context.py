@@ -46,6 +46,7 @@ class InContextEstimator(BaseEstimator):
 
     title: ClassVar[str]
     releases: ClassVar[dict[str, Release]]
+    needs_float64: ClassVar[bool] = False
 
     device: str = "auto"
     base_path: str | Path | None = None
@@ -92,7 +93,7 @@ class InContextEstimator(BaseEstimator):
         self.n_estimators_ = automatic if self.n_estimators == "auto" else self.n_estimators
         estimator = self.make_package_estimator(
             model_path=self.weights_,
-            device=str(resolve_device(str(self.device))),
+            device=str(resolve_device(str(self.device), self.needs_float64)),
             n_estimators=self.n_estimators_,
             random_state=self.random_state,
         )

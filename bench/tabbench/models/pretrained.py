@@ -79,7 +79,7 @@ class PretrainedModel(Model):
         return self.regressor if self.schema.task == "regression" else self.classifier
 
     def _read(self, x: np.ndarray, y: np.ndarray, device: str, **settings: Any) -> None:
-        resolved = resolve_device(device)
+        resolved = resolve_device(device, self._kind.needs_float64)
         self.hardware = describe_device(resolved)
         categorical = list(range(self.schema.n_num, x.shape[1])) or None
         self.estimator: Any = self._kind(

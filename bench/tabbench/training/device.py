@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _ADVICE = "Install a build of PyTorch that suits the driver (docs/clusters.md), or set device=cpu."
 
 
-def resolve_device(name: str) -> torch.device:
+def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
     if name == "auto":
         device = torch.device(torch.accelerator.current_accelerator(check_available=True) or "cpu")
         if device.type == "cpu":
@@ -30,6 +30,12 @@ def resolve_device(name: str) -> torch.device:
                 f"device={name}: PyTorch sees {count} {device.type} devices here{cause}. "
                 "Try device=auto."
             )
+    if device.type == "mps" and needs_float64:
+        if name != "auto":
+            raise NoDeviceError(
+                f"device={name} lacks 64-bit numbers. Set device=cpu for this model."
+            )
+        return torch.device("cpu")
     if device.type == "cuda":
         _try_out(device)
     return device

@@ -12,7 +12,8 @@ import psutil
 
 import tabbench
 
-_PACKAGES = "numpy pandas sklearn torch lightgbm xgboost catboost optuna tabpfn tabicl"
+_PACKAGES = "numpy pandas sklearn torch lightgbm xgboost catboost optuna"
+_PACKAGES += " tabpfn tabicl sdm interpret xrfm"
 
 loaded_elsewhere: dict[str, str] = {}  # the versions of what a helper process has loaded for us
 

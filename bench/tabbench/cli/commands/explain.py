@@ -1,11 +1,13 @@
 """Rank the columns that a saved model relies on, by shuffling each in the validation rows.
 
 A model that can account for itself does so too: TabNet with its masks, ProtoGate with its
-gates and prototypes, ModernNCA and TabR with the training rows behind a prediction.
+gates and prototypes, ModernNCA and TabR with the training rows behind a prediction, and an EBM
+with its shape functions.
 """
 
 import argparse
 from collections.abc import Sequence
+from itertools import combinations
 
 import pandas as pd
 from rich.bar import Bar
@@ -32,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--csv", metavar="OUT", help="write all columns' importances")
     parser.add_argument("--neighbours", metavar="OUT", help="write all rows' neighbours as CSV")
+    parser.add_argument("--shapes", metavar="OUT", help="write an EBM's shape functions as CSV")
     parser.add_argument("--figure", metavar="OUT", help="draw a .png, .pdf or .svg file")
 
 
@@ -40,11 +43,11 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"--top {arguments.top}: show at least one column.")
     model = saved_model.load_from(arguments)
     in_use = stored_tables(model.folder)
-    if arguments.csv and arguments.neighbours:
-        check_output(arguments.neighbours, [arguments.csv])
-    csv, neighbours, figure = (
-        path and check_output(path, in_use)
-        for path in (arguments.csv, arguments.neighbours, arguments.figure)
+    tables = arguments.csv, arguments.neighbours, arguments.shapes
+    for first, second in combinations(filter(None, tables), 2):
+        check_output(second, [first])
+    csv, neighbours, shapes, figure = (
+        path and check_output(path, in_use) for path in (*tables, arguments.figure)
     )
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--figure {figure}: the name must end in .png, .pdf or .svg.")
@@ -57,14 +60,21 @@ def main(arguments: argparse.Namespace) -> int:
         from tabbench.reporting.render.curves import draw_importance
 
         top = explanation.columns.head(arguments.top)
-        draw_importance(figure, top, explanation.metric, explanation.masks)
+        draw_importance(figure, top, explanation.metric, explanation.masks, explanation.shapes)
+    if explanation.shapes is not None:
+        if shapes:
+            write_csv(explanation.shapes, shapes)
+        elif not figure:
+            say("\nThis model has shape functions: --figure draws them, and --shapes writes them.")
+    elif shapes:
+        raise InputError("This model has no shape functions: leave out --shapes.")
     if explanation.neighbours is not None:
         _show_neighbours(explanation.neighbours, arguments.row)
         if neighbours:
             write_csv(explanation.neighbours, neighbours)
     elif neighbours or arguments.row:
         raise InputError("This model reports no neighbours: leave out --neighbours and --row.")
-    for path in filter(None, (csv, neighbours, figure)):
+    for path in filter(None, (csv, neighbours, shapes, figure)):
         say(f"Wrote {path}")
     return 0
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
 from matplotlib.ticker import MaxNLocator
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
@@ -19,6 +20,7 @@ from tabbench.reporting.render.canvas import (
     save_figure,
     short,
 )
+from tabbench.reporting.render.shapes import draw_shapes, shapes_height
 from tabbench.reporting.scores.table import StoredRun
 from tabbench.stats.metrics import Metric
 from tabbench.store.runs import HISTORY_FILE
@@ -49,12 +51,26 @@ def tuning_progress(board: Leaderboard) -> Axes | None:
 
 @house_style()
 def draw_importance(
-    path: Path, columns: pd.DataFrame, metric: str, masks: np.ndarray | None
+    path: Path,
+    columns: pd.DataFrame,
+    metric: str,
+    masks: np.ndarray | None,
+    shapes: pd.DataFrame | None = None,
 ) -> None:
-    """Bars for the ranked `columns`, and beside them a heat map of each step's mask."""
+    """Bars for the ranked `columns`, with each step's mask beside them or the shapes below."""
     steps = [] if masks is None else list(masks[:_MASK_ROWS, :, : len(columns)].transpose(1, 2, 0))
-    figure = new_figure(1.5 + 0.28 * len(columns), 7 + 2 * len(steps))
-    bars, *maps = figure.subplots(
+    height = 1.5 + 0.28 * len(columns)
+    if shapes is None:
+        figure = new_figure(height, 7 + 2 * len(steps))
+        top: FigureBase = figure
+    else:
+        shown = shapes[shapes["feature"].isin(shapes["feature"].unique()[: len(columns)])]
+        figure = new_figure(height + shapes_height(shown))
+        top, below = figure.subfigures(
+            2, squeeze=False, height_ratios=[height, shapes_height(shown)]
+        ).flat
+        draw_shapes(below, shown)
+    bars, *maps = top.subplots(
         1, 1 + len(steps), sharey=True, squeeze=False, width_ratios=[2] + [1] * len(steps)
     )[0]
     places = np.arange(len(columns))

@@ -1,0 +1,1 @@
+model.n_estimators: 2
