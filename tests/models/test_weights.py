@@ -31,10 +31,10 @@ from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 
-PRETRAINED = ["tabicl", "tabpfn"]
-MODELS = [m for m in CATALOG.options("model") if "_paper" not in m and m not in PRETRAINED]
-TREES = ["catboost", "lightgbm", "random_forest", "xgboost"]
-NETWORKS = [m for m in MODELS if m not in ("dummy", "knn", "linear", *TREES)]
+UNWEIGHTED = ["kumo", "tabicl", "tabpfn", "xrfm"]
+MODELS = [m for m in CATALOG.options("model") if "_paper" not in m and m not in UNWEIGHTED]
+TREES = ["catboost", "extra_trees", "lightgbm", "random_forest", "xgboost"]
+NETWORKS = [m for m in MODELS if m not in ("dummy", "ebm", "knn", "linear", *TREES)]
 SMALL = {
     "ftt": {"model.d_token": 16, "model.n_layers": 1, "trainer.lr": 0.01},
     "grownet": {"trainer.lr": 0.02},
@@ -217,8 +217,8 @@ def test_a_model_that_declares_them_or_keeps_the_standard_loss_is_not():
         require_takes_weights(adapted(kind), "mine")
 
 
-@pytest.mark.parametrize("model", PRETRAINED)
-def test_a_pretrained_model_is_unsupported(model):
+@pytest.mark.parametrize("model", UNWEIGHTED)
+def test_a_model_that_takes_none_is_unsupported(model):
     table, settings = make_table(make_frame(n_rows=60)), settings_of(model)
     with pytest.raises(UnsupportedError, match="weights"):
         fit_pipeline(

@@ -16,6 +16,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from scipy.special import softmax
 
 from tabbench.data.encoded import Rows
+from tabbench.errors import InputError
 from tabbench.models.base import Model, over_all_classes, parse_arguments
 from tabbench.models.ebm.terms import Term, load_terms, mean_of, save_terms, terms_of
 from tabbench.specs.base import Spec
@@ -69,6 +70,8 @@ class EBM(Model):
         x, y = train.matrix()[counted].astype(np.float64), train.y[counted]
         weights = None if train.weights is None else train.weights[counted]
         self.classes = np.unique(y) if self.schema.n_classes else np.empty(0, np.int64)
+        if len(self.classes) == 1:
+            raise InputError("Only one class has training rows with a weight above zero.")
         cardinalities = dict(enumerate(self.schema.cat_cardinalities, start=self.schema.n_num))
         seeds = np.random.default_rng(context.seed).integers(2**31, size=arguments.outer_bags)
         bags: list[list[Term]] = []
@@ -118,10 +121,8 @@ class EBM(Model):
     def _machine(self, arguments: _Arguments, seed: int, context: Context) -> Any:
         n_num, n_cat = self.schema.n_num, len(self.schema.cat_cardinalities)
         is_regression = self.schema.task == "regression"
-        rate = arguments.pairs_per_column
-        wanted = math.ceil(
-            (n_num + n_cat) * ((5 if is_regression else 3) if rate == "auto" else rate)
-        )
+        automatic, given = 5 if is_regression else 3, arguments.pairs_per_column
+        wanted = math.ceil((n_num + n_cat) * (automatic if given == "auto" else given))
         has_pairs = 1 < n_num + n_cat <= arguments.pairs_up_to
         theirs = arguments.model_dump(
             exclude={"outer_bags", "pairs_per_column", "max_pairs", "pairs_up_to"}
