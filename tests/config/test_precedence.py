@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from helpers import CATALOG, tabbench
+from helpers import CATALOG, ROOT, tabbench
 from tabbench.config import precedence
 from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
+from tabbench.store.identity import config_id
 
 TREES = """# @package _global_
 # Extremely randomised trees.
@@ -52,6 +53,18 @@ def test_a_users_model_wins_with_one_notice_and_takes_nothing_of_ours(caplog):
     assert caplog.text.count("ftt.yaml takes the place of tabbench's own model=ftt") == 1
     assert "ftt_paper" not in catalog.options("model")
     assert catalog.models()["ftt"].fast
+
+
+def test_the_first_releases_example_keeps_its_identity():
+    settings = composed(own_catalog({"model/extra_trees.yaml": TREES}), "model=extra_trees")
+    assert config_id(settings) == "CONFIGID"
+
+
+def test_every_shipped_model_has_its_family_and_cost_in_the_manual():
+    manual = (ROOT / "docs/models.md").read_text()
+    for name, about in CATALOG.models().items():
+        assert about.family
+        assert name.endswith("_paper") or f"| `{name}` | {about.cost} |" in manual
 
 
 def test_a_users_space_wins():
