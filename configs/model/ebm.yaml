@@ -16,18 +16,18 @@ about:
 
 model:
   _target_: tabbench.models.ebm.EBM
-  outer_bags: 4 # fits to average; its makers take 14
+  outer_bags: 3 # fits to average
   validation_size: 0.15 # the share of the training rows on which a fit stops
-  pairs_per_column: auto # 5 for regression, else 3; 0 leaves only the curves
+  pairs_per_column: 2.0 # 0 leaves only the curves
   max_pairs: 100
   pairs_up_to: 256 # columns; a wider table gets no pairs, since every pair is tried
-  learning_rate: auto # 0.04 for regression, else 0.015
+  learning_rate: 0.1
   max_rounds: 50000
-  early_stopping_rounds: 100
+  early_stopping_rounds: 25
   smoothing_rounds: auto # first rounds, with random cuts: 500 for regression, else 75
-  interaction_smoothing_rounds: auto # 100 for regression, else 75
+  interaction_smoothing_rounds: 20
   max_bins: 1024
-  max_interaction_bins: 64
+  max_interaction_bins: 32
   max_leaves: 2
   min_samples_leaf: 4
   min_hessian: auto # 0 for regression, else 1e-4

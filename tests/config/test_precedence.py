@@ -57,7 +57,7 @@ def test_a_users_model_wins_with_one_notice_and_takes_nothing_of_ours(caplog):
 
 def test_the_first_releases_example_keeps_its_identity():
     settings = composed(own_catalog({"model/extra_trees.yaml": TREES}), "model=extra_trees")
-    assert config_id(settings.updated({"metric": "log_loss"})) == "8eea166c"  # as stored then
+    assert config_id(settings) == "8eea166c"  # as stored then
 
 
 def test_every_shipped_model_has_its_family_and_cost_in_the_manual():

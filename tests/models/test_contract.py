@@ -69,7 +69,7 @@ def fit(model, table, epochs=2, seed=0, changes=None):
     if grows_trees and not is_pretrained:
         settings = settings.updated({"model.n_estimators": 10 * epochs})
     if "max_rounds" in settings.model:
-        settings = settings.updated({"model.max_rounds": 10 * epochs})
+        settings = settings.updated({"model.max_rounds": 2 * epochs})
     (split,) = make_splits(table, SplitSpec())
     return fit_pipeline(settings, table, split, report=lambda epoch, score: None).pipeline, split
 

@@ -91,7 +91,11 @@ class _Tree(xrfm.xRFM):
                 machine.fit_predictor(machine.centers, y[leaf["train_indices"]])
 
     def restore(self, tree: dict[str, Any], x: Tensor) -> Self:
-        state = {"rfm_params": self.rfm_params, "categorical_info": None, "extra_rfm_params_": {}}
+        state: dict[str, Any] = {
+            "rfm_params": self.rfm_params,
+            "categorical_info": None,
+            "extra_rfm_params_": {},
+        }
         self.load_state_dict(state | {"n_classes": 0, "param_trees": [tree]}, x)
         return self
 
