@@ -6,7 +6,7 @@ defaults:
 
 about:
   family: trees
-  cost: minutes
+  cost: a minute
   requires: interpret
   extra: ebm
   gpu: false
