@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from tabbench.data.audit import audited
@@ -37,7 +38,9 @@ logger = logging.getLogger(__name__)
 
 def load_table(dataset: DatasetSpec, split: SplitSpec) -> Table:
     """Read and audit a dataset. `split` names the column, if any, that groups or orders rows."""
-    return audited(_build(dataset, split), split)
+    table = _build(dataset, split)
+    pa.default_memory_pool().release_unused()  # the source's cells, which Arrow would sit on
+    return audited(table, split)
 
 
 def _build(dataset: DatasetSpec, split: SplitSpec) -> Table:

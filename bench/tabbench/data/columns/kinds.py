@@ -132,9 +132,11 @@ def _read_text(
     """Read each distinct text once. A column of words gives nothing."""
     text = without_gap_words(text)
     is_filled = text.is_valid().to_numpy(False)
+    if not kind and len(text) <= _SAMPLE_SIZE and not _may_hold_values(text):
+        return []
     filled = rows[is_filled[rows]]
     sample = text.take(filled[:: len(filled) // _SAMPLE_SIZE + 1]).unique()
-    if not kind and not any(map(_MAY_BE_A_VALUE.match, sample.to_pylist())):
+    if not kind and not _may_hold_values(sample):
         return []
     candidates = ("date",) if kind == "date" else NUMBERS if kind else (*NUMBERS, "date")
     best, hits = _likeliest(sample, candidates)
@@ -154,6 +156,10 @@ def _read_text(
         )
         for convention, values in ways.items()
     ]
+
+
+def _may_hold_values(text: pa.Array) -> bool:
+    return any(_MAY_BE_A_VALUE.match(cell) for cell in text.to_pylist() if cell)
 
 
 def _likeliest(sample: pa.Array, candidates: Iterable[Kind]) -> tuple[Kind, int]:

@@ -27,12 +27,12 @@ _TEXT = pd.StringDtype("pyarrow")
 
 
 def as_text(cells: pd.Series, missing: Sequence[str] = ()) -> pa.Array:
-    return trimmed(_spell(cells), missing)
+    return trimmed(_whole(_spell(cells)), missing)
 
 
 def distinct_texts(cells: pd.Series, missing: Sequence[str] = ()) -> tuple[pa.Array, np.ndarray]:
     """`as_text` of the distinct cells, and each row's position among them. The last is null."""
-    encoded = _spell(cells).dictionary_encode()
+    encoded = _whole(_spell(cells).dictionary_encode())
     texts = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
     return trimmed(texts, missing), encoded.indices.fill_null(len(texts) - 1).to_numpy()
 
@@ -66,7 +66,8 @@ def as_categories(text: pa.Array, rows: np.ndarray | slice = slice(None)) -> pd.
     order = pc.array_sort_indices(names).to_numpy()
     ranks = np.empty(len(order), np.int64)
     ranks[order] = np.arange(len(order))
-    codes = np.append(ranks[codes], -1)[encoded.indices.fill_null(-1).to_numpy()][rows]
+    codes = np.append(ranks[codes], -1)[encoded.indices.fill_null(-1).to_numpy()]
+    codes = codes.astype(np.min_scalar_type(-len(order) - 1))[rows]
     if len(names) <= _FEW_CATEGORIES:
         dtype = _shared_dtype(*sorted(names.to_pylist()))
     else:
@@ -135,10 +136,13 @@ def find_column(name: str, columns: pd.Index, key: str) -> str:
     return column
 
 
-def _spell(cells: pd.Series) -> pa.Array:
+def _whole(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _spell(cells: pd.Series) -> pa.Array | pa.ChunkedArray:
     if isinstance(cells.dtype, pd.StringDtype):
-        text = pa.array(cells, pa.large_string())
-        return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+        return pa.array(cells, pa.large_string())
     if cells.dtype == object:  # not factorized, since lists have no hash and True equals 1
         gaps = cells.isna().to_numpy()
         return pa.array(list(map(cell_text, cells)), pa.large_string(), mask=gaps)

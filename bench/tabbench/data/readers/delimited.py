@@ -102,9 +102,10 @@ class Delimited:
 
     def _parse(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table:
         names = self.outline.names
+        size = max(2**18, 4096 * len(names))  # pieces that fit the processor's cache
         return pyarrow.csv.read_csv(
             pa.BufferReader(block),
-            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(block), column_names=names),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types={**dict.fromkeys(names, pa.large_string()), **types},

@@ -87,7 +87,11 @@ class Columns:
             return np.empty((0, len(batch)))
         if batch[next(iter(self.plain))].type != pa.large_string():
             typed = batch.select(list(self.plain)).combine_chunks().to_batches()[0]
-            return typed.to_tensor(null_to_nan=True, row_major=False).to_numpy().T.astype(float)
+            return (
+                typed.to_tensor(null_to_nan=True, row_major=False)
+                .to_numpy()
+                .T.astype(float, copy=False)
+            )
         if (numbers := self._as_numbers(batch, list(self.plain))) is not None:
             return numbers
         found = {name: self._as_numbers(batch, [name]) for name in self.plain}
