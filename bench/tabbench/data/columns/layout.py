@@ -107,7 +107,8 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
             features[column["name"]] = np.where(np.isinf(values), np.nan, values)
         else:
             features[column["name"]] = values
-    return pd.DataFrame(features)
+    # One block makes a wide table quick to use, but a long one slow to copy.
+    return pd.DataFrame(features, copy=len(values) < 10_000)
 
 
 def named_by_position(source: Source, layout: Layout) -> Source:

@@ -73,28 +73,32 @@ class Delimited:
             content.read(above)
             # Each batch costs something for each column, so a wide file gets larger ones.
             while block := content.read(BLOCK_BYTES * (1 + len(names) // 250)) + content.readline():
-                if (cells := self._read_regular(block, types)) is None:
+                n_lines = _count_line_ends(block)
+                if (cells := self._read_regular(block, n_lines, types)) is None:
                     with io.TextIOWrapper(content, "utf-8", newline="") as rest:
                         lines = chain(io.StringIO(block.decode(), newline=""), rest)
                         yield from _packed(self._data_rows(lines, line + 1), names)
                     return
                 yield cells
-                line += _count_line_ends(block)
+                line += n_lines
 
     def _data_rows(self, lines: Iterable[str], number: int) -> Iterator[Row]:
         records = _records(lines, self.separator, self.file.path, number, self.gutters)
         return self.outline.data_rows(records)
 
-    def _read_regular(self, block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table | None:
+    def _read_regular(
+        self, block: bytes, n_lines: int, types: Mapping[str, pa.DataType]
+    ) -> pa.Table | None:
         if len(self.outline.names) == 1 or self.gutters or self._is_padded(block):
             return None
         if not block.endswith(b"\n") or block.endswith((b"\n\n", b"\n\r\n")):
             block = block.rstrip(b"\r\n") + b"\n"
+            n_lines = _count_line_ends(block)
         for attempt in (types, {}) if types else (types,):
             with suppress(ValueError):
                 cells = self._parse(block, attempt)
                 is_quote_open = not len(cells) or str(cells[-1][-1]).endswith("\n")
-                if is_quote_open or len(cells) != _count_line_ends(block):
+                if is_quote_open or len(cells) != n_lines:
                     return None
                 if not self._may_hold_other_rows(cells, attempt):
                     return cells
@@ -120,8 +124,9 @@ class Delimited:
         if self.separator == " ":
             paddings = b"  ", b"\t", b"\n ", b"\r ", b" \n", b" \r", b"\xc2\xa0"
             return block.startswith(b" ") or any(padding in block for padding in paddings)
-        codes = np.frombuffer(block, np.uint8)
-        if b'"' not in block or not ((codes[:-1] == ord(" ")) & (codes[1:] == ord('"'))).any():
+        # As `b' "' in block`, which is slow where both are common, two bytes at a time.
+        pairs = (np.frombuffer(block, "<u2", (len(block) - at) // 2, at) for at in (0, 1))
+        if b'"' not in block or not any((some == 0x2220).any() for some in pairs):
             return False
         return bool(re.search(rf'(?:^|[\r\n{re.escape(self.separator)}]) +"'.encode(), block))
 

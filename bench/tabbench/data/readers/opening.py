@@ -63,8 +63,9 @@ class File:
         if spec.encoding:
             return spec.encoding
         with self.open() as content:
-            blocks = iter(lambda: content.read(BLOCK_BYTES) + content.readline(), b"")
-            sample = next((block for block in blocks if not block.isascii()), None)
+            blocks = iter(lambda: content.read(BLOCK_BYTES), b"")
+            # The first block that can tell one encoding from another, to the end of a line.
+            sample = next((b + content.readline() for b in blocks if not b.isascii()), None)
         return _encoding_of(sample, usual or "windows-1252") if sample else "utf-8"
 
     @contextmanager
