@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -8,6 +9,12 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"  # tests never download
 os.environ["TABBENCH_OPENML_SERVER"] = "off"
 os.environ["COLUMNS"] = "80"
+
+
+def pytest_collection_finish():
+    """Spare each later collection of garbage a walk over all the libraries that are now loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from tabbench.cli.main import main
-from tabbench.config.catalog import Catalog
+from tabbench.config.catalog import catalog_of
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
 from tabbench.data.columns.building import build_table
@@ -18,7 +18,7 @@ from tabbench.data.table import Source
 from tabbench.specs import DatasetSpec, SplitSpec
 
 ROOT = Path(__file__).parents[1]
-CATALOG = Catalog()
+CATALOG = catalog_of([])
 
 
 def shared_data(name):

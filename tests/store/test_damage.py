@@ -11,8 +11,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from helpers import CATALOG, ROOT, make_frame, only_run, tabbench
-from tabbench.cli import options
+from helpers import ROOT, make_frame, only_run, tabbench
 from tabbench.reporting.render import curves, page
 from tabbench.stats import elo
 from tabbench.store.result import read_result
@@ -23,8 +22,7 @@ TUNED = "model=lightgbm", *DATA, "model.n_estimators=3", "tune.trials=2"
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    """Composing, resampling and drawing would take most of the time. Two charts read files."""
-    monkeypatch.setattr(options, "Catalog", lambda folders: CATALOG)
+    """Resampling and drawing would take most of the time. Two charts read files."""
     monkeypatch.setattr(elo, "_RESAMPLES", 10)
     readers = curves.learning_curves, curves.tuning_progress
     monkeypatch.setattr(page, "CHARTS", [chart for chart in page.CHARTS if chart.draw in readers])

@@ -6,16 +6,16 @@ import pytest
 
 from helpers import tabbench
 from tabbench.cli import options
-from tabbench.config.catalog import Catalog
+from tabbench.config.catalog import catalog_of
 
 TOY = Path(__file__).parent / "toy"
-_catalog_of = cache(Catalog)
+_catalog_of = cache(catalog_of)
 
 
 @pytest.fixture(autouse=True)
 def remembered_compositions(monkeypatch):
     """Composing takes longer than all the rest of a toy study."""
-    monkeypatch.setattr(options, "Catalog", lambda folders: _catalog_of(tuple(folders)))
+    monkeypatch.setattr(options, "catalog_of", lambda folders: _catalog_of(tuple(folders)))
 
 
 @pytest.fixture

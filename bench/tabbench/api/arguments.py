@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
-from tabbench.config.catalog import Catalog
+from tabbench.config.catalog import Catalog, catalog_of
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, literal
 from tabbench.errors import InputError
@@ -14,16 +14,13 @@ from tabbench.sweeps.plan import refuse_cluster
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 
-_SHIPPED = Catalog()  # remembers what it has composed, which takes Hydra a tenth of a second
-
 
 def as_list(names: Folders) -> list[str]:
     return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
 
 
 def catalog_with(config_dir: Folders) -> Catalog:
-    """A user's files are read anew for each call, since a notebook may be editing them."""
-    return Catalog(as_list(config_dir)) if config_dir else _SHIPPED
+    return catalog_of(as_list(config_dir) if config_dir else ())
 
 
 def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from tabbench.config.catalog import Catalog
+from tabbench.config.catalog import Catalog, catalog_of
 from tabbench.config.overrides import Override, parse_override
 from tabbench.specs import Spec
 
@@ -28,7 +28,7 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def read_overrides(arguments: argparse.Namespace) -> tuple[list[Override], Catalog]:
-    return [parse_override(text) for text in arguments.overrides], Catalog(arguments.config_dir)
+    return [parse_override(text) for text in arguments.overrides], catalog_of(arguments.config_dir)
 
 
 def print_configs(specs: Sequence[Spec]) -> int:

@@ -147,6 +147,14 @@ class Catalog:
         logger.warning(notice, theirs, group, name)
 
 
+_SHIPPED = Catalog()  # remembers what it has composed, which takes Hydra a tenth of a second
+
+
+def catalog_of(config_dirs: Sequence[str | Path]) -> Catalog:
+    """A user's files are read anew for each call, since a notebook may be editing them."""
+    return Catalog(config_dirs) if config_dirs else _SHIPPED
+
+
 def _files(group: str, *roots: Path) -> dict[str, Path]:
     """A group's files by name. Of two with one name, that of the earlier folder counts."""
     return {path.stem: path for root in reversed(roots) for path in (root / group).glob("*.yaml")}
