@@ -6,6 +6,7 @@ FEWEST_DATASETS = 5
 _POINTS_PER_LOGIT = 400 / np.log(10)
 _MEAN = 1000
 _RESAMPLES = 1000
+_CELLS_AT_ONCE = 2**15  # small matrices are solved many at a time; large ones would leave the cache
 
 
 def fit_elo(
@@ -14,26 +15,28 @@ def fit_elo(
     """The most likely ratings, given how often each model (row) beat each other (column).
 
     A virtual tie between every two models keeps the rating of one that never wins finite.
+    `wins` is (K, K), or a stack of such.
     """
-    count = len(wins)
+    count = wins.shape[-1]
     wins = wins + virtual_ties / 2 * (1 - np.eye(count))
-    games = wins + wins.T
+    games = wins + wins.swapaxes(-1, -2)
     ratings = np.full(count, float(_MEAN)) if start is None else start
     for _ in range(100):  # Newton's method, which needs about five steps
         chances = win_chances(ratings)
-        spread = games * chances * chances.T
+        spread = games * chances * chances.swapaxes(-1, -2)
         # Adding 1 everywhere pins the mean, which the likelihood leaves free.
-        curvature = np.diag(spread.sum(axis=1)) - spread + 1
-        step = np.linalg.solve(curvature, (wins - games * chances).sum(axis=1))
-        largest = np.abs(step).max()
-        ratings = ratings + _POINTS_PER_LOGIT * step / max(1, largest)
-        if largest < 1e-3:  # the next step would be about the square of this one
+        curvature = np.eye(count) * spread.sum(axis=-1, keepdims=True) - spread + 1
+        slope = (wins - games * chances).sum(axis=-1, keepdims=True)
+        step = np.linalg.solve(curvature, slope)[..., 0]
+        largest = np.abs(step).max(axis=-1, keepdims=True)
+        ratings = ratings + _POINTS_PER_LOGIT * step / np.maximum(1, largest)
+        if largest.max() < 1e-3:  # the next step would be about the square of this one
             break
     return ratings
 
 
 def win_chances(ratings: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp((ratings - ratings[:, None]) / _POINTS_PER_LOGIT))
+    return 1 / (1 + np.exp((ratings[..., None, :] - ratings[..., None]) / _POINTS_PER_LOGIT))
 
 
 def elo_interval(wins: np.ndarray, ratings: np.ndarray) -> np.ndarray:
@@ -41,5 +44,7 @@ def elo_interval(wins: np.ndarray, ratings: np.ndarray) -> np.ndarray:
     count = len(wins)
     resamples = _RESAMPLES if len(ratings) <= 100 else _RESAMPLES // 5
     draws = np.random.RandomState(0).multinomial(count, np.full(count, 1 / count), resamples)
-    samples = [fit_elo(np.tensordot(draw, wins, 1), start=ratings) for draw in draws.astype(float)]
-    return np.quantile(samples, [0.025, 0.975], axis=0)
+    n_stacks = min(resamples, 1 + resamples * wins[0].size // _CELLS_AT_ONCE)
+    stacks = np.array_split(draws.astype(float), n_stacks)
+    samples = [fit_elo(np.tensordot(some, wins, 1), start=ratings) for some in stacks]
+    return np.quantile(np.concatenate(samples), [0.025, 0.975], axis=0)
