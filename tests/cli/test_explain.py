@@ -53,7 +53,7 @@ def test_a_date_is_one_column_and_odd_names_stay_text():
 
 
 def test_tabnet_adds_its_masks_by_original_column():
-    keys = {"trainer.max_epochs": 25, "preprocess.encoding": "onehot"}
+    keys = {"trainer.max_epochs": 25, "trainer.batch_size": 64, "preprocess.encoding": "onehot"}
     frame = make_frame("regression", 600)
     frame["y"] = frame["b"]
     columns, shown = explain(train("tabnet", frame, settings=keys), "--figure", "masks.png")
@@ -82,7 +82,7 @@ def test_neighbours_are_training_rows_under_the_files_own_numbers(model):
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["--metric", "rmse"], "does not suit a binary task"),
+        (["--metric", "rmse"], "does not suit table, a binary task"),
         (["--repeats", "0"], "at least once"),
         (["--figure", "bars.doc"], ".png, .pdf or .svg"),
         (["--neighbours", "near.csv"], "no neighbours"),
