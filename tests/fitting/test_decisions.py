@@ -229,6 +229,8 @@ def test_a_run_without_stored_intervals_gets_them_from_its_rows():
     before = tabbench("predict", run, "t.csv", "--interval", "0.8").out
     assert before.startswith("prediction,lower,upper\n")
     shutil.rmtree(run / "model" / "intervals")
+    assert "damaged or missing" in tabbench("predict", run, "t.csv", "--interval", "0.8").err
+    (run / "model" / "checksums.json").unlink()  # format 1 had neither
     assert tabbench("predict", run, "t.csv", "--interval", "0.8").out == before
     assert tabbench("predict", run, "t.csv", "--interval", "90").status == 2
     assert tabbench("predict", run, "t.csv", "--threshold", "0.2").status == 2
