@@ -104,6 +104,7 @@ def test_wrong_input_is_named_and_destroys_nothing():
     frame = make_frame(n_rows=50)
     run = train(frame)
     frame.drop(columns=["a", "shape"]).to_csv("new.csv", index=False)
+    Path("empty").mkdir()
     before = Path("train.csv").read_bytes()
     for words, cause in [
         ([run, "new.csv"], "lacks the columns 'a', 'shape'"),
@@ -114,7 +115,7 @@ def test_wrong_input_is_named_and_destroys_nothing():
         ([run, "absent.csv"], "absent.csv"),
         ([run, "train.csv", "--device", "gpu"], "device=gpu"),
         ([run, "train.csv", "seed=1"], "only `dataset` keys"),
-        (["results", "train.csv"], "holds no finished run"),
+        (["empty", "train.csv"], "holds no finished run"),
     ]:
         outcome = tabbench("predict", *words)
         assert (outcome.status, cause in outcome.err) == (2, True), outcome.err
@@ -159,5 +160,6 @@ def test_a_foreign_class_inside_an_estimator_file_is_refused():
 
     run = train(make_frame(n_rows=50))
     skops.io.dump(shlex.split, run / "model" / "estimator.skops")
+    (run / "model" / "checksums.json").unlink()  # they catch accidents, not whoever plants a file
     outcome = tabbench("predict", run, "train.csv")
     assert (outcome.status, "--trust shlex" in outcome.err) == (2, True)
