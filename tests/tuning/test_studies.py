@@ -6,6 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import optuna
 import pandas as pd
@@ -291,11 +292,11 @@ def test_test_rows_change_no_trial(fold):
 
 
 def test_each_preprocessing_is_done_once(toy, fold, monkeypatch):
-    done, prepare = [], trial_module.prepare
-    monkeypatch.setattr(trial_module, "prepare", lambda *a: done.append(a[-1]) or prepare(*a))
+    prepare = Mock(wraps=trial_module.prepare)
+    monkeypatch.setattr(trial_module, "prepare", prepare)
     scaling = {"scaling": {"type": "choice", "values": ["standard", "none"]}}
     tune(toy_settings("tune.trials=8").updated({"space.preprocess": scaling}), *fold)
-    assert sorted(spec.scaling for spec in done) == ["none", "standard"]
+    assert sorted(call.args[-1].scaling for call in prepare.call_args_list) == ["none", "standard"]
 
 
 @pytest.mark.parametrize(
