@@ -63,7 +63,7 @@ class Scripted(Model):
                 while cue.exists():
                     time.sleep(0.05)
             case "edit source":
-                Path(__file__).write_text(Path(__file__).read_text() + "\n# edited\n")
+                Path(__file__).write_text(Path(__file__).read_text() + "\nEDITED = True\n")
             case "allocate":
                 np.ones(300 * 2**20, np.uint8)
         return History()
