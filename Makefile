@@ -14,8 +14,9 @@ $(INSTALLED): pyproject.toml requirements.lock
 	touch $@
 
 demo: $(INSTALLED)
-	$(BIN)/tabbench sweep model=dummy,linear,random_forest,lightgbm,mlp,resnet,snn \
-		suite=quick results_dir=results/demo
+	$(BIN)/tabbench sweep model=dummy,linear,knn,random_forest,lightgbm,mlp suite=uci \
+		jobs=$(JOBS) results_dir=results/demo
+	$(BIN)/tabbench report results/demo --out results/demo/report.html
 
 test: $(INSTALLED)
 	$(BIN)/pytest --quiet --numprocesses auto --dist worksteal

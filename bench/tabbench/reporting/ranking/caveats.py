@@ -104,9 +104,7 @@ def _cautions(runs: Sequence[StoredRun]) -> Iterator[str]:
         for caution in [] if is_constant else run.result.cautions:
             kinds.setdefault(caution, []).append(run)
     for caution, concerned in list(kinds.items())[:_MOST_CAUTIONS]:
-        models, datasets = (
-            listing(getattr(r, key) for r in concerned) for key in ("model", "dataset")
-        )
-        yield f"{models} on {datasets}: {caution}"
+        runs_named = listing((f"{run.model} on {run.dataset}" for run in concerned), most=4)
+        yield f"{runs_named}: {caution}"
     if len(kinds) > _MOST_CAUTIONS:
         yield f"{len(kinds) - _MOST_CAUTIONS} more such warnings are left out: add --dataset."
