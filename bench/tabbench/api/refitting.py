@@ -14,7 +14,7 @@ from tabbench.data.loading import load_table, table_from_frame
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.progress import Listener
-from tabbench.models.trust import make_importable
+from tabbench.models.trust import is_trusted, make_importable
 from tabbench.runs import refit as shipping
 from tabbench.specs import Settings
 from tabbench.specs.dataset import FILE_SOURCES
@@ -51,8 +51,8 @@ def refit(
     shipping.check_destination(folder)
     trusted = as_list(trust)
     for settings, _ in parent.recipe:
-        is_trusted = settings.model_class.startswith(tuple(f"{module}." for module in trusted))
-        make_importable(settings.model_class, settings.derived.config_dirs if is_trusted else ())
+        may_search = is_trusted(settings.model_class, trusted)
+        make_importable(settings.model_class, settings.derived.config_dirs if may_search else ())
     table = _table_of(parent.settings, data, target)
     if table.text and table.fingerprint != parent.result.fingerprints.data:
         # Release 0.1 read free text as categories.

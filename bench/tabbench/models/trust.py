@@ -9,12 +9,15 @@ from importlib.util import find_spec
 from tabbench.errors import InputError
 
 
+def is_trusted(class_path: str, trust: Sequence[str]) -> bool:
+    return class_path.startswith(tuple(f"{module}." for module in trust))
+
+
 def require_trusted(
     class_paths: Iterable[str], trust: Sequence[str], subject: str = "This model"
 ) -> None:
     """Refuse a class that lies in no trusted module or package."""
-    inside = tuple(f"{module}." for module in trust)
-    foreign = sorted(path for path in class_paths if not path.startswith(inside))
+    foreign = sorted(path for path in class_paths if not is_trusted(path, trust))
     if foreign:
         packages = dict.fromkeys(path.partition(".")[0] for path in foreign)
         flags = " ".join(f"--trust {shlex.quote(package)}" for package in packages)
