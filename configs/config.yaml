@@ -33,6 +33,9 @@ trainer:
   batch_size: auto # 16 to 256: the largest power of two that gives 16 steps an epoch
   max_epochs: 200
   patience: 16 # epochs without a better validation score; null never stops early
+  min_gain: 0.0 # the share by which the error must fall to renew the patience
+  average_epochs: null # validate and keep a running average of the weights over so many epochs
+  muon_lr: null # train the hidden matrices with Muon at this rate, and only the rest with AdamW
   clip_norm: null # largest gradient norm
   time_limit: null # seconds for a fit, which then keeps its best epoch
   precision: float32 # float32, tf32 (CUDA's faster matrix products) or bfloat16 (autocast)
@@ -41,6 +44,7 @@ trainer:
 
 preprocess:
   scaling: standard # standard, quantile, robust, minmax, power or none
+  overshoot: null # the share of its training range by which a number may lie outside it
   imputation: mean # mean, median or none
   encoding: index # index, ordinal, onehot or target
   onehot_up_to: 0 # columns with at most this many categories are one-hot regardless

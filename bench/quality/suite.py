@@ -18,6 +18,12 @@ from tabbench.api.running import Runs
 from tabbench.stats.metrics import METRICS
 from tabbench.store.result import Result
 
+FOR_CHOOSING = [
+    *("credit_g", "qsar_biodeg", "seismic_bumps", "steel_plates_faults", "students_dropout"),
+    *("abalone", "concrete_strength", "seattle_building_energy"),
+]
+WITH_TEXT = ["clothing_reviews"]
+
 
 def parser_for(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)

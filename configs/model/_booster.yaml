@@ -3,7 +3,7 @@
 about:
   gpu: ${model.gpu}
   neutral: {gpu: false}
-  trainer_keys: [patience, time_limit]
+  trainer_keys: [patience, min_gain, time_limit]
 
 trainer:
   patience: 100

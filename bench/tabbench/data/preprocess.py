@@ -77,6 +77,7 @@ class Preprocessor:
         unscaled = self._unscaled(numbers, indices, cross_fitted)
         del numbers  # or a large table is in memory twice
         self.arrays.update(scaling.fit_scaling(unscaled, spec.scaling))
+        self.arrays.update(scaling.fit_bounds(unscaled, spec.overshoot))
         return self, self._assemble(unscaled, indices, y)
 
     def transform(self, features: pd.DataFrame, y: np.ndarray | None = None) -> Rows:

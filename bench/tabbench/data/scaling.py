@@ -75,7 +75,18 @@ def _fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     return _linear(scaler.mean_, scaler.scale_)
 
 
+def fit_bounds(x: np.ndarray, overshoot: float | None) -> Arrays:
+    """Or one wild cell in a new row would carry a network's output wherever it likes."""
+    if overshoot is None or not x.size:
+        return {}
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    margin = overshoot * (high - low)
+    return {"lowest": low - margin, "highest": high + margin}
+
+
 def scale(x: np.ndarray, fitted: Arrays) -> np.ndarray:
+    if "lowest" in fitted:
+        x = x.clip(fitted["lowest"], fitted["highest"])
     if "quantiles" in fitted:
         x = _to_normal(x, fitted["quantiles"])
     if "centre" in fitted:

@@ -75,7 +75,8 @@ class Booster(Model):
 
     def early_stopping(self, context: Context) -> EarlyStopping:
         patience = self.trainer.patience
-        return EarlyStopping(context, _AUTO_PATIENCE if patience == "auto" else patience)
+        rounds = _AUTO_PATIENCE if patience == "auto" else patience
+        return EarlyStopping(context, rounds, self.trainer.min_gain)
 
     def as_predictions(self, output: np.ndarray) -> np.ndarray:
         """For two classes the libraries give only the second one's probability."""

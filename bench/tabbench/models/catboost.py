@@ -21,6 +21,8 @@ from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+# On few rows a round costs columns × borders × leaves × classes, most of them empty.
+_ROWS_PER_BORDER = 32
 # CatBoost itself refuses unknown names and two names for one parameter.
 _IDLE = {
     "early_stopping_rounds od_wait od_type od_pval use_best_model "
@@ -51,6 +53,9 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         } | self.parameters
+        if parameters.get("border_count") == "auto":
+            rows = context.length.rows if context.length else len(train)
+            parameters["border_count"] = int(np.clip(rows // _ROWS_PER_BORDER, 32, 254))
         try:
             if (gpu := self.claim_gpu(context)) is None:
                 with starting_in_time(context.deadline, lambda: stopping.history.epochs):

@@ -70,7 +70,10 @@ def _constructor(settings: Settings) -> Callable[[Schema], Model]:
     # Whoever defined a torch module has imported torch. No other model should have to.
     if (torch := sys.modules.get("torch")) and issubclass(named, torch.nn.Module):
         from tabbench.models.neural import NeuralModel
+        from tabbench.training.network import Network
 
+        if issubclass(named, Network) and not named.has_standard_optimizer():
+            import_module("torch._dynamo")  # as PyTorch's optimisers do when first made
         return partial(NeuralModel, module_class=named, **common)
     if hasattr(named, "fit") and hasattr(named, "predict"):
         from tabbench.models.estimator import ForeignEstimator

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch._dynamo  # the first optimiser would import it, on the fit's clock
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
@@ -84,7 +83,10 @@ class NeuralModel(Model):
 
     def check(self) -> None:
         with seeded(0, self.device):
-            self._build()
+            network = self._build()
+        for key, advice in network.refused_keys.items():
+            if getattr(self.trainer, key):
+                raise InputError(f"trainer.{key} would have no effect. {advice}")
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.device, self.threads = resolve_device(context.device), context.threads
@@ -155,6 +157,9 @@ class NeuralModel(Model):
             self.network.recipe(self.trainer, n_rows),
             bfloat16=self.trainer.precision == "bfloat16",
             cuda_graph=self.trainer.cuda_graph and can_capture,
+            min_gain=self.trainer.min_gain,
+            average_epochs=self.trainer.average_epochs,
+            muon_lr=self.trainer.muon_lr,
         )
 
     def _on_device(self, rows: Rows) -> Batch:

@@ -38,6 +38,9 @@ class TrainerSpec(Spec):
     batch_size: PositiveInt | Literal["auto"] = "auto"
     max_epochs: PositiveInt = 200
     patience: PositiveInt | Literal["auto"] | None = 16
+    min_gain: float = Field(default=0.0, ge=0, lt=1)
+    average_epochs: PositiveFloat | None = None
+    muon_lr: PositiveFloat | None = None
     clip_norm: PositiveFloat | None = None
     time_limit: PositiveFloat | None = None
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
@@ -47,6 +50,7 @@ class TrainerSpec(Spec):
 
 class PreprocessSpec(Spec):
     scaling: Literal["standard", "quantile", "robust", "minmax", "power", "none"] = "standard"
+    overshoot: NonNegativeFloat | None = None
     imputation: Literal["mean", "median", "none"] = "mean"
     encoding: Literal["index", "ordinal", "onehot", "target"] = "index"
     onehot_up_to: NonNegativeInt = 0

@@ -85,6 +85,17 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 @contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """A dead unit's momentum decays to numbers on which Intel's processors are very slow."""
+    was_on = torch.tensor(1e-40).mul(1).item() == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_on)
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed torch's generators, and put the caller's state back afterwards."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
+from tabbench.errors import InputError
 from tabbench.training.allocator import keeping_freed_memory
+from tabbench.training.averaging import RunningAverage
 from tabbench.training.batch import Batch, batch_sizes
 from tabbench.training.capture import CapturedGradients
 from tabbench.training.context import Context
-from tabbench.training.device import autocast
+from tabbench.training.device import autocast, flushing_denormals
 from tabbench.training.limits import starting_in_time
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History, diverged
@@ -33,6 +35,7 @@ class Trainer:
         self.step = 0
         self._sizes = batch_sizes(len(train), recipe.batch_size, recipe.drop_last)
         self._captured: CapturedGradients | None = None
+        self._average: RunningAverage | None = None
 
     @cached_property
     def optimizer(self) -> torch.optim.Optimizer:
@@ -56,11 +59,18 @@ class Trainer:
         """
         with starting_in_time(self.context.deadline, lambda: self.step):
             self.network.setup(self.train, self.recipe)
+            if self.recipe.muon_lr and not any(g.get("muon") for g in self.optimizer.param_groups):
+                raise InputError(
+                    f"trainer.muon_lr would have no effect: {type(self.network).__name__} has "
+                    "its own optimiser, or no hidden matrices. Set it to null."
+                )
+            if epochs := self.recipe.average_epochs:
+                self._average = RunningAverage(self.network, epochs * self.steps_per_epoch)
             return self._train(validate)
 
     def _train(self, validate: Validate) -> History:
         network = self.network
-        stopping = EarlyStopping(self.context, self.recipe.patience)
+        stopping = EarlyStopping(self.context, self.recipe.patience, self.recipe.min_gain)
         best: dict[str, Tensor] = {}
         while self.epoch < self.recipe.max_epochs and not stopping.should_stop:
             network.train()
@@ -68,7 +78,8 @@ class Trainer:
             self.epoch += 1
             if not math.isfinite(loss):
                 raise diverged("its loss is", self.epoch)
-            with network.validation_weights():
+            averaged = self._average.in_place() if self._average else nullcontext()
+            with averaged, network.validation_weights():
                 if validate(stopping, loss):
                     best = {name: value.clone() for name, value in network.state_dict().items()}
         network.load_state_dict(best)
@@ -76,6 +87,7 @@ class Trainer:
         network.eval()
         return stopping.history
 
+    @flushing_denormals()
     def run_pass(
         self, loss_of: Callable[[Batch], Tensor], optimizer: torch.optim.Optimizer
     ) -> Tensor:
@@ -91,6 +103,8 @@ class Trainer:
             self.network.before_step(self)
             losses.append(captured(rows) if captured and captured.serves(rows) else gradients(rows))
             optimizer.step()
+            if self._average:
+                self._average.update()
             self.step += 1
             if self.context.out_of_time:
                 break

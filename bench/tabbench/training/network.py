@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from tabbench.data.encoded import Schema
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
+from tabbench.training.optimizers import AdamW
 
 if TYPE_CHECKING:
     from tabbench.training.loop import Trainer
@@ -32,6 +33,9 @@ class Recipe:
     drop_last: bool = False
     bfloat16: bool = False
     cuda_graph: bool = False
+    min_gain: float = 0.0
+    average_epochs: float | None = None
+    muon_lr: float | None = None
 
     @classmethod
     def standard(cls, spec: TrainerSpec, n_rows: int, largest_batch: int = 256) -> Self:
@@ -67,6 +71,8 @@ class Network(nn.Module):
     static_step = False
     # Whether its loss heeds `Batch.weights`. A class with its own loss or epoch must say so anew.
     takes_weights = True
+    # The `trainer` keys that it cannot heed, each with advice. Setting one is an error.
+    refused_keys: Mapping[str, str] = {}
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
@@ -86,14 +92,27 @@ class Network(nn.Module):
         """The parameters that weight decay spares."""
         return iter(())
 
+    def hidden_matrices(self) -> Iterator[nn.Parameter]:
+        """What `trainer.muon_lr` is for: the linear layers but the last, which is the head."""
+        weights = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
+        return (weight for weight in weights[:-1] if min(weight.shape) > 1)
+
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
         spared = set(self.undecayed())
+        matrices = set(self.hidden_matrices() if recipe.muon_lr else ()) - spared
+        others = [p for p in self.parameters() if p not in matrices]
+        muon = {"muon": True, "lr": recipe.muon_lr}
         groups: list[dict[str, Any]] = [
-            {"params": [p for p in self.parameters() if p not in spared]},
-            {"params": [p for p in self.parameters() if p in spared], "weight_decay": 0.0},
+            {"params": [p for p in others if p not in spared]},
+            {"params": [p for p in others if p in spared], "weight_decay": 0.0},
+            {"params": [p for p in self.parameters() if p in matrices]} | muon,
         ]
         used = [group for group in groups if group["params"]]
-        return torch.optim.AdamW(used, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+        return AdamW(used, recipe.lr, recipe.weight_decay)
+
+    @classmethod
+    def has_standard_optimizer(cls) -> bool:
+        return cls.make_optimizer is Network.make_optimizer and cls.run_epoch is Network.run_epoch
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         """Train until the next validation, and return the mean loss."""

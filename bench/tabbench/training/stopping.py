@@ -26,10 +26,15 @@ class History:
 
 
 class EarlyStopping:
-    def __init__(self, context: Context, patience: int | None) -> None:
+    """Any better epoch is kept. It renews the patience only once the gains since the last
+    renewal add up to the share `min_gain` of the error."""
+
+    def __init__(self, context: Context, patience: int | None, min_gain: float = 0.0) -> None:
         self.context = context
         self.patience = math.inf if patience is None else patience
+        self.min_gain = min_gain
         self.history = History()
+        self._renewed_at, self._error_to_beat = 0, math.inf
         self._best_error = math.inf
         self._best_tiebreak: Callable[[], float] = lambda: math.inf
         self._started = time.monotonic()
@@ -63,6 +68,8 @@ class EarlyStopping:
             improved = epoch <= length.epochs
         if improved:
             self._best_error, self._best_tiebreak, history.best_epoch = error, tiebreak, epoch
+            if error < self._error_to_beat or not self.min_gain or error == math.inf:
+                self._renewed_at, self._error_to_beat = epoch, error * (1 - self.min_gain)
         history.time_limit_reached = self.context.out_of_time
         self.context.report(epoch, score)
         return improved
@@ -72,8 +79,7 @@ class EarlyStopping:
         history = self.history
         if length := self.context.length:
             return history.time_limit_reached or history.epochs >= length.epochs
-        stale = history.epochs - (history.best_epoch or 0)
-        return history.time_limit_reached or stale >= self.patience
+        return history.time_limit_reached or history.epochs - self._renewed_at >= self.patience
 
 
 def diverged(subject: str, epoch: int) -> DivergedError:

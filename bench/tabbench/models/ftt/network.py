@@ -16,6 +16,9 @@ from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.residual import Residual
 from tabbench.training.network import Network
 
+# Attention's cost grows with the square of the columns, so `auto` compresses those of wide tables.
+_MOST_KEYS, _FEW_KEYS = 128, 16
+
 
 class FeedForward(nn.Module):
     def __init__(self, d: int, d_hidden: int, activation: str, dropout: float) -> None:
@@ -80,7 +83,7 @@ class Transformer(Network):
         d_out: int,
         token_bias: bool = True,
         initialization: str = "kaiming",
-        kv_compression: float | None = None,
+        kv_compression: float | str | None = None,
         kv_compression_sharing: str | None = None,
     ) -> None:
         super().__init__()
@@ -128,9 +131,12 @@ class Transformer(Network):
 
 
 def _make_compressions(
-    n_tokens: int, n_layers: int, ratio: float | None, sharing: str | None, initialization: str
+    n_tokens: int, n_layers: int, ratio: Any, sharing: str | None, initialization: str
 ) -> list[list[nn.Linear]]:
     """Linformer's maps along the token axis (arXiv:2006.04768): per layer, for keys and values."""
+    if ratio == "auto":
+        is_wide = n_tokens > _MOST_KEYS
+        ratio, sharing = (_FEW_KEYS / n_tokens, sharing or "layerwise") if is_wide else (None, None)
     if ratio is None and sharing is None:
         return [[] for _ in range(n_layers)]
     if ratio is None or sharing is None:

@@ -33,6 +33,7 @@ class GrowNet(Network):
     """
 
     takes_weights = True
+    refused_keys = dict.fromkeys(["average_epochs", "muon_lr"], "GrowNet grows as it trains.")
     c0: Tensor
 
     def __init__(

@@ -33,6 +33,7 @@ class Node(Network):
 
     takes_weights = True
     eval_batch_size = 512
+    refused_keys = {"average_epochs": "NODE has its own average: set model.averaged_epochs."}
 
     def __init__(
         self,

@@ -1,0 +1,126 @@
+"""`race` beside AutoGluon, with one core each, on a third of each table that neither sees.
+
+`--autogluon` is the Python of an environment with autogluon.tabular[lightgbm,catboost,xgboost]
+and pyarrow. `--portfolios` is what portfolio.py leaves: one for each table, learnt without it.
+Our limit covers the whole command, and AutoGluon's only its `fit`. Finished runs are kept.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import suite
+from sklearn.model_selection import train_test_split
+
+import tabbench
+from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
+
+_AUTOGLUON = """
+import sys, pandas as pd
+from autogluon.tabular import TabularPredictor
+target, task, metric, seconds = sys.argv[1:]
+predictor = TabularPredictor(target, task, metric, path="autogluon", verbosity=2).fit(
+    pd.read_parquet("train.parquet"), presets="best_quality", time_limit=int(seconds), num_cpus=1,
+    num_stack_levels=0, dynamic_stacking=False,
+    ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
+)
+predict = predictor.predict if task == "regression" else predictor.predict_proba
+output = pd.DataFrame(predict(pd.read_parquet("test.parquet").drop(columns=target)))
+output.rename(columns=str).to_parquet("autogluon.parquet")
+"""
+
+
+def prepare(arguments: argparse.Namespace, name: str, about: pd.Series) -> Path:
+    folder = arguments.results.resolve() / name
+    if not (folder / "test.parquet").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        frame = pd.read_parquet(arguments.folder / f"{name}.parquet")
+        strata = None if about["task"] == "regression" else frame[about["target"]]
+        parts = train_test_split(frame, test_size=1 / 3, random_state=0, stratify=strata)
+        for part, rows in zip(("train", "test"), parts, strict=True):
+            rows.to_parquet(folder / f"{part}.parquet", index=False)
+    return folder
+
+
+def on_one_core(command: list[str], folder: Path, log: str) -> float:
+    pin = partial(os.sched_setaffinity, 0, {max(os.sched_getaffinity(0))})
+    started = time.monotonic()
+    with (folder / log).open("w") as out:
+        subprocess.run(command, cwd=folder, stdout=out, stderr=out, preexec_fn=pin, check=True)
+    return time.monotonic() - started
+
+
+def error_of(output: pd.DataFrame, folder: Path, about: pd.Series) -> float:
+    """`output` has a column for each class, or one of values."""
+    truth = pd.read_parquet(folder / "test.parquet")[about["target"]]
+    metric = METRICS[DEFAULT_METRIC[about["task"]]]
+    if about["task"] == "regression":
+        return metric(truth.to_numpy(float), output.to_numpy().ravel())
+    target = output.columns.get_indexer(truth.astype(str))
+    assert target.min() >= 0
+    return metric.error(metric(target, output.to_numpy()))
+
+
+def autogluon(python: str, folder: Path, about: pd.Series) -> dict[str, float]:
+    given = about["target"], about["task"], DEFAULT_METRIC[about["task"]], "60"
+    seconds = on_one_core([python, "-c", _AUTOGLUON, *given], folder, "autogluon.log")
+    output = pd.read_parquet(folder / "autogluon.parquet")
+    return {"error": error_of(output, folder, about), "seconds": seconds}
+
+
+def race(portfolio: Path, limit: int, folder: Path, about: pd.Series) -> dict[str, float]:
+    command = [sys.executable, "-m", "tabbench", "race", "dataset.path=train.parquet"]
+    command += [f"dataset.target={about['target']}", f"dataset.task={about['task']}"]
+    command += [f"time_limit={limit}", f"results_dir=runs-{limit}", "--out", f"model-{limit}"]
+    seconds = on_one_core([*command, "--portfolio", str(portfolio)], folder, f"race-{limit}.log")
+    model, rows = tabbench.load(folder / f"model-{limit}"), pd.read_parquet(folder / "test.parquet")
+    if about["task"] == "regression":
+        output = pd.DataFrame(model.predict(rows))
+    else:
+        output = pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=model.classes_)
+    expected = json.loads((folder / f"model-{limit}" / "race.json").read_text())["expected"]
+    return {
+        "error": error_of(output.rename(columns=str), folder, about),
+        "expected": METRICS[DEFAULT_METRIC[about["task"]]].error(expected["score"]),
+        "seconds": seconds,
+    }
+
+
+def kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
+if __name__ == "__main__":
+    parser = suite.parser_for(__doc__)
+    parser.add_argument("--autogluon", required=True)
+    parser.add_argument("--portfolios", type=Path)
+    parser.add_argument("--limits", type=int, nargs="*", default=[60, 20])
+    parser.set_defaults(most_rows=10**6)
+    arguments = parser.parse_args()
+    ratios: dict[str, dict[str, float]] = {}
+    for name, about in suite.tables(arguments).iterrows():
+        folder = prepare(arguments, name, about)
+        theirs = kept(
+            folder / "autogluon.json", partial(autogluon, arguments.autogluon, folder, about)
+        )
+        row = ratios[name] = {"their time / 60 s": theirs["seconds"] / 60}
+        for limit in arguments.limits:
+            portfolio = arguments.portfolios.resolve() / f"without_{name}.yaml"
+            ours = kept(
+                folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about)
+            )
+            row[f"{limit} s: error / theirs"] = ours["error"] / theirs["error"]
+            row[f"{limit} s: expected / error"] = ours["expected"] / ours["error"]
+            row[f"{limit} s: time / limit"] = ours["seconds"] / limit
+    suite.show_ratios(ratios)
+    print((pd.DataFrame(ratios).T.filter(like="theirs") < 1).sum().rename("tables won"))
