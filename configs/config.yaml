@@ -52,6 +52,7 @@ preprocess:
   min_frequency: 1 # categories with fewer training rows count as rare
   gap_is_category: true # false counts a missing value in a categorical column as rare
   target: none # log trains on log(1 + y), and predicts in the target's units
+  generate: false # add arithmetic on pairs of columns, and statistics of categories and their crosses
   text: ngrams # for free text: ngrams, or a sentence model on Hugging Face or in a folder
   text_dimensions: 48 # the most numbers that a text is reduced to, beside its length
 

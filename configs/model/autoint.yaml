@@ -1,6 +1,7 @@
 # @package _global_
 # AutoInt: self-attention between columns, read by a linear head.
 defaults:
+  - _attention
   - _self_
   - override /space: autoint
 
@@ -21,7 +22,6 @@ model:
 trainer:
   lr: 1.0e-3
   weight_decay: 1.0e-5
-  patience: 12
 
 preprocess:
   scaling: quantile

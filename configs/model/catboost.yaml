@@ -6,6 +6,7 @@ defaults:
   - override /space: catboost
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   try_first: true
@@ -21,6 +22,9 @@ model:
   depth: 6
   l2_leaf_reg: 3.0
   random_strength: 1.0
-  border_count: 254
+  border_count: auto # one for every 32 training rows, from 32 to 254
   one_hot_max_size: 10
   max_ctr_complexity: 2
+
+trainer:
+  min_gain: 0.001

@@ -1,6 +1,7 @@
 # @package _global_
 # FT-Transformer, 64 wide.
 defaults:
+  - _attention
   - _self_
   - override /space: ftt
 
@@ -21,13 +22,12 @@ model:
   prenormalization: true
   token_bias: true
   initialization: kaiming # kaiming or xavier
-  kv_compression: null # the share of tokens left as keys and values
+  kv_compression: auto # the share of tokens left as keys and values; auto is 16 of over 128
   kv_compression_sharing: null # layerwise, key-value or headwise
 
 trainer:
   lr: 1.0e-3
   weight_decay: 1.0e-5
-  patience: 12
 
 preprocess:
   scaling: quantile

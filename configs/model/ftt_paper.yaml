@@ -2,10 +2,12 @@
 # FT-Transformer with its authors' settings, 192 wide.
 defaults:
   - ftt
+  - _authors
   - _self_
 
 model:
   d_token: 192
+  kv_compression: null
 
 trainer:
   lr: 1.0e-4

@@ -1,6 +1,7 @@
 # @package _global_
 # GRANDE: an ensemble of hard decision trees, trained together by gradient descent.
 defaults:
+  - _network
   - _self_
   - override /space: grande
 
@@ -28,7 +29,6 @@ model:
 
 trainer:
   lr: 0.02
-  patience: 16
 
 preprocess:
   scaling: quantile

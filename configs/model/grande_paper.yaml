@@ -2,6 +2,7 @@
 # GRANDE with its authors' settings: 2048 trees, and classes weighted equally.
 defaults:
   - grande
+  - _authors
   - _self_
 
 model:

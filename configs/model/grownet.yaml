@@ -5,6 +5,7 @@ defaults:
   - override /space: grownet
 
 about:
+  revision: 2
   family: neural_trees
   cost: seconds
 
@@ -27,5 +28,6 @@ trainer:
   patience: 10
 
 preprocess:
+  overshoot: 0.1
   encoding: onehot
   max_categories: 100

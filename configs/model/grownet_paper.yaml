@@ -2,6 +2,7 @@
 # GrowNet with its authors' settings, made for half a million rows or more.
 defaults:
   - grownet
+  - _authors
   - _self_
 
 model:

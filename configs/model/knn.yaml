@@ -6,6 +6,7 @@ defaults:
   - override /space: knn
 
 about:
+  revision: 2
   family: neighbours
   cost: seconds
 
@@ -14,3 +15,6 @@ model:
   n_neighbors: 20
   weights: distance # distance or uniform
   p: 2
+
+preprocess:
+  overshoot: 0.1

@@ -6,6 +6,7 @@ defaults:
   - override /space: linear
 
 about:
+  revision: 2
   family: baseline
   cost: seconds
   try_first: true
@@ -14,3 +15,6 @@ model:
   _target_: tabbench.models.classical.Linear
   alpha: 1.0 # the weight of the L2 penalty
   max_iter: 1000
+
+preprocess:
+  overshoot: 0.5 # wider than the networks', since a line extrapolates well

@@ -1,6 +1,7 @@
 # @package _global_
 # Multilayer perceptron.
 defaults:
+  - _network
   - _self_
   - override /space: mlp
 

@@ -5,6 +5,7 @@ defaults:
   - override /space: modernnca
 
 about:
+  revision: 2
   family: neighbours
   cost: minutes
   size_keys: [model.sample_rate, model.num_embeddings.d_embedding]
@@ -32,5 +33,6 @@ trainer:
   patience: 10
 
 preprocess:
+  overshoot: 0.1
   encoding: onehot
   max_categories: 100

@@ -2,6 +2,7 @@
 # ModernNCA with its authors' settings, 128 wide.
 defaults:
   - modernnca
+  - _authors
   - _self_
 
 model:

@@ -5,6 +5,7 @@ defaults:
   - override /space: protogate
 
 about:
+  revision: 2
   family: neighbours
   cost: a minute
   tasks: [binary, multiclass]
@@ -31,5 +32,6 @@ trainer:
   clip_norm: 2.5
 
 preprocess:
+  overshoot: 0.1
   encoding: onehot
   max_categories: 100

@@ -1,12 +1,13 @@
 # @package _global_
-# RealMLP with its authors' tuned defaults.
+# RealMLP with an eighth of its authors' epochs, in smaller batches on small tables.
 defaults:
   - _self_
   - override /space: realmlp
 
 about:
+  revision: 2
   family: mlp
-  cost: minutes
+  cost: seconds
   try_first: true
 
 model:
@@ -17,13 +18,12 @@ model:
   plr_sigma: 0.1
   add_front_scale: true
   p_drop: 0.15
-  ls_eps: 0.1 # label smoothing; 0 suits log_loss better
+  ls_eps: 0.0 # label smoothing, which suits accuracy
 
 trainer:
   lr: auto # 0.04 for classification, 0.2 for regression
   weight_decay: 0.02
-  batch_size: 256
-  max_epochs: 256 # the schedules stretch over this many
+  max_epochs: 32 # the schedules stretch over this many
   patience: null
 
 preprocess:

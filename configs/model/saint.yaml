@@ -1,6 +1,7 @@
 # @package _global_
 # SAINT: attention between columns and between rows, 16 wide or less.
 defaults:
+  - _attention
   - _self_
   - override /space: saint
 
@@ -20,4 +21,3 @@ model:
 trainer:
   lr: 1.0e-3
   weight_decay: 0.01
-  patience: 12

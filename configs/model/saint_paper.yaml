@@ -2,6 +2,7 @@
 # SAINT with its authors' settings for up to 100 columns, 32 wide.
 defaults:
   - saint
+  - _authors
   - _self_
 
 model:

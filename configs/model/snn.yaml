@@ -1,6 +1,7 @@
 # @package _global_
 # Self-normalising network.
 defaults:
+  - _network
   - _self_
   - override /space: snn
 

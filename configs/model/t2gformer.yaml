@@ -1,6 +1,7 @@
 # @package _global_
 # T2G-Former: an FT-Transformer that attends along learned graphs, 32 wide.
 defaults:
+  - _attention
   - _self_
   - override /space: t2gformer
 
@@ -31,7 +32,6 @@ model:
 trainer:
   lr: 1.0e-3
   weight_decay: 1.0e-5
-  patience: 12
 
 preprocess:
   scaling: quantile

@@ -2,6 +2,7 @@
 # T2G-Former with its authors' settings, 192 wide.
 defaults:
   - t2gformer
+  - _authors
   - _self_
 
 model:

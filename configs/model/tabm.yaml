@@ -1,6 +1,7 @@
 # @package _global_
 # TabM: an ensemble of MLPs that share most weights, 128 wide.
 defaults:
+  - _network
   - _self_
   - override /space: tabm
 
@@ -36,7 +37,6 @@ trainer:
   lr: 2.0e-3
   weight_decay: 3.0e-4
   clip_norm: 1.0
-  patience: auto # 16, or 8 above 20,000 training rows
 
 preprocess:
   scaling: quantile

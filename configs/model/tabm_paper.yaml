@@ -2,6 +2,7 @@
 # TabM with its authors' settings, 512 wide.
 defaults:
   - tabm
+  - _authors
   - _self_
 
 model:

@@ -1,6 +1,7 @@
 # @package _global_
 # TabNet: decision steps with sparse attention over the columns.
 defaults:
+  - _network
   - _self_
   - override /space: tabnet
 
@@ -30,5 +31,5 @@ model:
 trainer:
   lr: 0.02
   batch_size: auto # 16 to 1024: the largest power of two that gives 16 steps an epoch
-  patience: 30
+  patience: 16
   clip_norm: 1.0

@@ -2,6 +2,7 @@
 # TabNet with its authors' settings for the Adult census data: 16 wide, 5 steps, large batches.
 defaults:
   - tabnet
+  - _authors
   - _self_
 
 model:

@@ -1,6 +1,7 @@
 # @package _global_
 # TabTransformer: attention between the categorical columns, 16 wide.
 defaults:
+  - _attention
   - _self_
   - override /space: tabtransformer
 
@@ -21,4 +22,3 @@ model:
 trainer:
   lr: 1.0e-3
   weight_decay: 2.0e-4
-  patience: 15

@@ -2,6 +2,7 @@
 # TabTransformer at its authors' size, 32 wide with 6 layers.
 defaults:
   - tabtransformer
+  - _authors
   - _self_
 
 model:
@@ -11,3 +12,4 @@ model:
 
 trainer:
   lr: 1.0e-4
+  patience: 15

@@ -2,6 +2,7 @@
 # TANGOS with its authors' settings: narrow layers, small batches.
 defaults:
   - tangos
+  - _authors
   - _self_
 
 model:

@@ -27,5 +27,6 @@ trainer:
   patience: 2
 
 preprocess:
+  overshoot: 0.1
   encoding: onehot
   max_categories: 100

@@ -13,6 +13,7 @@ import pandas as pd
 from tabbench.api.arguments import Folders, as_list, catalog_with
 from tabbench.api.locating import find_run
 from tabbench.data.columns.layout import labels_in
+from tabbench.data.columns.plain_rows import PlainRows
 from tabbench.data.loading import NewRows, read_like
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
@@ -51,22 +52,26 @@ class SavedModel:
     @property
     def classes(self) -> np.ndarray:
         """The labels as training had them, in the order of `predict_proba`."""
+        return self._classes.copy()
+
+    @cached_property
+    def _classes(self) -> np.ndarray:
         labels = labels_in(self.fitted.layout, self.fitted.classes)
         is_one_type = len(set(map(type, labels))) == 1 and not isinstance(labels[0], str)
-        return pd.Series(labels, dtype=None if is_one_type else object).to_numpy(copy=True)
+        return pd.Series(labels, dtype=None if is_one_type else object).to_numpy()
 
     def predict(
         self, rows: NewRows, /, *, threshold: float | None = None, **reading: Any
     ) -> np.ndarray:
         """A label or a value for each row. `threshold` replaces the model's own."""
-        output = self._output(self._features(rows, reading))
+        output = self._output_for(rows, reading)
         labels = self._labels(output, threshold)
         return output if labels is None else self.classes[labels]
 
     def predict_proba(self, rows: NewRows, /, **reading: Any) -> np.ndarray:
         if not self.fitted.classes:
             raise InputError("A regression model has no probabilities. Use `predict`.")
-        return self._output(self._features(rows, reading))
+        return self._output_for(rows, reading)
 
     def predictions(
         self,
@@ -123,6 +128,14 @@ class SavedModel:
 
     def _features(self, rows: NewRows, reading: dict[str, Any]) -> pd.DataFrame:
         return read_like(rows, self.fitted.layout, **reading)
+
+    @cached_property
+    def _plain_rows(self) -> PlainRows:
+        return PlainRows(self.fitted.layout)
+
+    def _output_for(self, rows: NewRows, reading: dict[str, Any]) -> np.ndarray:
+        plain = None if reading else self._plain_rows.features(rows)
+        return self._output(self._features(rows, reading) if plain is None else plain)
 
     def _output(self, features: pd.DataFrame) -> np.ndarray:
         if not len(features):

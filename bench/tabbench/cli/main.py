@@ -1,6 +1,8 @@
 """The `tabbench` command. It imports a subcommand only to run it, so that help is instant."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import sys
@@ -38,6 +40,8 @@ _EXAMPLES = """examples:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 done, 1 a run failed, 2 the input was wrong, 130 Ctrl-C."""
+    if argv is None:  # the process is ours
+        collect_garbage_rarely()
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
@@ -65,6 +69,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(exit.__context__, BrokenPipeError):  # rich's 1 would mean a failed run
             return 141
         raise
+
+
+def collect_garbage_rarely() -> None:
+    """Imports make a million objects that stay, and by default Python keeps walking over them:
+    while they load, and once more as it exits."""
+    gc.set_threshold(100_000, 10, 10)
+    atexit.register(gc.freeze)
 
 
 def _drop_output() -> None:

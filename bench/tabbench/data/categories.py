@@ -1,5 +1,7 @@
 """Category lists, and the encodings built on them."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -29,9 +31,9 @@ def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Le
 
 def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     """Each row's position among the levels, from 1. Any other category gets 0."""
-    # Models of release 0.1 have levels with no-break spaces, which are now read as spaces.
-    positions = {one_form(level): n for n, level in enumerate(levels, 1) if level is not None}
-    positions |= {level: n for n, level in enumerate(levels, 1) if level is not None}
+    positions = _positions(tuple(levels))
+    if column.dtype == object:  # a few plain cells
+        return np.array([positions.get(cell, 0) for cell in column.tolist()], np.int64)
     names = pa.array(column.cat.categories.astype("string"), pa.large_string())
     found = (
         pc.index_in(names, pa.array(list(positions), pa.large_string())).fill_null(-1).to_numpy()
@@ -39,6 +41,13 @@ def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     known = np.array([*positions.values(), 0])[found]
     gap = len(levels) if None in levels else 0
     return np.append(known, gap)[column.cat.codes]  # pandas gives a gap the code -1
+
+
+@lru_cache(maxsize=1024)
+def _positions(levels: tuple[str | None, ...]) -> dict[str, int]:
+    # Models of release 0.1 have levels with no-break spaces, which are now read as spaces.
+    positions = {one_form(level): n for n, level in enumerate(levels, 1) if level is not None}
+    return positions | {level: n for n, level in enumerate(levels, 1) if level is not None}
 
 
 def one_hot_width(n_levels: int) -> int:

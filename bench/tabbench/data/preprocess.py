@@ -1,7 +1,8 @@
 """From a table's typed columns to the arrays that a model takes."""
 
 import json
-from dataclasses import asdict, dataclass
+import operator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -10,10 +11,10 @@ import pandas as pd
 import psutil
 from pandas.api.types import is_numeric_dtype
 from safetensors.numpy import load_file, save
-from sklearn.utils import gen_batches
 
 from tabbench.data import categories, precision, scaling
 from tabbench.data.encoded import Rows, Schema
+from tabbench.data.generated import Generated
 from tabbench.data.table import is_text
 from tabbench.data.text.features import TextColumn, TextFits, fit_text
 from tabbench.errors import InputError
@@ -33,14 +34,16 @@ class Categorical:
 class Preprocessor:
     """Preprocessing as fitted on training rows.
 
-    `x_num` holds the numeric columns, those made from text, and the ordinal and target encodings,
-    all of them scaled, then the one-hot columns as they are. Index-encoded columns go to `x_cat`.
+    `x_num` holds the numeric columns, those made from text, the generated ones, and the ordinal
+    and target encodings, all of them scaled, then the one-hot columns as they are. Index-encoded
+    columns go to `x_cat`.
     """
 
     numeric: list[str]
     categorical: list[Categorical]
     arrays: scaling.Arrays
     text: tuple[TextColumn, ...] = ()
+    generated: tuple[Generated, ...] = ()
 
     @classmethod
     def fit(
@@ -62,12 +65,15 @@ class Preprocessor:
             for name, column in varying.items()
             if column.dtype == "category"
         ]
-        numbers = _numbers(features, numeric, [block for _, block in text])
-        arrays = precision.fit_separation(numbers) if spec.scaling == "none" else {}
-        self = cls(numeric, categorical, arrays, tuple(column for column, _ in text))
+        self = cls(numeric, categorical, {}, tuple(column for column, _ in text))
+        indices, blocks = self._indices(features), [block for _, block in text]
+        if spec.generate:
+            self, values = self._generating(features, indices, y, is_regression)
+            blocks += values
+        numbers = _numbers(features, numeric, blocks)
+        self.arrays.update(precision.fit_separation(numbers) if spec.scaling == "none" else {})
         self._condition(numbers)
-        arrays.update(scaling.fit_imputation(numbers, spec.imputation))
-        indices = self._indices(features)
+        self.arrays.update(scaling.fit_imputation(numbers, spec.imputation))
         cross_fitted = {}
         for column in self._encoded_as("target"):
             means, cross_fitted[column.name] = categories.fit_target_means(
@@ -86,29 +92,36 @@ class Preprocessor:
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
             for column in self._encoded_as("target")
         }
-        text = [column.transform(features[column.name]) for column in self.text]
-        numbers = _numbers(features, self.numeric, text)
+        blocks = [column.transform(features[column.name]) for column in self.text]
+        numbers = _numbers(features, self.numeric, blocks + self._generate(features, indices))
         self._condition(numbers)
         unscaled = self._unscaled(numbers, indices, means)
         return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
 
     @property
-    def origins(self) -> list[str]:
-        """The table's column behind each column of `x_num`, then of `x_cat`."""
+    def sources(self) -> list[tuple[str, ...]]:
+        """The table's columns behind each column of `x_num`, then of `x_cat`."""
         names = self.numeric + [column.name for column in self.text for _ in range(column.width)]
+        sources = [(name,) for name in names] + [feature.sources for feature in self.generated]
         for column in self._encoded_as("ordinal", "target", "onehot", "index"):
-            names += [column.name] * self._width(column)
-        return names
+            sources += [(column.name,)] * self._width(column)
+        return sources
+
+    @property
+    def origins(self) -> list[str]:
+        """The first of each column's `sources`. Only generated columns have several."""
+        return [names[0] for names in self.sources]
 
     def schema(self, n_classes: int) -> Schema:
         cardinalities = tuple(len(column.levels) + 1 for column in self._encoded_as("index"))
-        n_num = len(self.origins) - len(cardinalities)
+        n_num = len(self.sources) - len(cardinalities)
         n_continuous = len(self.numeric) + sum(column.width for column in self.text)
-        return Schema(n_num, n_continuous, cardinalities, n_classes)
+        return Schema(n_num, n_continuous + len(self.generated), cardinalities, n_classes)
 
     def save(self, folder: Path) -> None:
         columns = {"numeric": self.numeric, "categorical": [asdict(c) for c in self.categorical]}
         columns["text"] = [column.describe() for column in self.text]
+        columns["generated"] = [asdict(feature) for feature in self.generated]
         (folder / "preprocess.json").write_text(json.dumps(columns))
         arrays = {name: np.ascontiguousarray(array) for name, array in self.arrays.items()}
         arrays |= {f"text/{column.name}": column.directions for column in self.text}
@@ -122,7 +135,40 @@ class Preprocessor:
         text = [
             TextColumn.restore(c, arrays.pop(f"text/{c['name']}")) for c in columns.get("text", ())
         ]
-        return cls(columns["numeric"], categorical, arrays, tuple(text))
+        generated = tuple(Generated(**feature) for feature in columns.get("generated", ()))
+        return cls(columns["numeric"], categorical, arrays, tuple(text), generated)
+
+    def _generating(
+        self, features: pd.DataFrame, indices: scaling.Arrays, y: np.ndarray, is_regression: bool
+    ) -> tuple[Self, list[np.ndarray]]:
+        """With generated features, and the training rows' values of these."""
+        from tabbench.data.generation import as_targets, choose_features  # slow to import
+
+        numbers, codes = self._operands(features, indices)
+        targets, chosen, blocks = as_targets(y, is_regression), [], []
+        for feature in choose_features(numbers, codes, targets):
+            fitted, values = feature.fit(numbers | codes, targets)
+            self.arrays.update({f"generated/{len(chosen)}/{k}": v for k, v in fitted.items()})
+            chosen.append(feature)
+            blocks.append(values[:, None])
+        return replace(self, generated=tuple(chosen)), blocks
+
+    def _generate(self, features: pd.DataFrame, indices: scaling.Arrays) -> list[np.ndarray]:
+        if not self.generated:
+            return []
+        columns, blocks = operator.or_(*self._operands(features, indices)), []
+        for number, feature in enumerate(self.generated):
+            stored = {key: f"generated/{number}/{key}" for key in ("groups", "table")}
+            fitted = {key: self.arrays[name] for key, name in stored.items() if name in self.arrays}
+            blocks.append(feature.values(columns, fitted)[:, None])
+        return blocks
+
+    def _operands(
+        self, features: pd.DataFrame, indices: scaling.Arrays
+    ) -> tuple[scaling.Arrays, scaling.Arrays]:
+        numbers = _numbers(features, self.numeric, []).clip(-scaling.LARGEST, scaling.LARGEST)
+        codes = {name: positions.astype(float) for name, positions in indices.items()}
+        return dict(zip(self.numeric, numbers.T, strict=True)), codes
 
     def _encoded_as(self, *encodings: str) -> list[Categorical]:
         return [c for encoding in encodings for c in self.categorical if c.encoding == encoding]
@@ -153,7 +199,8 @@ class Preprocessor:
     def _assemble(self, unscaled: np.ndarray, indices: scaling.Arrays, y: np.ndarray) -> Rows:
         x_num = _allocate(len(unscaled), self.schema(0).n_num)
         start = unscaled.shape[1]
-        for rows in gen_batches(max(len(unscaled), 1), _ROWS_AT_ONCE):
+        for first in range(0, len(unscaled), _ROWS_AT_ONCE):
+            rows = slice(first, first + _ROWS_AT_ONCE)
             x_num[rows, :start] = scaling.scale(unscaled[rows], self.arrays)
         for column in self._encoded_as("onehot"):
             categories.write_one_hot(indices[column.name], len(column.levels), x_num[:, start:])
@@ -163,12 +210,12 @@ class Preprocessor:
         return Rows(x_num, x_cat, y)
 
 
-def _numbers(features: pd.DataFrame, names: list[str], text: list[np.ndarray]) -> np.ndarray:
+def _numbers(features: pd.DataFrame, names: list[str], blocks: list[np.ndarray]) -> np.ndarray:
     """A copy, which the later steps change in place."""
     numbers = np.empty((len(features), len(names)), order="F")
     for name, column in zip(names, numbers.T, strict=True):
         column[:] = features[name]
-    return np.hstack([numbers, *text]) if text else numbers
+    return np.hstack([numbers, *blocks]) if blocks else numbers
 
 
 def _allocate(n_rows: int, width: int) -> np.ndarray:

@@ -123,8 +123,9 @@ def _account(
     for member in validated.pipelines:
         if not (own := _holds_out(member, features.index)).any():
             continue
-        owners = np.array([sources[name] for name in member.preprocessor.origins])
-        belongs = (owners[:, None] == columns).astype(np.float32)
+        # A generated feature's importance is shared among the columns that it was made of.
+        owners = [np.array([sources[n] for n in names]) for names in member.preprocessor.sources]
+        belongs = np.array([(own[:, None] == columns).mean(axis=0) for own in owners], np.float32)
         numbers = member.fold["train"] if member.fold else training.index.to_numpy()
         for name, part in member.model.explain(
             member.preprocessor.transform(features[own])

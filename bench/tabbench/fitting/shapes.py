@@ -15,10 +15,12 @@ def shapes_of(members: Sequence[Pipeline], features: pd.DataFrame) -> pd.DataFra
     """
     totals: dict[tuple[str, str], np.ndarray] = {}
     for member in members:
-        origins = member.preprocessor.origins
+        sources = member.preprocessor.sources
         for column, output, effect in member.model.effects(member.preprocessor.transform(features)):
+            if len(sources[column]) > 1:  # generated from several, so no curve of any one
+                continue
             label = "" if output is None else member.classes[member.known_classes[output]]
-            key = origins[column], label
+            key = sources[column][0], label
             totals[key] = totals.get(key, 0) + effect / len(members)
         if not totals:
             return None

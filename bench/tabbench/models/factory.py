@@ -72,8 +72,8 @@ def _constructor(settings: Settings) -> Callable[[Schema], Model]:
         from tabbench.models.neural import NeuralModel
         from tabbench.training.network import Network
 
-        if issubclass(named, Network) and not named.has_standard_optimizer():
-            import_module("torch._dynamo")  # as PyTorch's optimisers do when first made
+        if issubclass(named, Network) and named.may_use_torch_optimizers():
+            import_module("torch._dynamo")
         return partial(NeuralModel, module_class=named, **common)
     if hasattr(named, "fit") and hasattr(named, "predict"):
         from tabbench.models.estimator import ForeignEstimator

@@ -109,7 +109,11 @@ class NeuralModel(Model):
             self.details |= {"batch_size": recipe.batch_size}
             if self.trainer.cuda_graph:
                 self.details["cuda_graph"] = recipe.cuda_graph
+            self._before_training(context)
             return Trainer(self.network, train_batch, recipe, context).fit(validate)
+
+    def _before_training(self, context: Context) -> None:
+        """For a subclass whose network needs more than the training rows."""
 
     def predict(self, rows: Rows) -> np.ndarray:
         with using_threads(self.threads):

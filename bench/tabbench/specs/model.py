@@ -58,5 +58,6 @@ class PreprocessSpec(Spec):
     min_frequency: PositiveInt = 1
     gap_is_category: bool = True
     target: Literal["none", "log"] = "none"
+    generate: bool = False
     text: str = Field(default="ngrams", min_length=1)
     text_dimensions: PositiveInt = 48

@@ -82,6 +82,8 @@ class Trainer:
             with averaged, network.validation_weights():
                 if validate(stopping, loss):
                     best = {name: value.clone() for name, value in network.state_dict().items()}
+            if network.is_spent and not self.context.length:
+                break
         network.load_state_dict(best)
         network.zero_grad()
         network.eval()

@@ -71,6 +71,8 @@ class Network(nn.Module):
     static_step = False
     # Whether its loss heeds `Batch.weights`. A class with its own loss or epoch must say so anew.
     takes_weights = True
+    # Set once further epochs would change nothing.
+    is_spent = False
     # The `trainer` keys that it cannot heed, each with advice. Setting one is an error.
     refused_keys: Mapping[str, str] = {}
 
@@ -111,8 +113,9 @@ class Network(nn.Module):
         return AdamW(used, recipe.lr, recipe.weight_decay)
 
     @classmethod
-    def has_standard_optimizer(cls) -> bool:
-        return cls.make_optimizer is Network.make_optimizer and cls.run_epoch is Network.run_epoch
+    def may_use_torch_optimizers(cls) -> bool:
+        """They import PyTorch's compiler, which must not be on a fit's clock."""
+        return (cls.make_optimizer, cls.run_epoch) != (Network.make_optimizer, Network.run_epoch)
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
         """Train until the next validation, and return the mean loss."""

@@ -15,7 +15,7 @@ def check_rate(p: float) -> float:
     return p
 
 
-def keep_mask(like: Tensor, p: float) -> Tensor:
+def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
     """Each entry is 0 with probability `p` and 1 otherwise.
 
     PyTorch's CPU kernel draws a random number per entry. Cutting each 64-bit word into four
@@ -25,7 +25,8 @@ def keep_mask(like: Tensor, p: float) -> Tensor:
         return torch.empty_like(like).bernoulli_(1 - p)
     words = torch.empty(math.ceil(like.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: like.numel()].view(like.shape)
-    return draws.float().ge_(round(p * _LEVELS) - _LEVELS // 2).to(like.dtype)
+    levels = (p * _LEVELS).round() if isinstance(p, Tensor) else round(p * _LEVELS)
+    return draws.float().ge_(levels - _LEVELS // 2).to(like.dtype)
 
 
 def dropout(x: Tensor, p: float, training: bool) -> Tensor:

@@ -25,6 +25,7 @@ from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe, weighted
+from tabbench.training.optimizers import AdamW
 
 _D_CATEGORY = 8
 # Initialisation holds about four activations of this many numbers, which is 1 GB.
@@ -151,11 +152,12 @@ class RealMLP(Network):
             else:
                 role = (0.1, False) if name.endswith("bias") else (1.0, True)
             groups.setdefault(role, []).append(parameter)
-        return torch.optim.AdamW(
-            [{"params": own, "factor": f, "decayed": d} for (f, d), own in groups.items()],
-            betas=(0.9, 0.95),
-            fused=True,
-        )
+        own = [{"params": own, "factor": f, "decayed": d} for (f, d), own in groups.items()]
+        return AdamW([group | {"betas": (0.9, 0.95)} for group in own], recipe.lr, 0.0)
+
+    @classmethod
+    def may_use_torch_optimizers(cls) -> bool:
+        return False
 
     def before_step(self, trainer: Trainer) -> None:
         strength = regularisation_schedule(trainer.progress)

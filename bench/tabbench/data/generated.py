@@ -1,0 +1,78 @@
+"""Generated features: what they are, and their values for any rows.
+
+They are made of `columns`: a table's numbers, which may have gaps, and its categories' codes.
+`generation.py` chooses them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabbench.data.scaling import LARGEST, Arrays
+
+ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_FOLDS = 5
+_PRIOR_ROWS = 10  # a group's mean is drawn towards the overall one as if by so many rows
+
+
+@dataclass(frozen=True)
+class Generated:
+    """`kind` is an operator on two `numbers`, or a statistic of the rows that agree in all `keys`:
+    their `count`, a number's `gap` to its mean among them, or the mean of a column of `targets`.
+    """
+
+    kind: str
+    numbers: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    target: int = 0
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.numbers, *self.keys]))
+
+    def fit(self, columns: Arrays, targets: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        """What `values` needs, and the training rows' own values. No row sees its own target."""
+        if self.kind in ARITHMETIC:
+            return {}, self.values(columns, {})
+        groups, group_of = np.unique(hashed(columns, self.keys), return_inverse=True)
+        if self.kind == "count":  # of the other rows, since a new row has not been counted either
+            counts = np.bincount(group_of).astype(float)
+            return {"groups": groups, "table": np.append(counts, 0)}, counts[group_of] - 1
+        averaged = columns[self.numbers[0]] if self.kind == "gap" else targets[:, self.target]
+        fitted = {"groups": groups, "table": _means(group_of, averaged, len(groups))}
+        if self.kind == "gap":
+            return fitted, self.values(columns, fitted)
+        own = np.empty(len(averaged))
+        fold_of = np.random.RandomState(0).permutation(len(own)) % _FOLDS
+        for held in (fold_of == fold for fold in range(_FOLDS)):
+            own[held] = _means(group_of[~held], averaged[~held], len(groups))[group_of[held]]
+        return fitted, own
+
+    def values(self, columns: Arrays, fitted: Arrays) -> np.ndarray:
+        if self.kind in ARITHMETIC:
+            with np.errstate(all="ignore"):
+                result = ARITHMETIC[self.kind](*(columns[name] for name in self.numbers))
+            return np.where(np.abs(result) < LARGEST, result, np.nan)
+        groups, keys = fitted["groups"], hashed(columns, self.keys)
+        place = groups.searchsorted(keys).clip(max=len(groups) - 1)
+        found = fitted["table"][np.where(groups[place] == keys, place, -1)]
+        return columns[self.numbers[0]] - found if self.kind == "gap" else found
+
+
+def hashed(columns: Arrays, names: Sequence[str]) -> np.ndarray:
+    """A number for each row's combination of these columns' values."""
+    keys = np.zeros(len(columns[names[0]]), np.uint64)
+    for name in names:
+        values = np.where(np.isnan(columns[name]), np.inf, columns[name]) + 0.0  # no -0.0
+        keys = (keys ^ values.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(31)
+    return keys
+
+
+def _means(group_of: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:
+    """One for each group, and a last one for any other."""
+    known = ~np.isnan(values)
+    overall = values[known].mean()
+    sums = np.bincount(group_of[known], values[known] - overall, n_groups + 1)
+    return overall + sums / (np.bincount(group_of[known], minlength=n_groups + 1) + _PRIOR_ROWS)

@@ -1,0 +1,137 @@
+"""TabPack as the training loop and the runner see it."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tabbench.data.encoded import Rows, Schema
+from tabbench.models.base import parse_arguments
+from tabbench.models.neural import NeuralModel
+from tabbench.models.tabpack.optimizer import PackOptimizer
+from tabbench.models.tabpack.pack import (
+    Pack,
+    PackSpec,
+    draw_pack,
+    forward,
+    joined,
+    members_of,
+    size_of,
+)
+from tabbench.models.tabpack.selection import Selection
+from tabbench.specs import TrainerSpec
+from tabbench.training.batch import Batch
+from tabbench.training.context import Context
+from tabbench.training.loop import Trainer
+from tabbench.training.network import Network, Recipe, task_loss
+from tabbench.training.stopping import History, diverged
+
+_HELD_OUT_OF_A_REFIT = 10  # one row in so many
+
+
+class PackNetwork(Network):
+    """Its buffers are the ensemble, which is what it predicts with. The running members belong
+    to the optimiser. Before training, it must be given `selection` and its `held_out` rows."""
+
+    eval_batch_size = 256
+    selection: Selection
+    held_out: Batch
+
+    def __init__(self, schema: Schema, spec: PackSpec) -> None:
+        super().__init__()
+        self.schema, self.spec = schema, spec
+        deepest = spec.model_copy(update={"n_members": 1, "n_blocks": spec.n_blocks[1:] * 2})
+        for name, tensor in draw_pack(schema, deepest).items():
+            self.register_buffer(name, tensor.detach())
+
+    @classmethod
+    def from_schema(cls, schema: Schema, **settings: Any) -> Self:
+        return cls(schema, parse_arguments(PackSpec, settings))
+
+    @property
+    def ensemble(self) -> Pack:
+        return dict(self.named_buffers())
+
+    def make_optimizer(self, recipe: Recipe) -> PackOptimizer:
+        device = self.ensemble["head"].device
+        pack = draw_pack(self.schema, self.spec)
+        return PackOptimizer(
+            {n: t.detach().to(device).requires_grad_(t.requires_grad) for n, t in pack.items()}
+        )
+
+    def run_epoch(self, trainer: Trainer) -> Tensor:
+        optimizer = trainer.optimizer
+        assert isinstance(optimizer, PackOptimizer)
+        if self.is_spent:  # in a refit, which asks for a number of epochs
+            return torch.zeros(())
+        pack = optimizer.pack
+        loss = trainer.run_pass(lambda batch: _summed_loss(pack, batch), optimizer) / size_of(pack)
+        with torch.no_grad():
+            chunks = self.held_out.chunks(self.eval_batch_size)
+            outputs = torch.cat([_predictions(pack, chunk) for chunk in chunks], dim=1)
+        goes_on = self.selection.observe(members_of(pack), outputs.cpu().numpy(), trainer.epoch)
+        if not self.selection.ensemble:
+            raise diverged("its members' predictions are", trainer.epoch + 1)
+        if not all(goes_on):
+            optimizer.keep(torch.tensor(goes_on, device=outputs.device))
+        self.is_spent = not any(goes_on)
+        chosen = joined([checkpoint.member for checkpoint in self.selection.ensemble])
+        self.load_state_dict({name: t[:0] for name, t in self.ensemble.items()} | chosen)
+        return loss
+
+    def predict_batch(self, batch: Batch) -> Tensor:
+        return _predictions(self.ensemble, batch).mean(dim=0)
+
+
+def _summed_loss(pack: Pack, batch: Batch) -> Tensor:
+    """A sum, so that each member has the gradient that it would have alone."""
+    size, output = size_of(pack), forward(pack, batch.x_num, training=True)
+    weights = None if batch.weights is None else batch.weights.repeat(size)
+    losses = task_loss(output.flatten(0, 1).squeeze(1), batch.y.repeat(size), "none", weights)
+    return losses.view(size, -1).mean(dim=1).nan_to_num(posinf=0).sum()
+
+
+def _predictions(pack: Pack, batch: Batch) -> Tensor:
+    output = forward(pack, batch.x_num)
+    return output.squeeze(2) if output.shape[2] == 1 else output.softmax(dim=2)
+
+
+class TabPack(NeuralModel):
+    """Unlike other networks, it chooses among its members on the validation rows as it trains."""
+
+    network: PackNetwork
+    takes_weights = True
+
+    def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
+        super().__init__(schema, trainer, arguments, PackNetwork)
+
+    def fit(self, train: Rows, val: Rows, context: Context) -> History:
+        self._choosing = val
+        if context.length:  # then `val` are training rows
+            order = np.random.RandomState(context.seed).permutation(len(train))
+            aside, rest = np.split(order, [-(-len(train) // _HELD_OUT_OF_A_REFIT)])
+            self._choosing, train = _some(train, aside), _some(train, rest)
+        try:
+            history = super().fit(train, val, context)
+        finally:
+            del self._choosing
+        del self.network.selection, self.network.held_out
+        self.details["ensemble_size"] = size_of(self.network.ensemble)
+        return history
+
+    def _before_training(self, context: Context) -> None:
+        rows, metric, spec = self._choosing, context.metric, self.network.spec
+
+        def judge(output: np.ndarray) -> tuple[float, float]:
+            given = rows.y, output.astype(float) * self.target_std + self.target_mean, rows.weights
+            return metric.sort_key(metric(*given)), metric.tiebreak(*given)
+
+        self.network.held_out = self._on_device(rows)
+        self.network.selection = Selection(judge, spec.member_patience, spec.max_ensemble)
+
+
+def _some(rows: Rows, positions: np.ndarray) -> Rows:
+    parts = {name: part[positions] for name, part in vars(rows).items() if part is not None}
+    return replace(rows, **parts)

@@ -1,0 +1,58 @@
+"""Which members go on training, and which of their checkpoints make the ensemble."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabbench.models.tabpack.pack import Pack
+
+# Of validation predictions: the error, then the loss, which settles ties.
+Judge = Callable[[np.ndarray], tuple[float, float]]
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    member: Pack
+    predictions: np.ndarray
+    error: tuple[float, float]
+    epoch: int
+
+
+class Selection:
+    def __init__(self, judge: Judge, patience: int, max_ensemble: int) -> None:
+        self.judge, self.patience, self.max_ensemble = judge, patience, max_ensemble
+        self.ensemble: list[Checkpoint] = []
+        self._best: list[Checkpoint] = []  # of each running member
+        self._stopped: list[Checkpoint] = []
+        self._error = np.inf, np.inf
+
+    def observe(self, members: Sequence[Pack], predictions: np.ndarray, epoch: int) -> list[bool]:
+        """Take in the running members' epoch, and say which go on. One that diverges stops."""
+        now = [
+            Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
+            for member, own in zip(members, predictions, strict=True)
+        ]
+        running, goes_on = [], []
+        for latest, earlier in zip(now, self._best or [None] * len(now), strict=True):
+            best = min(filter(None, (earlier, latest)), key=lambda c: c.error, default=None)
+            goes_on.append(bool(latest and best and epoch - best.epoch < self.patience))
+            (running if goes_on[-1] else self._stopped).extend(filter(None, [best]))
+        self._best = running
+        self._improve(list(dict.fromkeys(filter(None, [*self.ensemble, *self._stopped, *now]))))
+        return goes_on
+
+    def _improve(self, pool: list[Checkpoint]) -> None:
+        """Greedily, with equal weights and without replacement."""
+        chosen: list[Checkpoint] = []
+        total: np.ndarray | float = 0.0
+        error = np.inf, np.inf
+        while pool and len(chosen) < self.max_ensemble:
+            errors = [self.judge((total + c.predictions) / (len(chosen) + 1)) for c in pool]
+            if chosen and min(errors) >= error:
+                break
+            error = min(errors)
+            chosen.append(pool.pop(errors.index(error)))
+            total = total + chosen[-1].predictions
+        if error < self._error:
+            self.ensemble, self._error = chosen, error

@@ -1,0 +1,9 @@
+# @package _global_
+# What the transformers share. Their epochs are dear, and they peak early.
+defaults:
+  - _network
+  - _self_
+
+trainer:
+  patience: 5
+  min_gain: 0.003
