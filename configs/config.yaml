@@ -66,6 +66,7 @@ suite:
 bag:
   folds: 0 # inner folds over the training and validation rows, a fit for each; 0 is one holdout
   repeats: 1
+  max_rows: null # each fit learns from a sample of so many rows; on a time split, the latest
 
 refit: false # once the length of training is known, fit again on training and validation rows
 

@@ -34,7 +34,10 @@ _HEADER = """\
 # What `tabbench race` tries, in this order. `cost` is the CPU seconds of a fit on a typical table,
 # and only its ratios count. bench/quality/portfolio.py learnt all but the pretrained models' place.
 """
-_PRETRAINED = [{"name": name, "model": name, "cost": 5.0} for name in ("tabicl", "tabpfn")]
+_PRETRAINED = [
+    {"name": "tabicl", "model": "tabicl", "weights": "tabicl-KIND-v2-20260212.ckpt", "cost": 5.0},
+    {"name": "tabpfn", "model": "tabpfn", "weights": "tabpfn-v2-KIND*.ckpt", "cost": 5.0},
+]
 
 
 @cache
@@ -80,7 +83,9 @@ def best_mixture(fits: dict[str, Any], blend: Any, candidate: str) -> tuple[floa
 
 def learn(tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The cheapest comes first, since a race that is short of time must finish something."""
-    seconds = pd.DataFrame([{c: float(fits[f"{c}/seconds"]) for c in CANDIDATES} for fits in tables])
+    seconds = pd.DataFrame(
+        [{c: float(fits[f"{c}/seconds"]) for c in CANDIDATES} for fits in tables]
+    )
     costs = np.exp(np.log(seconds).mean()).to_dict()
     blends, error, order = [None] * len(tables), np.inf, []
     while left := [candidate for candidate in CANDIDATES if candidate not in order]:

@@ -85,7 +85,7 @@ def race(portfolio: Path, limit: int, folder: Path, about: pd.Series) -> dict[st
     if about["task"] == "regression":
         output = pd.DataFrame(model.predict(rows))
     else:
-        output = pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=model.classes_)
+        output = pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=model.classes)
     expected = json.loads((folder / f"model-{limit}" / "race.json").read_text())["expected"]
     return {
         "error": error_of(output.rename(columns=str), folder, about),

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tabbench.api.estimators import TabbenchClassifier, TabbenchRegressor
     from tabbench.api.loading import load
+    from tabbench.api.racing import race
     from tabbench.api.refitting import refit
     from tabbench.api.running import run
     from tabbench.reporting.ranking.leaderboard import leaderboard_table as leaderboard
 
-__all__ = ["TabbenchClassifier", "TabbenchRegressor", "leaderboard", "load", "refit", "run"]
+__all__ = ["TabbenchClassifier", "TabbenchRegressor", "leaderboard", "load", "race", "refit", "run"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that `import tabbench` loads nothing heavy.
@@ -20,6 +21,7 @@ _HOMES = {
     "TabbenchRegressor": ("api.estimators", "TabbenchRegressor"),
     "leaderboard": ("reporting.ranking.leaderboard", "leaderboard_table"),
     "load": ("api.loading", "load"),
+    "race": ("api.racing", "race"),
     "refit": ("api.refitting", "refit"),
     "run": ("api.running", "run"),
 }

@@ -1,7 +1,7 @@
 # @package _global_
 # AutoInt: self-attention between columns, read by a linear head.
 defaults:
-  - _attention
+  - _averaged_briefly
   - _self_
   - override /space: autoint
 

@@ -1,7 +1,7 @@
 # @package _global_
 # DCN V2: a deep and cross network.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: dcn2
 

@@ -1,7 +1,7 @@
 # @package _global_
 # FT-Transformer, 64 wide.
 defaults:
-  - _attention
+  - _averaged_briefly
   - _self_
   - override /space: ftt
 

@@ -2,7 +2,7 @@
 # FT-Transformer with its authors' settings, 192 wide.
 defaults:
   - ftt
-  - _authors
+  - _as_published
   - _self_
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # GRANDE: an ensemble of hard decision trees, trained together by gradient descent.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: grande
 

@@ -2,7 +2,7 @@
 # GRANDE with its authors' settings: 2048 trees, and classes weighted equally.
 defaults:
   - grande
-  - _authors
+  - _as_published
   - _self_
 
 model:

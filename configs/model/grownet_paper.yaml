@@ -2,7 +2,7 @@
 # GrowNet with its authors' settings, made for half a million rows or more.
 defaults:
   - grownet
-  - _authors
+  - _as_published
   - _self_
 
 model:

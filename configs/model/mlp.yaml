@@ -1,7 +1,7 @@
 # @package _global_
 # Multilayer perceptron.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: mlp
 

@@ -1,7 +1,7 @@
 # @package _global_
 # MLP with a learned embedding of each numeric column.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: mlp_plr
 

@@ -2,7 +2,7 @@
 # ModernNCA with its authors' settings, 128 wide.
 defaults:
   - modernnca
-  - _authors
+  - _as_published
   - _self_
 
 model:

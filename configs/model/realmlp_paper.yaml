@@ -2,7 +2,7 @@
 # RealMLP with its authors' tuned defaults: 256 epochs, and smoothed labels.
 defaults:
   - realmlp
-  - _authors
+  - _as_published
   - _self_
 
 model:

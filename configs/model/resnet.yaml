@@ -1,7 +1,7 @@
 # @package _global_
 # MLP with residual blocks and normalisation.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: resnet
 

@@ -1,7 +1,7 @@
 # @package _global_
 # SAINT: attention between columns and between rows, 16 wide or less.
 defaults:
-  - _attention
+  - _averaged_briefly
   - _self_
   - override /space: saint
 

@@ -2,7 +2,7 @@
 # SAINT with its authors' settings for up to 100 columns, 32 wide.
 defaults:
   - saint
-  - _authors
+  - _as_published
   - _self_
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # Self-normalising network.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: snn
 

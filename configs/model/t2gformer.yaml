@@ -1,7 +1,7 @@
 # @package _global_
 # T2G-Former: an FT-Transformer that attends along learned graphs, 32 wide.
 defaults:
-  - _attention
+  - _averaged_briefly
   - _self_
   - override /space: t2gformer
 

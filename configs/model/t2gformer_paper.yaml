@@ -2,7 +2,7 @@
 # T2G-Former with its authors' settings, 192 wide.
 defaults:
   - t2gformer
-  - _authors
+  - _as_published
   - _self_
 
 model:

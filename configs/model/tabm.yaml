@@ -1,7 +1,7 @@
 # @package _global_
 # TabM: an ensemble of MLPs that share most weights, 128 wide.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: tabm
 

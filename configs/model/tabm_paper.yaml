@@ -2,7 +2,7 @@
 # TabM with its authors' settings, 512 wide.
 defaults:
   - tabm
-  - _authors
+  - _as_published
   - _self_
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # TabNet: decision steps with sparse attention over the columns.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: tabnet
 

@@ -2,7 +2,7 @@
 # TabNet with its authors' settings for the Adult census data: 16 wide, 5 steps, large batches.
 defaults:
   - tabnet
-  - _authors
+  - _as_published
   - _self_
 
 model:

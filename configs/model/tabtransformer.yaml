@@ -1,7 +1,7 @@
 # @package _global_
 # TabTransformer: attention between the categorical columns, 16 wide.
 defaults:
-  - _attention
+  - _averaged_briefly
   - _self_
   - override /space: tabtransformer
 

@@ -2,7 +2,7 @@
 # TabTransformer at its authors' size, 32 wide with 6 layers.
 defaults:
   - tabtransformer
-  - _authors
+  - _as_published
   - _self_
 
 model:

@@ -1,7 +1,7 @@
 # @package _global_
 # TANGOS: an MLP whose hidden units are pushed to read few inputs, and different ones.
 defaults:
-  - _network
+  - _averaged
   - _self_
   - override /space: tangos
 

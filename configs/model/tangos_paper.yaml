@@ -2,7 +2,7 @@
 # TANGOS with its authors' settings: narrow layers, small batches.
 defaults:
   - tangos
-  - _authors
+  - _as_published
   - _self_
 
 model:

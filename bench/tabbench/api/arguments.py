@@ -1,18 +1,28 @@
 """From Python arguments to the settings that the command line would compose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from tabbench.config.catalog import Catalog, catalog_of
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, literal
+from tabbench.data.loading import load_table, table_from_frame
+from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.sweeps.plan import refuse_cluster
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+Data = str | PathLike[str] | pd.DataFrame
+Target = Hashable | ArrayLike | None
+
+_IN_MEMORY: dict[str, Any] = {"dataset.source": "frame", "dataset.path": None}
 
 
 def as_list(names: Folders) -> list[str]:
@@ -23,7 +33,7 @@ def catalog_with(config_dir: Folders) -> Catalog:
     return catalog_of(as_list(config_dir) if config_dir else ())
 
 
-def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
+def as_overrides(keys: Mapping[str, Any]) -> list[Override]:
     """`keys` are dotted or nested, as in `{"trainer.lr": 0.01}` or `{"trainer": {"lr": 0.01}}`."""
     flat = flatten({key: value for key, value in keys.items() if key != "class_weight"})
     if (
@@ -31,8 +41,11 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
     ) is not None:  # its keys are labels, which may hold dots
         is_named = isinstance(weights, Mapping)
         flat["class_weight"] = {str(k): w for k, w in weights.items()} if is_named else weights
-    overrides = [Override(key, (literal(value),)) for key, value in flat.items()]
-    composed = compose_settings(overrides, catalog_with(config_dir))
+    return [Override(key, (literal(value),)) for key, value in flat.items()]
+
+
+def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
+    composed = compose_settings(as_overrides(keys), catalog_with(config_dir))
     if len(composed) != 1:
         raise InputError(
             f"These settings make {len(composed)} combinations. Loop over them, or use "
@@ -44,4 +57,30 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
 
 def compose_for_frame(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
     """Settings for rows in memory, which take the `dataset` keys that files do."""
-    return compose({**keys, "dataset.source": "frame", "dataset.path": None}, config_dir)
+    return compose({**keys, **_IN_MEMORY}, config_dir)
+
+
+def data_keys(dataset: Data, target: Target, config_dir: Folders) -> dict[str, Any]:
+    """The config keys for a name, a file or a DataFrame, and its target."""
+    if isinstance(dataset, pd.DataFrame):
+        return _IN_MEMORY | ({"dataset.target": target} if isinstance(target, str) else {})
+    if not isinstance(dataset, str | PathLike):
+        raise InputError(
+            f"`dataset` cannot be a {type(dataset).__name__}. Give a name, a file or a DataFrame."
+        )
+    if not isinstance(target, Hashable):
+        raise InputError(f"With {fspath(dataset)}, `target` must be the name of a column.")
+    names = catalog_with(config_dir).options("dataset")
+    is_name = dataset in names or not (Path(dataset).suffix or Path(dataset).exists())
+    keys = {"dataset" if is_name else "dataset.path": fspath(dataset)}
+    return keys | ({} if target is None else {"dataset.target": target})
+
+
+def table_of(settings: Settings, dataset: Data | None, target: Target) -> Table:
+    """For settings that were composed with `data_keys`."""
+    if not isinstance(dataset, pd.DataFrame):
+        return load_table(settings.dataset, settings.split)
+    target = settings.dataset.target if target is None else target
+    if target is None:
+        raise InputError("Name the column to predict, or give its values, with `target`.")
+    return table_from_frame(dataset, target, settings.dataset, settings.split)

@@ -3,17 +3,16 @@
 import logging
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Folders, catalog_with, compose, compose_for_frame
-from tabbench.data.loading import load_table, table_from_frame
+from tabbench.api.arguments import Folders, compose, data_keys, table_of
 from tabbench.data.table import Table
-from tabbench.errors import InputError, TabbenchError, UnsupportedError
+from tabbench.errors import TabbenchError, UnsupportedError
 from tabbench.fitting.progress import Listener
 from tabbench.runs.plan import plan_on_table
 from tabbench.runs.runner import execute, stored_result
@@ -50,6 +49,7 @@ class Runs:
         return {
             part: pd.DataFrame([r.scores[part] for r in results]).mean().to_dict()
             for part in ("val", "test")
+            if part in self.results[self.folder].scores
         }
 
     def __fspath__(self) -> str:
@@ -57,9 +57,10 @@ class Runs:
 
     def __repr__(self) -> str:
         first, count = self.results[self.folder], len(self._last_regime)
-        score = self.scores["test"].get(first.metric, float("nan"))
+        score = self.scores[first.scored_part].get(first.metric, float("nan"))
         averaged = f", mean of {count} runs" if count > 1 else ""
-        return f"<{first.label} on {first.dataset}: test {first.metric} {score:.4g}{averaged}>"
+        part = "test" if first.scored_part == "test" else "out-of-fold"
+        return f"<{first.label} on {first.dataset}: {part} {first.metric} {score:.4g}{averaged}>"
 
 
 def run(
@@ -82,28 +83,8 @@ def run(
     run `TabbenchError`.
     """
     keys = {"model": model, **(settings or {}), **keys}
-    if isinstance(dataset, pd.DataFrame):
-        composed = compose_for_frame(keys, config_dir)
-        target = composed.dataset.target if target is None else target
-        if target is None:
-            raise InputError("Name the column to predict, or give its values, with `target`.")
-        if isinstance(target, str):  # for `refit`
-            composed = composed.updated({"dataset.target": target})
-        table = table_from_frame(dataset, target, composed.dataset, composed.split)
-    elif not isinstance(dataset, str | PathLike):
-        raise InputError(
-            f"`dataset` cannot be a {type(dataset).__name__}. Give a name, a file or a DataFrame."
-        )
-    elif not isinstance(target, Hashable):
-        raise InputError(f"With {fspath(dataset)}, `target` must be the name of a column.")
-    else:
-        names = catalog_with(config_dir).options("dataset")
-        is_name = dataset in names or not (Path(dataset).suffix or Path(dataset).exists())
-        keys["dataset" if is_name else "dataset.path"] = fspath(dataset)
-        composed = compose(
-            keys | ({} if target is None else {"dataset.target": target}), config_dir
-        )
-        table = load_table(composed.dataset, composed.split)
+    composed = compose(keys | data_keys(dataset, target, config_dir), config_dir)
+    table = table_of(composed, dataset, target)
     return Runs(dict(_finish(composed, table, verbose)))
 
 

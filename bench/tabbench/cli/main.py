@@ -6,6 +6,7 @@ import gc
 import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
@@ -15,6 +16,7 @@ from tabbench.errors import InputError, TabbenchError, suggest
 from tabbench.wording import printable
 
 COMMANDS = {
+    "race": "rank models on a table and blend the best, within a time limit",
     "run": "train and score one model on one dataset",
     "tune": "run, with tuning on by default",
     "sweep": "run many models on many datasets, then rank them",
@@ -31,6 +33,7 @@ COMMANDS = {
     "list": "list the models, datasets or suites",
 }
 _EXAMPLES = """examples:
+  tabbench race dataset.path=houses.csv dataset.target=price time_limit=180 --out houses-model
   tabbench run model=ftt dataset=adult
   tabbench run model=lightgbm dataset.path=houses.csv dataset.target=price
   tabbench sweep model=mlp,ftt,lightgbm suite=quick seeds=3
@@ -84,6 +87,7 @@ def _drop_output() -> None:
 
 
 def _dispatch(words: list[str]) -> int:
+    started = time.monotonic()
     if not words or words[0].startswith("-"):
         parser = _top_parser()
         parser.parse_args(words)
@@ -96,7 +100,9 @@ def _dispatch(words: list[str]) -> int:
     command = import_module(f"tabbench.cli.commands.{name}")
     parser = _parser(f"tabbench {name}", command.__doc__)
     command.configure(parser)
-    arguments, unknown = parser.parse_known_intermixed_args(rest)
+    arguments, unknown = parser.parse_known_intermixed_args(
+        rest, argparse.Namespace(started=started)
+    )
     if unknown:
         raise InputError(f"{parser.prog} does not take {unknown[0]}. {_hint(unknown[0], parser)}")
     return command.main(arguments)

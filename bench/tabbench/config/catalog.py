@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -18,7 +19,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from hydra.version import VersionBase
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from tabbench.config.overrides import Override, applied, check_keys, composing, literal
 from tabbench.config.precedence import UsersFirst, is_reserved
@@ -67,22 +68,13 @@ class Catalog:
     def models(self) -> dict[str, AboutSpec]:
         """What lists of models go by. Hydra only names the files that each is made of, as whole
         compositions would take seconds."""
-        models = {}
-        with private_hydra() as own:
-            search_path = own.config_loader.get_search_path()
-            for folder in self.user_dirs:
-                search_path.append("user", f"file://{folder}")
-            repository = CachingConfigRepository(UsersFirst(search_path, self._replaced()))
-            for name in self.options("model"):
-                about: dict[str, Any] = {"name": name}
-                with composing([f"model={name}"]):
-                    choices = OverridesParser.create().parse_overrides([f"model={quote(name)}"])
-                    parts = create_defaults_list(repository, "config", choices, False, False)
-                    for part in (part for part in parts.defaults if not part.package):
-                        found: Any = repository.load_config(str(part.config_path))
-                        block = found.config.get("about") or {}
-                        about |= {key: block[key] for key in block if key in _LISTED}
-                models[name] = AboutSpec.parse(about)
+        models, repository = {}, self._repository()
+        for name in self.options("model"):
+            with composing([f"model={name}"]):
+                parts = _parts(repository, [f"model={quote(name)}"])
+                blocks = [config.get("about") or {} for package, config in parts if not package]
+                about = {key: block[key] for block in blocks for key in block if key in _LISTED}
+            models[name] = AboutSpec.parse({"name": name} | about)
         return models
 
     def summary(self, group: str, name: str) -> str:
@@ -120,15 +112,40 @@ class Catalog:
                 hint = suggest(choice.text, options)
                 raise InputError(f"{choice}: there is no such {choice.key}. {hint}")
         if (words := tuple(map(str, choices))) not in self._composed:
-            with composing(words), private_hydra() as own:
-                loader: Any = own.config_loader
-                loader.repository = UsersFirst(loader.get_search_path(), self._replaced())
-                self._composed[words] = hydra.compose("config", [self.search_path, *words])
+            is_ours = not self.user_dirs and all(choice.key in GROUPS for choice in choices)
+            with composing(words):
+                self._composed[words] = (self._merged if is_ours else self._by_hydra)(words)
             for choice in (choice for choice in choices if choice.key in GROUPS):
                 self._note_clash(choice.key, choice.text)
                 if choice.key == "model":
                     self._note_clash("space", choice.text)
         return self._composed[words]
+
+    def _by_hydra(self, words: Sequence[str]) -> DictConfig:
+        with private_hydra() as own:
+            loader: Any = own.config_loader
+            loader.repository = UsersFirst(loader.get_search_path(), self._replaced())
+            return hydra.compose("config", [self.search_path, *words])
+
+    def _merged(self, words: Sequence[str]) -> DictConfig:
+        """The same for our own files, which need only a plain merge, in a tenth of the time."""
+        values: dict[str, Any] = {}
+        for package, config in _parts(self._own_repository, words):
+            plain = OmegaConf.to_container(config)
+            values = _overlaid(values, {package: plain} if package else plain)
+        del values["hydra"]
+        return DictConfig(values, flags={"struct": True})
+
+    def _repository(self) -> CachingConfigRepository:
+        with private_hydra() as own:
+            search_path = own.config_loader.get_search_path()
+            for folder in self.user_dirs:
+                search_path.append("user", f"file://{folder}")
+            return CachingConfigRepository(UsersFirst(search_path, self._replaced()))
+
+    @cached_property
+    def _own_repository(self) -> CachingConfigRepository:
+        return self._repository()
 
     def _replaced(self) -> set[str]:
         """The files, as `group/name`, that Hydra must take from the user's folders."""
@@ -147,12 +164,27 @@ class Catalog:
         logger.warning(notice, theirs, group, name)
 
 
-_SHIPPED = Catalog()  # remembers what it has composed, which takes Hydra a tenth of a second
+_SHIPPED = Catalog()  # remembers what it has composed
 
 
 def catalog_of(config_dirs: Sequence[str | Path]) -> Catalog:
     """A user's files are read anew for each call, since a notebook may be editing them."""
     return Catalog(config_dirs) if config_dirs else _SHIPPED
+
+
+def _parts(repository: CachingConfigRepository, words: Sequence[str]) -> list[tuple[str, Any]]:
+    """The files that these choices are made of, in order, each with the block that it goes in."""
+    with private_hydra():
+        choices = OverridesParser.create().parse_overrides(list(words))
+        parts = create_defaults_list(repository, "config", choices, False, False).defaults
+        found: list[Any] = [repository.load_config(str(part.config_path)) for part in parts]
+    return [(part.package or "", file.config) for part, file in zip(parts, found, strict=True)]
+
+
+def _overlaid(under: Any, over: Any) -> Any:
+    if not (isinstance(under, dict) and isinstance(over, dict)):
+        return over
+    return under | {key: _overlaid(under.get(key), value) for key, value in over.items()}
 
 
 def _files(group: str, *roots: Path) -> dict[str, Path]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from sklearn.model_selection import KFold
 
 from tabbench.data.readers.cells import one_form
 
@@ -82,8 +81,8 @@ def fit_target_means(
         return np.column_stack([_smoothed_means(own, t[seen], n_levels + 1) for t in targets])
 
     crossed = np.empty((len(y), len(targets)))
-    for seen, held_out in KFold(min(5, len(y)), shuffle=True, random_state=0).split(y):
-        crossed[held_out] = table(seen)[indices[held_out]]
+    for held_out in np.array_split(np.random.RandomState(0).permutation(len(y)), min(5, len(y))):
+        crossed[held_out] = table(np.delete(np.arange(len(y)), held_out))[indices[held_out]]
     return table(slice(None)), crossed
 
 

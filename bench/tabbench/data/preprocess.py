@@ -3,6 +3,7 @@
 import json
 import operator
 from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -208,6 +209,12 @@ class Preprocessor:
         no_columns = np.empty((len(x_num), 0), dtype=np.int64)
         x_cat = np.column_stack([no_columns, *(indices[c.name] for c in self._encoded_as("index"))])
         return Rows(x_num, x_cat, y)
+
+
+def import_libraries(spec: PreprocessSpec, has_text: bool) -> None:
+    """Only some preprocessing needs scikit-learn, whose import must not be on a fit's clock."""
+    if spec.generate or has_text or spec.scaling in ("quantile", "power"):
+        import_module("tabbench.data.generation" if spec.generate else "sklearn.preprocessing")
 
 
 def _numbers(features: pd.DataFrame, names: list[str], blocks: list[np.ndarray]) -> np.ndarray:

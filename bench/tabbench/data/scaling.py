@@ -1,7 +1,7 @@
 """Imputation and scaling of numeric columns.
 
-scikit-learn does most of the fitting. Only the fitted arrays are kept, and applied here, so that
-a saved model outlives a scikit-learn upgrade.
+scikit-learn fits the quantiles and powers. Only the fitted arrays are kept, and applied here, so
+that a saved model outlives an upgrade of it, and the rest need not wait a second for its import.
 """
 
 import math
@@ -9,14 +9,6 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import special
-from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import (
-    MinMaxScaler,
-    PowerTransformer,
-    QuantileTransformer,
-    StandardScaler,
-)
-from sklearn.utils import resample
 
 Arrays = dict[str, np.ndarray]
 
@@ -31,9 +23,8 @@ _CELLS_AT_ONCE = 4_000_000
 def fit_imputation(x: np.ndarray, strategy: str) -> Arrays:
     if strategy == "none" or not x.size:
         return {}
-    return _by_columns(
-        lambda part: {"fill": SimpleImputer(strategy=strategy).fit(part).statistics_}, x
-    )
+    average = np.nanmean if strategy == "mean" else np.nanmedian
+    return _by_columns(lambda part: {"fill": average(part, axis=0)}, x)
 
 
 def impute(x: np.ndarray, fitted: Arrays) -> None:
@@ -48,7 +39,7 @@ def fit_scaling(x: np.ndarray, kind: str) -> Arrays:
 
 
 def _by_columns(fit: Callable[[np.ndarray], Arrays], x: np.ndarray) -> Arrays:
-    """Fit a large table a few columns at a time, since scikit-learn makes several copies."""
+    """Fit a large table a few columns at a time, since each statistic makes copies."""
     count = math.ceil(x.size / _CELLS_AT_ONCE)
     parts = [fit(part) for part in np.array_split(x, max(min(count, x.shape[1] // 2), 1), axis=1)]
     return {key: np.concatenate([part[key] for part in parts], axis=-1) for key in parts[0]}
@@ -58,21 +49,23 @@ def _fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     if kind == "quantile":
         return {"quantiles": _fit_quantiles(x)}
     if kind == "power":
+        from sklearn.preprocessing import PowerTransformer
+
         # Standardised first: Yeo-Johnson overflows on columns far from zero, such as years.
         standard = _fit_scaling(x, "standard")
         x = scale(x, standard)
         lambdas = PowerTransformer(standardize=False).fit(_sample(x, _POWER_ROWS)).lambdas_
-        after = StandardScaler().fit(_yeo_johnson(x, lambdas))
-        return standard | {"lambdas": lambdas, "mean": after.mean_, "std": after.scale_}
+        after = _fit_scaling(_yeo_johnson(x, lambdas), "standard")
+        return standard | {"lambdas": lambdas, "mean": after["centre"], "std": after["spread"]}
     if kind == "robust":
         # scikit-learn leaves a column with equal quartiles unscaled, however large its values.
         low, lower, median, upper, high = np.nanquantile(x, [0, 0.25, 0.5, 0.75, 1], axis=0)
         return _linear(median, np.where(upper > lower, upper - lower, (high - low) / 2))
     if kind == "minmax":
-        minmax = MinMaxScaler().fit(x)
-        return _linear(minmax.data_min_, minmax.data_range_)
-    scaler = StandardScaler().fit(x)
-    return _linear(scaler.mean_, scaler.scale_)
+        return _linear(low := np.fmin.reduce(x), np.fmax.reduce(x) - low)
+    mean, spread = np.nanmean(x, axis=0), np.nanstd(x, axis=0)
+    is_rounding = spread <= len(x) * np.finfo(float).eps * abs(mean)
+    return _linear(mean, np.where(is_rounding, 0, spread))
 
 
 def fit_bounds(x: np.ndarray, overshoot: float | None) -> Arrays:
@@ -104,11 +97,13 @@ def _sample(x: np.ndarray, size: int) -> np.ndarray:
     if len(x) <= size:
         return x
     # The extremes join it, or a sparse column could look constant.
-    sample = resample(x, replace=False, n_samples=size, random_state=0)
+    sample = x[np.random.RandomState(0).permutation(len(x))[:size]]
     return np.vstack([sample, np.nanmin(x, axis=0), np.nanmax(x, axis=0)])
 
 
 def _fit_quantiles(x: np.ndarray) -> np.ndarray:
+    from sklearn.preprocessing import QuantileTransformer
+
     count = min(max(len(x) // 30, 10), 1000, len(x))
     transformer = QuantileTransformer(n_quantiles=count, subsample=None)
     return transformer.fit(_sample(x, _QUANTILE_ROWS)).quantiles_

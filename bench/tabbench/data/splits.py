@@ -54,7 +54,7 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
             val = _hold_out(table, fold.train, spec.val_size, spec, [spec.seed, 1, number])
         split = Split(kind, number, _without(fold.train, val), np.sort(val), np.sort(fold.test))
         for part, rows in (("test", split.test), ("training", split.train), ("validation", val)):
-            if not len(rows):
+            if not len(rows) and (part != "test" or spec.test_size):
                 raise InputError(
                     f"Fold {number} of {table.name} has no {part} rows. Use more rows, or change "
                     "split.test_size, split.val_size or split.folds."
@@ -74,7 +74,27 @@ def inner_splits(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> l
     else:
         seeds = [[spec.seed, 2, split.fold, repeat] for repeat in range(bag.repeats)]
         folds = [fold for seed in seeds for fold in _dealt_folds(table, rows, bag.folds, seed)]
-    return [Split(split.kind, split.fold, fold.train, fold.test, rows[:0]) for fold in folds]
+    samples = (sample_of(table, f.train, bag.max_rows, spec, n) for n, f in enumerate(folds))
+    return [
+        Split(split.kind, split.fold, train, fold.test, rows[:0])
+        for train, fold in zip(samples, folds, strict=True)
+    ]
+
+
+def sample_of(
+    table: Table, rows: np.ndarray, size: int | None, spec: SplitSpec, number: int = 0
+) -> np.ndarray:
+    """The latest rows under a time split, else a stratified sample that leaves out no class."""
+    if size is None or len(rows) <= size:
+        return rows
+    if spec.kind == "time":
+        assert table.split_key is not None
+        return np.sort(rows[np.argsort(table.split_key[rows], kind="stable")[-size:]])
+    order = _shuffle_by_class(table, rows, [spec.seed, 3, number])
+    taken = order[np.arange(size) * len(order) // size]
+    if table.classes:
+        taken = np.append(taken, order[np.unique(table.target[order], return_index=True)[1]])
+    return np.unique(taken)
 
 
 def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[str]:
@@ -164,8 +184,8 @@ def _hold_out(
     table: Table, rows: np.ndarray, share: float, spec: SplitSpec, seed: list[int]
 ) -> np.ndarray:
     """A share of the rows: whole groups, the latest ones, or a stratified sample."""
-    if not len(rows):
-        return rows
+    if not len(rows) or not share:
+        return rows[:0]
     if spec.column:
         return rows[_blocks(table, rows, [1 - share], spec, seed) == 1]
     order = _shuffle_by_class(table, rows, seed)

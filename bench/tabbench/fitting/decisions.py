@@ -13,7 +13,7 @@ from tabbench.stats.calibration import Calibration
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import FEWEST_OF_A_CLASS, METRICS, Metric, Task, predicted_labels
 from tabbench.store.manifest import read_manifest, write_manifest
-from tabbench.store.predictions import classes_of, scorer_arrays
+from tabbench.store.predictions import classes_of, scored_rows, scorer_arrays
 from tabbench.wording import quoted
 
 _FILE = "decision.json"
@@ -88,11 +88,12 @@ def cautions_about(predictions: pd.DataFrame) -> list[str]:
     """What a good-looking score on the test rows can hide."""
     if not (classes := classes_of(predictions)):
         return []
-    cautions, test = [], predictions[predictions["part"] == "test"]
+    cautions, test = [], scored_rows(predictions)
     if never := sorted(set(test["target"]) - set(test["prediction"])):
         remedy = "decision.threshold=auto" if len(classes) == 2 else "class_weight=balanced"
-        cautions.append(f"No test row is predicted to be {quoted(never)}. Try {remedy}.")
-    target, proba, weights = scorer_arrays(predictions, "test")
+        kind = "test" if (predictions["part"] == "test").any() else "held-out"
+        cautions.append(f"No {kind} row is predicted to be {quoted(never)}. Try {remedy}.")
+    target, proba, weights = scorer_arrays(test, "test")
     known = pd.Index(classes).get_indexer(predictions["target"])
     shares = np.bincount(known, predictions.get("weight"), len(classes))
     constant = np.broadcast_to(shares / shares.sum(), proba.shape)

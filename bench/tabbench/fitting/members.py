@@ -12,7 +12,7 @@ import joblib
 import numpy as np
 import psutil
 
-from tabbench.data.splits import Split
+from tabbench.data.splits import Split, sample_of
 from tabbench.data.table import Table
 from tabbench.fitting.pipeline import (
     Fit,
@@ -86,7 +86,10 @@ def _carry_out(order: Order, table: Table, listener: Listener, prepare: Prepare)
             logger.info("The member in %s is fitted again: %s", order.folder, error)
     # A refit's scores are on its own training rows, which nobody should see.
     report = (Listener() if order.length else listener).epoch
-    fit = fit_pipeline(order.settings, table, order.split, report, prepare, order.length)
+    settings, split = order.settings, order.split
+    if size := settings.bag.max_rows:  # or validating each epoch would cost more than training
+        split = replace(split, val=sample_of(table, split.val, size // 2, settings.split))
+    fit = fit_pipeline(settings, table, split, report, prepare, order.length)
     member = Member(fit, finite(fit.pipeline.predict(table.features.iloc[order.split.val])))
     if order.folder:
         with sealed(order.folder) as draft:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tabbench.data.splits import Split, inner_splits
+from tabbench.data.splits import Split, inner_splits, sample_of
 from tabbench.data.table import Table
 from tabbench.fitting.blend import Predictor, blend, deciding, weighted_mean
 from tabbench.fitting.decisions import Decision, decide
@@ -81,7 +81,9 @@ def fit_method(
     if scores_only or not (settings.refits or (settings.bag.folds and split.kind == "time")):
         return fitted
     once = fitted.recipe[0].model_copy(update={"copies": 1})
-    rows = np.union1d(split.train, split.val)
+    rows = sample_of(
+        table, np.union1d(split.train, split.val), settings.bag.max_rows, settings.split
+    )
     predictor, seconds = fit_recipe([(settings, once)], table, rows, listener)
     return replace(
         fitted,

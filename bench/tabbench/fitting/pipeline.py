@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.data.precision import target_offset
-from tabbench.data.preprocess import Preprocessor
+from tabbench.data.preprocess import Preprocessor, import_libraries
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.data.text.features import TextFits, embed_table
@@ -179,6 +179,7 @@ def fit_pipeline(
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
     make_model = model_factory(settings)
+    import_libraries(settings.preprocess, bool(table.text))
     embed_text(settings, table)
     started = time.monotonic()
     deadline = started + (settings.trainer.time_limit or math.inf)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub as hub
+from huggingface_hub.constants import HF_HUB_CACHE
 from platformdirs import user_cache_path
 
 from tabbench.errors import InputError, TabbenchError
@@ -19,6 +20,12 @@ class WeightsError(TabbenchError):
 def weights_folder() -> Path:
     named = os.environ.get("TABBENCH_WEIGHTS")
     return Path(named).expanduser() if named else user_cache_path("tabbench") / "weights"
+
+
+def is_at_hand(pattern: str) -> bool:
+    """Whether weights of this name need no download. Asking the model itself would load torch."""
+    cached = Path(HF_HUB_CACHE).glob(f"*/snapshots/*/{pattern}")
+    return any(weights_folder().glob(pattern)) or any(cached)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Stored runs blended into a new one, from their predictions and without training."""
 
 import logging
+import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,10 +11,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.blend import blend_saved, greedy_weights, weighted_mean
+from tabbench.fitting.cross_fitting import cross_fitted, folds_over
 from tabbench.fitting.decisions import Decision, cautions_about, decide
 from tabbench.fitting.intervals import INTERVALS_FOLDER
 from tabbench.fitting.own_metrics import OwnMetrics, Stored
@@ -46,7 +49,9 @@ NAME = "ensemble"
 class Request:
     """`models` are patterns for the candidates' labels or names. With none, all runs are.
 
-    What `decision` leaves open is as the candidates have it, if they agree.
+    What `decision` leaves open is as the candidates have it, if they agree. Weights are
+    cross-fitted on request, and wherever the held-out rows must stand in for test rows.
+    `predict_limit`, in seconds for 1,000 rows, then holds too.
     """
 
     metric: str | None = None
@@ -54,6 +59,8 @@ class Request:
     name: str = NAME
     own: OwnMetrics = field(default_factory=OwnMetrics)
     decision: DecisionSpec = field(default_factory=DecisionSpec)
+    cross_fit: bool = False
+    predict_limit: float | None = None
 
     @property
     def options(self) -> list[str]:
@@ -118,6 +125,14 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
         yield folder, result
 
 
+def build_ensemble(
+    folder: Path, runs: Sequence[Stored], request: Request, metric: Metric, **subject: Any
+) -> Result:
+    """Of runs that share a table and a fold. `subject` has further fields of the result."""
+    with locked(folder):
+        return _build(folder, list(_readable(runs)), request, metric, **subject)
+
+
 def _choose(stored: Sequence[Stored], request: Request) -> list[Stored]:
     runs = [(folder, r) for folder, r in stored if r.model != NAME and r.status != "failed"]
     labels = {result.label for _, result in runs}
@@ -152,13 +167,21 @@ def _build(
     (target, _, row_weights), outputs = held_out[0], [output for _, output, _ in held_out]
     task, spec = results[0].task, _decision_for(results, request.decision)
     judge = metric.at(spec.threshold_under(metric.name, task))
-    weights = greedy_weights(target, outputs, judge, row_weights).tolist()
+    crossed = None
+    if request.cross_fit or results[0].scored_part == "val":
+        folds = folds_over(candidates[0].on(shared).query("part == 'val'"), results[0].split)
+        costs = np.array([result.seconds_per_thousand for result in results])
+        found, crossed = cross_fitted(
+            target, outputs, judge, row_weights, folds, costs, request.predict_limit
+        )
+    else:
+        found = greedy_weights(target, outputs, judge, row_weights)
+    weights = found.tolist()
     members = [(c, weight) for c, weight in zip(candidates, weights, strict=True) if weight]
     members.sort(key=lambda member: -member[1])
-    decision, notices = decide(
-        spec, metric, task, target, weighted_mean(outputs, weights), row_weights
-    )
-    predictions = _blend_predictions([(c.on(shared), w) for c, w in members], decision)
+    blended = weighted_mean(outputs, weights) if crossed is None else crossed
+    decision, notices = decide(spec, metric, task, target, blended, row_weights)
+    predictions = _blend_predictions([(c.on(shared), w) for c, w in members], decision, blended)
     first = members[0][0].result
     inherited = {"dataset", "task", "split", "fold", "rows", "fingerprints", "warnings", "hardware"}
     result = Result(
@@ -169,7 +192,7 @@ def _build(
         metric=metric.name,
         scores={
             p: score_all(first.task, *scorer_arrays(predictions, p), metric.at(decision.threshold))
-            for p in ("val", "test")
+            for p in first.scores
         },
         decision=spec,
         threshold=decision.threshold,
@@ -180,13 +203,19 @@ def _build(
         details={
             "candidates": len(candidates),
             "members": [
-                {"run": c.folder.name, "label": c.result.label, "seed": c.result.seed, "weight": w}
+                {
+                    "run": os.path.relpath(c.folder, folder.parent),
+                    "label": c.result.label,
+                    "seed": c.result.seed,
+                    "weight": w,
+                }
                 for c, w in members
             ],
             "held_out_rows": len(shared),
             "most_held_out_rows": max(len(candidate.held_out) for candidate in candidates),
             "options": request.options,
-        },
+        }
+        | {key: value for key, value in first.details.items() if key == "timed_rows"},
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
         **first.model_dump(include=inherited),
         **subject,
@@ -232,12 +261,14 @@ def _total_seconds(candidates: Sequence[Result], members: Sequence[Result]) -> S
 
 
 def _blend_predictions(
-    members: Sequence[tuple[pd.DataFrame, float]], decision: Decision
+    members: Sequence[tuple[pd.DataFrame, float]], decision: Decision, held_out: np.ndarray
 ) -> pd.DataFrame:
     tables, weights = zip(*members, strict=True)
     classes = classes_of(tables[0])
     outputs = [t.iloc[:, -len(classes) :] if classes else t["prediction"] for t in tables]
-    blended = decision.calibrated(weighted_mean([output.to_numpy() for output in outputs], weights))
+    blended = weighted_mean([output.to_numpy() for output in outputs], weights)
+    blended[tables[0]["part"] == "val"] = held_out
+    blended = decision.calibrated(blended)
     known = tables[0].iloc[:, : tables[0].columns.get_loc("prediction")]
     return known.join(
         prediction_columns(blended, classes, decision.labels(blended) if classes else None)

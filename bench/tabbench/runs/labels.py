@@ -51,6 +51,8 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
     if folds := settings.bag.folds:
         shown.append(f"bag={folds}" + f"x{settings.bag.repeats}" * (settings.bag.repeats > 1))
+    if settings.bag.max_rows:
+        shown.append(f"max_rows={settings.bag.max_rows}")
     # A model with nothing to stop on is refitted in any bag, asked or not.
     if settings.refit and (settings.about.early_stopping or not folds):
         shown.append("refit")

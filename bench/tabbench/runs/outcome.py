@@ -35,21 +35,25 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_TIMED_ROWS = 1000  # predicted for the clock alone, where there are no test rows
+
 
 def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
     """Write all of a run's files but result.json."""
-    logged, keep_in = _Logged(listener, run.metric), run.folder / MEMBERS_FOLDER
+    logged, keep_in = _Logged(listener, run.metric), run.members or run.folder / MEMBERS_FOLDER
     if search_space(run.settings):
         tuned = _tune(run, table, split, listener)
         fitted = tuned.fit(table, split, logged, keep_in)
     else:
         tuned, fitted = None, fit_method(run.settings, table, split, logged, keep_in=keep_in)
+    timed = split.test if len(split.test) else split.train[:_TIMED_ROWS]
     started = time.monotonic()
-    test = finite(fitted.predictor.predict(table.features.iloc[split.test]))
+    test = finite(fitted.predictor.predict(table.features.iloc[timed]))
     seconds = Seconds(
         fit=fitted.seconds, predict=time.monotonic() - started, tune=tuned.seconds if tuned else 0
     )
-    parts = {"val": (fitted.rows, fitted.held_out), "test": (split.test, test)}
+    parts = {"val": (fitted.rows, fitted.held_out)}
+    parts |= {"test": (split.test, test)} if len(split.test) else {}
     threshold = fitted.predictor.decision.threshold
     metric = run.settings.metric_on(table).at(threshold)
     tables = [
@@ -74,6 +78,10 @@ def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> O
     details = model.details | (_describe_study(run, tuned) if tuned else {})
     if run.settings.bag.folds:
         details["bag"] = {"members": len(histories), "held_out_rows": len(fitted.rows)}
+    if not len(split.test):
+        details["timed_rows"] = len(timed)
+    if (size := run.settings.bag.max_rows) and size < len(split.train) + len(split.val):
+        details["sample_rows"] = size
     return Outcome(
         status="done",
         scores={

@@ -39,6 +39,7 @@ class Run(Spec):
     fold: int
     fingerprints: Fingerprints
     positive: str | None = None
+    members: Path | None = None  # where a bag keeps its fits, if they are to outlive the run
 
     @property
     def metric(self) -> str:
@@ -57,7 +58,7 @@ class Run(Spec):
 
     def result(self, outcome: Outcome) -> Result:
         """A record of this run. The plan knows all of it but the outcome."""
-        known = self.model_dump(exclude={"settings", "folder"})
+        known = self.model_dump(exclude={"settings", "folder", "members"})
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
         known |= {
@@ -100,6 +101,8 @@ def plan_runs(
     """A run for each regime, fold and seed."""
     settings = _with_metric_for(table, settings)
     check_space(settings)
+    if not (settings.bag.folds or all(len(split.test) for split in splits)):
+        raise InputError("split.test_size=0 leaves nothing to score a model on. Add bag.folds=8.")
     if settings.derived.code and (source := Source.of(settings.model_class)):
         settings = settings.updated({"derived.code_alias": source.alias_in(store)})
     return [run for one in _regimes(settings) for run in _runs_of(one, table, splits, store)]

@@ -121,7 +121,7 @@ def entry_of(run: Run) -> Entry:
 
 
 def _try(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
-    # Imported here so that a finished run is shown without loading scikit-learn.
+    # Imported here so that a finished run is shown without loading what fits.
     from tabbench.runs.outcome import fit_and_score
 
     logger.info("%s", run.title)

@@ -115,7 +115,7 @@ class SplitSpec(Spec):
     repeats: PositiveInt | None = None
     only: tuple[NonNegativeInt, ...] | None = None
     column: str | None = None
-    test_size: float = Field(default=0.2, gt=0, lt=1)
+    test_size: float = Field(default=0.2, ge=0, lt=1)
     val_size: float = Field(default=0.2, gt=0, lt=1)
 
     @field_validator("only", mode="before")
@@ -144,9 +144,12 @@ class BagSpec(Spec):
 
     folds: NonNegativeInt = 0
     repeats: PositiveInt = 1
+    max_rows: int | None = Field(default=None, ge=20)
 
     @model_validator(mode="after")
     def _is_a_bag(self) -> Self:
+        if self.max_rows and not self.folds:
+            raise ValueError(f"bag.max_rows={self.max_rows} needs bag.folds, such as bag.folds=8")
         if self.folds == 1:
             raise ValueError("bag.folds should be 2 or more, or 0 for one holdout")
         if self.repeats > 1 and not self.folds:

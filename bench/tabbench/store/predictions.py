@@ -60,6 +60,12 @@ def classes_of(table: pd.DataFrame) -> list[str]:
     return [name.removeprefix(_PROBA) for name in table if name.startswith(_PROBA)]
 
 
+def scored_rows(table: pd.DataFrame) -> pd.DataFrame:
+    """The test rows or, in a run that has none, the held-out rows in their place."""
+    test = table[table["part"] == "test"]
+    return test if len(test) else table.assign(part="test")
+
+
 def scorer_arrays(table: pd.DataFrame, part: str) -> tuple[np.ndarray, np.ndarray, Weights]:
     """The target, predictions and row weights of one part, as the metrics take them."""
     rows = table[table["part"] == part]

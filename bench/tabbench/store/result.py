@@ -129,6 +129,16 @@ class Result(Outcome, Subject):
     """docs/formats.md describes each field."""
 
     @property
+    def scored_part(self) -> str:
+        """`test`, or `val` for a run that has only its out-of-fold predictions."""
+        return "val" if self.rows.get("test") == 0 else "test"
+
+    @property
+    def seconds_per_thousand(self) -> float:
+        """To predict that many rows."""
+        return 1000 * self.seconds.predict / self.details.get("timed_rows", self.rows["test"])
+
+    @property
     def share_seen(self) -> float:
         """The share of the table's rows that the model has trained on."""
         return self.seen or self.rows["train"] / sum(self.rows.values())

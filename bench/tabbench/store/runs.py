@@ -84,6 +84,8 @@ def read_settings(path: Path) -> Settings:
 
 def refit_advice(folder: Path, result: Result) -> str:
     """What goes with a winner's name: it has not learnt from every row, and how to mend that."""
+    if result.share_seen == 1:
+        return "It has learnt from all the rows."
     out = f"{slug(result.dataset)}-model"
     return (
         f"It has learnt from {result.share_seen:.0%} of the rows. For a model that has learnt from "

@@ -1,46 +1,41 @@
 """Runs in worker processes, so that one that crashes, hangs or is killed costs only itself."""
 
-import multiprocessing
-import os
-import signal
-import sys
 import time
 from collections import Counter, deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
-from copy import copy
-from multiprocessing import forkserver, resource_tracker
-from typing import Any
 
-from pebble import ProcessExpired, ProcessPool
+from pebble import ProcessExpired
 
 from tabbench.errors import TabbenchError
-from tabbench.fitting.failures import describe_exit
 from tabbench.models.apart import runs_apart
 from tabbench.runs.plan import Run
 from tabbench.store.sweeps import Ending, SweepFolder
-from tabbench.sweeps.worker import record_failure, refusal, start_worker, work_on
-from tabbench.training import gpus
+from tabbench.sweeps.processes import (
+    await_fork_server,
+    describe_death,
+    environments,
+    new_pool,
+    start_fork_server,
+)
+from tabbench.sweeps.worker import record_failure, refusal, work_on
 from tabbench.training.machine import allocated_threads
 
 _SECONDS_BETWEEN_TRIES = 0.5
 _MOST_FALSE_STARTS = 3
 _MOST_TIMED_TRIALS = 1000
-# On Linux, workers are forked from a clean process that has done the slow imports.
-_FORKING = sys.platform == "linux"
-_CONTEXT: Any = copy(multiprocessing.get_context("forkserver" if _FORKING else "spawn"))
-
 _Report = Future[tuple[Ending | None, str | None]]
 Endings = Generator[tuple[Run, Ending], None, None]
 
 
 def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Endings:
     """Yield each run as it ends. Closing the generator kills the workers."""
-    if _FORKING:
-        _start_fork_server(_slow_imports(runs))
+    start_fork_server(_slow_imports(runs))
+    await_fork_server()
     threads = max(1, allocated_threads() // jobs)
-    workers = [_Worker(threads, own) for own in _environments(runs, min(jobs, len(runs)))]
+    own = environments([run.settings for run in runs], min(jobs, len(runs)))
+    workers = [_Worker(threads, environment) for environment in own]
     idle, waiting = deque(workers), deque(runs)
     active: dict[_Report, tuple[_Worker, Run]] = {}
     put_off: set[str] = set()
@@ -72,14 +67,14 @@ class _Worker:
 
     def __init__(self, threads: int, environment: dict[str, str]) -> None:
         self.threads, self.environment = threads, environment
-        self.pool = _new_pool(environment)
+        self.pool = new_pool(environment)
         self.faults: Counter[str] = Counter()
         self.false_starts = 0
 
     def start(self, run: Run) -> _Report:
         if not self.pool.active:  # its process was killed between two runs, or has lost its GPU
             self.pool.join()
-            self.pool = _new_pool(self.environment)
+            self.pool = new_pool(self.environment)
         share = {"threads": run.settings.threads or self.threads, "jobs": 1}  # the sweep has them
         settings = run.settings.model_copy(update=share)
         arguments = [run.model_copy(update={"settings": settings})]
@@ -94,7 +89,7 @@ class _Worker:
                 limit = f"cluster.run_time_limit={run.settings.cluster.run_time_limit:g}"
                 return record_failure(run, f"The run exceeded its time limit, {limit} seconds.")
             case ProcessExpired(exitcode=code):
-                return record_failure(run, describe_exit(0 if code == _Process.SUCCESS else code))
+                return record_failure(run, describe_death(code))
             case BrokenProcessPool() if self.false_starts < _MOST_FALSE_STARTS:
                 return None
             case BrokenProcessPool():
@@ -114,39 +109,10 @@ class _Worker:
         return ending
 
 
-class _Process(_CONTEXT.Process):
-    """pebble would wait for ever on a run whose process ends with status 0, as Fortran's STOP
-    makes it. Our workers never retire, so every exit is reported as a death."""
-
-    SUCCESS = 256
-
-    @property
-    def exitcode(self) -> int | None:
-        code = super().exitcode
-        return self.SUCCESS if code == 0 else code
-
-
-_CONTEXT.Process = _Process
-
-
-def _environments(runs: Sequence[Run], count: int) -> list[dict[str, str]]:
-    """For each worker. It sees only its own GPU from the start, unless a run names one."""
-    devices = {run.settings.device for run in runs if run.settings.about.gpu} - {"cpu", "mps"}
-    names = gpus.visible() if devices and devices <= {"auto", "cuda"} else []
-    own = [{"CUDA_VISIBLE_DEVICES": name} for name in names] or [{}]
-    return [os.environ | own[number % len(own)] for number in range(count)]
-
-
-def _new_pool(environment: dict[str, str]) -> ProcessPool:
-    is_ignored = signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
-    arguments = environment, signal.SIG_IGN if is_ignored else signal.SIG_DFL
-    return ProcessPool(1, initializer=start_worker, initargs=arguments, context=_CONTEXT)
-
-
 def _slow_imports(runs: Sequence[Run]) -> list[str]:
     """Nothing that might touch a GPU, which would be of no use after a fork, and none of the
     user's own code, which is checked before it is imported."""
-    modules = [__name__, "tabbench.runs.outcome"]
+    modules = [__name__, "tabbench.runs.outcome", "sklearn.preprocessing"]
     for settings in (run.settings for run in runs):
         if settings.tune.enabled:
             modules.append("tabbench.tuning.search")
@@ -157,19 +123,3 @@ def _slow_imports(runs: Sequence[Run]) -> list[str]:
         elif settings.model_class.startswith("tabbench."):
             modules.append(settings.model_class.rpartition(".")[0])
     return list(dict.fromkeys(modules))
-
-
-def _start_fork_server(imports: list[str]) -> None:
-    forkserver.set_forkserver_preload(imports)
-    # Both inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
-    for helper in (resource_tracker, forkserver):
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
-        try:
-            helper.ensure_running()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    # Sit out the imports with an empty process. A real worker, forked after we had been
-    # interrupted, would find its pool gone and print a traceback.
-    empty = _CONTEXT.Process()
-    empty.start()
-    empty.join()

@@ -150,7 +150,7 @@ def _check_arguments(runs: Sequence[Run]) -> None:
             examples.setdefault(run.config_id, run)
     if not examples:
         return
-    from tabbench.fitting.pipeline import prepare  # loads scikit-learn
+    from tabbench.fitting.pipeline import prepare  # slow, and seldom needed
 
     data = PlannedData()
     for run in examples.values():

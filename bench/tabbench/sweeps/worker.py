@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from logging.handlers import BufferingHandler
 
 from tabbench.errors import DamagedError, DeviceError, InputError
@@ -28,7 +29,9 @@ _data = PlannedData()
 _notes = BufferingHandler(sys.maxsize)
 
 
-def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> None:
+def start_worker(
+    environment: dict[str, str], on_sigterm: signal.Handlers, then: Callable[[], None] | None = None
+) -> None:
     os.environ.clear()  # a fork server has the environment of the first sweep that it served
     os.environ.update(environment)
     signal.signal(signal.SIGTERM, on_sigterm)
@@ -37,6 +40,8 @@ def start_worker(environment: dict[str, str], on_sigterm: signal.Handlers) -> No
     _notes.setLevel(logging.WARNING)
     logging.getLogger("tabbench.training").addHandler(_notes)
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    if then:
+        then()
 
 
 def work_on(run: Run) -> tuple[Ending | None, str | None]:

@@ -86,12 +86,25 @@ def starting_in_time(
         yield
 
 
+@contextmanager
+def ending_by(deadline: float) -> Iterator[None]:
+    """Give up on the block at the deadline, with `TimeoutError`."""
+
+    def complaint() -> str | None:
+        return "out of time" if time.monotonic() > deadline else None
+
+    with _watching(complaint, TimeoutError):
+        yield
+
+
 class _Interrupt(BaseException):
     """Like Ctrl-C, it passes the libraries' `except Exception`."""
 
 
 @contextmanager
-def _watching(complaint: Callable[[], str | None]) -> Iterator[None]:
+def _watching(
+    complaint: Callable[[], str | None], error: type[Exception] = TooLargeError
+) -> Iterator[None]:
     """Interrupt the block once there is a complaint. Only a Unix process's main thread can."""
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
@@ -113,7 +126,7 @@ def _watching(complaint: Callable[[], str | None]) -> Iterator[None]:
         yield
     except BaseException:  # a library may have turned the interrupt into an error of its own
         if heard:
-            raise TooLargeError(heard[0]) from None
+            raise error(heard[0]) from None
         raise
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, *timer)

@@ -37,10 +37,8 @@ def show_data(table: Table, splits: Sequence[Split]) -> None:
     )
     first = splits[0]
     folds = f"{len(splits)} folds; the first has " if len(splits) > 1 else ""
-    say(
-        f"{folds}{len(first.train):,} train, {len(first.val):,} validation, "
-        f"{len(first.test):,} test rows"
-    )
+    parts = f"{len(first.train):,} train, {len(first.val):,} validation, {len(first.test):,} test"
+    say(f"{folds}{parts} rows" if len(first.test) else "No test rows: scores are out-of-fold")
     for warning in table.warnings:
         say(f"warning: {warning}", "yellow")
 
@@ -113,9 +111,10 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
         return
     say(title + (" (stored result; force=true redoes it)" if was_stored else ""), "bold")
     held_out = "out-of-fold" if "bag" in result.details else "validation"
-    table = plain_table("metric", *(Column(part, justify="right") for part in (held_out, "test")))
-    for name in dict.fromkeys([*result.scores["val"], *result.scores["test"], result.metric]):
-        scores = (result.scores[part].get(name) for part in ("val", "test"))
+    parts = {"val": held_out} | ({"test": "test"} if "test" in result.scores else {})
+    table = plain_table("metric", *(Column(title, justify="right") for title in parts.values()))
+    for name in dict.fromkeys([*(n for part in parts for n in result.scores[part]), result.metric]):
+        scores = (result.scores[part].get(name) for part in parts)
         cells = ("undefined" if score is None else score_text(score) for score in scores)
         table.add_row(name, *cells, style="bold" if name == result.metric else None)
     console.print(table)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.table import Table
@@ -34,6 +33,8 @@ class TextColumn:
 
     @classmethod
     def fit(cls, name: str, column: pd.Series, spec: PreprocessSpec) -> Self:
+        from sklearn.utils.extmath import randomized_svd
+
         texts = _sample(_distinct(column)[0])
         encoder: Ngrams | SentenceModel
         if spec.text == "ngrams":

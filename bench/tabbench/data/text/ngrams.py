@@ -12,8 +12,6 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.preprocessing import normalize
 
 _MOST_NGRAMS = 4000  # of each kind
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
@@ -46,6 +44,8 @@ class Ngrams:
 
     def _weighted(self, *counts: sparse.csr_matrix) -> sparse.csr_matrix:
         """Words and characters weigh the same."""
+        from sklearn.preprocessing import normalize
+
         blocks = []
         for block, weights in zip(counts, (self.words, self.characters), strict=True):
             block.sort_indices()
@@ -73,6 +73,8 @@ def _count_characters(texts: list[str], known: list[str] | None = None) -> Count
 
 
 def _count(texts: list[str], known: list[str] | None, **cutting: object) -> Counts:
+    from sklearn.feature_extraction.text import CountVectorizer
+
     counter = CountVectorizer(lowercase=False, vocabulary=known, dtype=np.float64, **cutting)
     if known == [] or not any(map(counter.build_analyzer(), texts)):  # which scikit-learn refuses
         return np.array(known or [], object), sparse.csr_matrix((len(texts), len(known or [])))
@@ -84,6 +86,8 @@ def _most_common(
     ngrams: np.ndarray, counts: sparse.csr_matrix
 ) -> tuple[dict[str, float], sparse.csr_matrix]:
     """Those in two texts or more. scikit-learn's `max_features` breaks ties by processor."""
+    from sklearn.feature_extraction.text import TfidfTransformer
+
     spread = counts.getnnz(axis=0)
     kept = np.sort(np.argsort(-spread, kind="stable")[: min(_MOST_NGRAMS, np.sum(spread > 1))])
     counts = counts[:, kept]

@@ -8,7 +8,7 @@ import pandas as pd
 import scipy
 
 from tabbench.reporting.ranking.matrix import Grid
-from tabbench.reporting.scores.table import BLEND, StoredRun
+from tabbench.reporting.scores.table import BLEND, OUT_OF_FOLD, StoredRun
 from tabbench.wording import listing
 
 _MOST_CAUTIONS = 3
@@ -48,6 +48,11 @@ def _on_metrics(grid: Grid) -> Iterator[str]:
 
 
 def _on_protocols(rows: pd.DataFrame) -> Iterator[str]:
+    if rows["dataset"].str.contains(OUT_OF_FOLD, regex=False).any():
+        yield (
+            "These runs have no test rows. Each fit stopped on the rows that score it, which "
+            "flatters it a little, and the weights of a blend were chosen on other rows."
+        )
     protocols = rows[~rows["protocol"].isin(["", BLEND])].groupby("protocol")["model"]
     if len(protocols) > 1:
         shown = "; ".join(f"{name} ({listing(sorted(models), 3)})" for name, models in protocols)
@@ -100,7 +105,7 @@ def _cautions(runs: Sequence[StoredRun]) -> Iterator[str]:
     """One line for each kind. Of a baseline that ranks all rows alike, nothing else is expected."""
     kinds: dict[str, list[StoredRun]] = {}
     for run in runs:
-        is_constant = run.result.scores.get("test", {}).get("roc_auc") == 0.5
+        is_constant = run.result.scores.get(run.result.scored_part, {}).get("roc_auc") == 0.5
         for caution in [] if is_constant else run.result.cautions:
             kinds.setdefault(caution, []).append(run)
     for caution, concerned in list(kinds.items())[:_MOST_CAUTIONS]:

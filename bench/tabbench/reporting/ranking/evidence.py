@@ -18,7 +18,7 @@ from tabbench.stats.bootstrap import Resampled, resample, time_blocks
 from tabbench.stats.metrics import METRICS
 from tabbench.stats.significance import ALPHA, holm
 from tabbench.stats.versus_best import FEWEST_DATASETS
-from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scorer_arrays
+from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scored_rows, scorer_arrays
 from tabbench.wording import counted
 
 _CORRECTED = "corrected for picking the best, at 5%"
@@ -132,7 +132,7 @@ def _across_rows(grid: Grid, best: int) -> Evidence:
     else:
         p_values = versus_best.over_rows(grid.metrics[0], grid.scores[0], drawn, best)
         intervals = _within_range(grid, drawn.intervals())
-        over = counted(drawn.units, _UNITS.get(split, "test row"))
+        over = counted(drawn.units, _UNITS.get(split, f"{grid.scored_on} row"))
         method = f"Paired bootstrap over {over}, {_CORRECTED}."
         if np.isnan(intervals[best]).any():
             method = "A test on one split needs the best model's saved predictions."
@@ -153,7 +153,7 @@ def _test_predictions(grid: Grid) -> list[tuple[int, pd.DataFrame]]:
 
 
 def _test_rows(run: pd.Series) -> pd.DataFrame:
-    table = read_predictions(Path(run["folder"])).query("part == 'test'").sort_values("row")
+    table = scored_rows(read_predictions(Path(run["folder"]))).sort_values("row")
     table.attrs["threshold"] = None if np.isnan(run["threshold"]) else run["threshold"]
     return table
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from tabbench.reporting.scores.table import OUT_OF_FOLD
 from tabbench.stats.metrics import METRICS, Metric
 
 OUTDATED = "(outdated)"
@@ -30,6 +31,11 @@ class Grid:
         by_fold = (self.rows if rows is None else rows).groupby(["dataset", "model", "fold"])
         means = by_fold[column].mean().groupby(["dataset", "model"]).mean().unstack()
         return means.reindex(index=self.datasets, columns=self.models).to_numpy(float)
+
+    @property
+    def scored_on(self) -> str:
+        """The kind of rows. Selection never leaves both."""
+        return "out-of-fold" if any(OUT_OF_FOLD in name for name in self.datasets) else "test"
 
     @cached_property
     def scores(self) -> np.ndarray:

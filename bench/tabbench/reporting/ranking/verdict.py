@@ -56,9 +56,10 @@ def ranked_by(grid: Grid) -> str:
     counts = Counter(metric.name for metric in grid.metrics).most_common()
     if len(counts) == 1:
         direction = "higher" if grid.metrics[0].higher_is_better else "lower"
-        return f"Ranked by test {counts[0][0]} ({direction} is better).{_positive_classes(grid)}"
-    shares = [f"{name} on {counted(count, 'dataset')}" for name, count in counts]
-    return f"Ranked by test {listing(shares)}.{_positive_classes(grid)}"
+        metrics = f"{counts[0][0]} ({direction} is better)"
+    else:
+        metrics = listing(f"{name} on {counted(count, 'dataset')}" for name, count in counts)
+    return f"Ranked by {grid.scored_on} {metrics}.{_positive_classes(grid)}"
 
 
 def _positive_classes(grid: Grid) -> str:

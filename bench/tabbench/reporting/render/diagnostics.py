@@ -23,7 +23,7 @@ from tabbench.reporting.render.canvas import (
 from tabbench.reporting.render.display import marked_names
 from tabbench.reporting.scores.table import StoredRun
 from tabbench.stats.metrics import rarer_class
-from tabbench.store.predictions import classes_of, read_predictions, scorer_arrays
+from tabbench.store.predictions import classes_of, read_predictions, scored_rows, scorer_arrays
 
 MOST_MODELS, MOST_POINTS = 3, 5000
 _BINS, _FEWEST_IN_A_BIN = 10, 30
@@ -204,7 +204,7 @@ def _with_predictions(board: Leaderboard) -> Iterator[Predicted]:
 def _read(name: str, runs: list[StoredRun]) -> Predicted:
     """A row that several repeats tested counts once."""
     table = pd.concat(read_predictions(run.folder) for run in runs)
-    test = table[table["part"] == "test"].drop_duplicates("row")
+    test = scored_rows(table).drop_duplicates("row")
     classes, (target, output, weights) = classes_of(test), scorer_arrays(test, "test")
     positive = None
     if len(classes) == 2:

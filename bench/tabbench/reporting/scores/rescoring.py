@@ -68,4 +68,4 @@ def _rescored(
             with suppress(StoreError):  # it then shows as absent
                 table, positive = read_predictions(folder), positive_on(result.fingerprints.data)
                 scorer = as_stored(metric, table, positive, result.threshold)
-                yield str(folder), scorer(*scorer_arrays(table, "test")), positive or ""
+                yield str(folder), scorer(*scorer_arrays(table, result.scored_part)), positive or ""

@@ -11,7 +11,7 @@ from tabbench.errors import InputError
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.scores.names import join_sources, tell_apart
 from tabbench.reporting.scores.rescoring import with_scores_in
-from tabbench.reporting.scores.table import Scores
+from tabbench.reporting.scores.table import OUT_OF_FOLD, Scores
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
 from tabbench.wording import listing, names_matching
 
@@ -39,6 +39,14 @@ def select(scores: Scores, selection: Selection) -> Scores:
     """The rows asked for, under names that are safe to pool by."""
     named = tell_apart(scores)
     keep = passes_filters(named.rows, selection)
+    out_of_fold = keep & named.rows["given_dataset"].str.contains(OUT_OF_FOLD, regex=False)
+    if out_of_fold.any() and (keep & ~out_of_fold).any():
+        keep &= ~out_of_fold
+        note = (
+            "Left out the runs without test rows, whose scores are of another kind. To rank them: "
+            f"--dataset '*{OUT_OF_FOLD}'"
+        )
+        scores = scores.revised(scores.rows, note)
     if not keep.all():
         named = tell_apart(scores.revised(scores.rows[keep]))  # fewer names may clash now
     joined = join_sources(named, selection.assume_same_splits)

@@ -11,7 +11,14 @@ import pandas as pd
 from tabbench.errors import InputError, StoreError
 from tabbench.reporting.scores.files import read_score_file
 from tabbench.reporting.scores.sheets import tidy
-from tabbench.reporting.scores.table import BLEND, COLUMNS, Scores, stored_config, with_all_columns
+from tabbench.reporting.scores.table import (
+    BLEND,
+    COLUMNS,
+    OUT_OF_FOLD,
+    Scores,
+    stored_config,
+    with_all_columns,
+)
 from tabbench.store.result import RESULT_FILE, Result, read_result
 from tabbench.wording import counted
 
@@ -94,7 +101,7 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _test_scores(result: Result) -> dict[str, float]:
-    scores = result.scores.get("test") if result.status == "done" else None
+    scores = result.scores.get(result.scored_part) if result.status == "done" else None
     return scores or {result.metric: np.nan}
 
 
@@ -103,8 +110,9 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
     limits = [config.get(block, {}).get("time_limit") for block in ("trainer", "tune")]
     machine = result.hardware
     threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
+    is_tested = result.scored_part == "test"
     return {
-        "dataset": tidy(result.dataset),
+        "dataset": tidy(result.dataset) + ("" if is_tested else OUT_OF_FOLD),
         "model": tidy(result.label),
         "fold": str(result.fold),
         "seed": str(result.seed),
@@ -118,7 +126,7 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         "fit_rows": result.rows.get("train", np.nan) + result.rows.get("val", 0),
         "test_rows": result.rows.get("test", np.nan),
         "config_id": result.config_id,
-        "data_fingerprint": result.fingerprints.data,
+        "data_fingerprint": result.fingerprints.data + ("" if is_tested else "f"),  # never merged
         "split_fingerprint": result.fingerprints.split,
         "hardware": ", ".join(
             str(part)
@@ -130,7 +138,7 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         **_protocol(result),
         "sample_rows": result.details["context_rows"]
         if result.details.get("subsampled")
-        else np.nan,
+        else result.details.get("sample_rows", np.nan),
         "outdated": "",
     }
 

@@ -49,6 +49,7 @@ COLUMNS: dict[str, str | float] = {
 NUMERIC_COLUMNS = [name for name, unknown in COLUMNS.items() if isinstance(unknown, float)]
 RUN_KEY = ["dataset", "model", "fold", "seed"]
 BLEND = "blend"  # an ensemble's protocol, which is whatever those of its members are
+OUT_OF_FOLD = " (out-of-fold)"  # ends the name of a dataset that was scored without test rows
 ROUNDING = 1e-5  # a spreadsheet may keep only six digits of a number
 
 

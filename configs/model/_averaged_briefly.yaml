@@ -1,7 +1,7 @@
 # @package _global_
 # What the transformers share. Their epochs are dear, and they peak early.
 defaults:
-  - _network
+  - _averaged
   - _self_
 
 trainer:

@@ -1,0 +1,106 @@
+"""What `tabbench race` shows: the time left and the best so far, then the answer."""
+
+import shlex
+from pathlib import Path
+
+from rich.table import Column
+
+from tabbench.cli.console import console, paragraph, plain_table, say
+from tabbench.cli.views.run import StatusLine, show_decision
+from tabbench.specs.race import RaceSpec
+from tabbench.store.runs import MODEL_FOLDER, refit_advice
+from tabbench.sweeps.race.field import Field, State
+from tabbench.sweeps.race.running import Raced
+from tabbench.sweeps.race.verdict import Standing, Verdict
+from tabbench.wording import counted, duration, listing, score_text
+
+
+class RaceLine(StatusLine):
+    def watch(self, field: Field, left: float) -> None:
+        state, done = f"{max(left, 0):.0f} s left", field.having(State.DONE)
+        if done:
+            best = min(done, key=lambda entrant: entrant.error)
+            score = score_text(field.metric.score_with(best.error))
+            state += f", {len(done)} finished, best {best.title} ({field.metric.name} {score})"
+        if active := [entrant.title for entrant in field.entrants if entrant.running]:
+            state += f"; fitting {listing(active, 2)}"
+        self.show(state)
+
+
+def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
+    result, verdict = raced.result, raced.verdict
+    stored = " (stored result; force=true redoes it)" * raced.was_stored
+    say(f"\n{result.label} on {result.dataset}, in {verdict.seconds:.0f} s{stored}", "bold")
+    finished = [row for row in verdict.standings if row.state == State.DONE]
+    _show_finished(finished, verdict)
+    _show_others([row for row in verdict.standings if row not in finished], verdict)
+    console.print()
+    paragraph(_blend_text(finished, verdict))
+    paragraph(_expected_text(verdict), "bold")
+    show_decision(result)
+    for notice in verdict.notices:
+        say(f"warning: {notice}", "yellow")
+    if verdict.interrupted:
+        say("Interrupted: this is the best so far. Repeat the command to go on.", "yellow")
+    if not (folder / MODEL_FOLDER).is_dir():
+        return
+    if result.share_seen < 1:
+        say(refit_advice(folder, result))
+    models = {row.model for row in finished if row.weight} & spec.models.keys()
+    own = {spec.models[model].model_class.partition(".")[0] for model in models} - {"tabbench"}
+    trust = [word for module in sorted(own) for word in ("--trust", module)]
+    say(f"It takes about {duration(verdict.predict_seconds)} for 1,000 rows. To use it:")
+    say("  " + shlex.join(["tabbench", "predict", str(folder), "new.csv", *trust]))
+
+
+def _show_finished(finished: list[Standing], verdict: Verdict) -> None:
+    numbers = f"out-of-fold {verdict.metric}", "first fold", "in the blend"
+    table = plain_table(
+        Column("finished", overflow="fold"), *(Column(title, justify="right") for title in numbers)
+    )
+    for row in finished:
+        weight = f"{row.weight:.0%}" if row.weight else ""
+        table.add_row(row.name, _score(row.score), _score(row.first_fold), weight)
+    console.print(table)
+
+
+def _show_others(others: list[Standing], verdict: Verdict) -> None:
+    if begun := [row for row in others if row.state != State.WAITING]:
+        table = plain_table(
+            Column("not fully compared", overflow="fold"),
+            Column("first fold", justify="right"),
+            Column("why", overflow="fold"),
+        )
+        for row in begun:
+            why = row.remark or ("interrupted" if verdict.interrupted else "out of time")
+            table.add_row(row.name, _score(row.first_fold), f"{row.state}: {why}")
+        console.print("", table, sep="")
+    if waiting := [row.name for row in others if row.state == State.WAITING]:
+        paragraph(f"\nNot started, for lack of time: {listing(waiting, 30)}.")
+
+
+def _blend_text(finished: list[Standing], verdict: Verdict) -> str:
+    members, best = [row for row in finished if row.weight], finished[0]
+    text = f"The best single model is {best.name}."
+    if members == [best]:
+        return f"{text} No blend improves on it."
+    blend = f"the blend of {counted(len(members), 'model')}"
+    if verdict.gain is None:
+        return f"{text} The model is {blend}."
+    change = f"{abs(verdict.gain):.1%} {'less' if verdict.gain >= 0 else 'more'}"
+    luck = " The single model's score has the luck of being picked." * (verdict.gain < 0)
+    return f"{text} Out of fold, {blend} has {change} error.{luck}"
+
+
+def _expected_text(verdict: Verdict) -> str:
+    expected = verdict.expected
+    interval = f" (95% interval {_score(expected.low)} to {_score(expected.high)})"
+    basis = "test rows" if expected.basis == "test" else "rows that had no say in their weights"
+    score = _score(expected.score) or "undefined"
+    return (
+        f"Expected {verdict.metric}: {score}{interval * (expected.low is not None)}, from {basis}."
+    )
+
+
+def _score(score: float | None) -> str:
+    return "" if score is None else score_text(score)

@@ -1,0 +1,88 @@
+"""Weights for a blend whose held-out score can be believed.
+
+Weights are chosen five times, each without a fifth of the rows, and then predict that fifth. The
+blend takes their mean, which is also steadier than one choice on all the rows.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tabbench.fitting.blend import greedy_weights, weighted_mean
+from tabbench.stats.formulas import Weights
+from tabbench.stats.metrics import Metric
+from tabbench.store.predictions import UNIT_COLUMN
+
+_FOLDS = 5
+_ROUNDS = 16
+_MOST_ROWS = 10_000
+_LEAST_WEIGHT = 0.025
+_DEAR = 0.25  # a member with this share of the blend's time must show a gain
+
+
+def folds_over(held_out: pd.DataFrame, split: str) -> np.ndarray:
+    """Each row's fold, among stored predictions. Groups stay whole, and times in order."""
+    units = held_out[UNIT_COLUMN if UNIT_COLUMN in held_out else "row"].to_numpy()
+    distinct, unit_of = np.unique_inverse(units)
+    if split == "time":
+        return unit_of * _FOLDS // len(distinct)
+    return np.random.RandomState(0).permutation(len(distinct))[unit_of] % _FOLDS
+
+
+def cross_fitted(
+    target: np.ndarray,
+    outputs: Sequence[np.ndarray],
+    metric: Metric,
+    row_weights: Weights,
+    folds: np.ndarray,
+    costs: np.ndarray,
+    limit: float | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weights, and each row's prediction under weights that were chosen without it.
+
+    The members' `costs` add up to `limit` at most, unless even the cheapest is dearer.
+    """
+    sample = np.random.RandomState(0).permutation(len(target))[:_MOST_ROWS]
+
+    def on(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, Weights]:
+        own = np.array([output[rows] for output in outputs])
+        return target[rows], own, None if row_weights is None else row_weights[rows]
+
+    def by_fold(allowed: np.ndarray) -> np.ndarray:
+        weights = np.zeros((folds.max() + 1, len(outputs)))
+        for fold, own in enumerate(weights):
+            others = sample[folds[sample] != fold]
+            known, candidates, heft = on(others if len(others) else sample)
+            own[allowed] = greedy_weights(known, [*candidates[allowed]], metric, heft, _ROUNDS)
+        return weights
+
+    def error(weights: np.ndarray) -> float:
+        known, candidates, heft = on(sample)
+        mean = weighted_mean([*candidates], [*weights / weights.sum()])
+        return metric.sort_key(metric(known, mean, heft))
+
+    most = max(limit or np.inf, costs.min())
+    chosen = by_fold(costs <= most)
+    kept = chosen.any(axis=0)
+    if costs[kept].sum() > most:
+        chosen = by_fold(_affordable(chosen.mean(axis=0), costs, most))
+    mean = chosen.mean(axis=0)
+    kept = mean >= min(_LEAST_WEIGHT, mean.max())
+    for member in np.argsort(-costs):
+        without = kept & (np.arange(len(kept)) != member)
+        is_dear = kept[member] and without.any() and costs[member] > _DEAR * costs[kept].sum()
+        if is_dear and error(mean * without) <= error(mean * kept):
+            kept = without
+    chosen = np.where((chosen * kept).any(axis=1, keepdims=True), chosen, mean) * kept
+    per_row = (chosen / chosen.sum(axis=1, keepdims=True))[folds]
+    crossed = sum((outputs[n].T * per_row[:, n]).T for n in np.flatnonzero(kept))
+    return mean * kept / mean[kept].sum(), np.asarray(crossed)
+
+
+def _affordable(weights: np.ndarray, costs: np.ndarray, most: float) -> np.ndarray:
+    """The heaviest members first, each if it still fits."""
+    allowed = np.zeros(len(weights), bool)
+    for member in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
+        allowed[member] = costs[allowed].sum() + costs[member] <= most
+    return allowed

@@ -1,0 +1,47 @@
+"""What a race is given: its limits, and the entries of its portfolio."""
+
+from typing import Any
+
+from pydantic import Field, PositiveFloat, field_validator
+
+from tabbench.specs.base import Spec, flatten
+from tabbench.specs.settings import Settings
+
+
+class Entry(Spec):
+    """A `model` with `settings` in place of its defaults, by dotted key.
+
+    `cost` is what a fit is expected to take, beside the other entries'. An entry that names a file
+    of pretrained `weights` races only where that is at hand.
+    """
+
+    name: str = Field(min_length=1)
+    model: str
+    settings: dict[str, Any] = {}
+    cost: PositiveFloat = 1.0
+    weights: str | None = None
+
+    @field_validator("settings")
+    @classmethod
+    def _by_dotted_key(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return flatten(settings)
+
+
+class RaceLimits(Spec):
+    time_limit: PositiveFloat = 300
+    predict_limit: PositiveFloat | None = None  # seconds for 1,000 rows
+
+
+class RaceSpec(RaceLimits):
+    """On one dataset. `models` has each entry's model under the user's settings, and `fallback` is
+    for when none of them can finish. The keys in `typed` overrule an entry's."""
+
+    entries: tuple[Entry, ...]
+    models: dict[str, Settings]
+    fallback: Settings
+    typed: frozenset[str]
+
+    @property
+    def settings(self) -> Settings:
+        """For what all entries share."""
+        return self.models[self.entries[0].model]

@@ -1,0 +1,1 @@
+"""The ranking and the best model that a time limit allows, from ordinary bagged runs."""

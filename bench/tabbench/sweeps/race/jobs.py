@@ -1,0 +1,101 @@
+"""What a race's worker does: one member of a bag, or the run that gathers them."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabbench.data.splits import Split, inner_splits
+from tabbench.data.table import Table
+from tabbench.errors import InputError, StoreError
+from tabbench.fitting.failures import describe_failure
+from tabbench.fitting.members import Order, fit_members, reseeded
+from tabbench.fitting.progress import Listener
+from tabbench.models.factory import model_factory
+from tabbench.runs.log import logging_to, output_to
+from tabbench.runs.plan import Run
+from tabbench.runs.runner import execute
+from tabbench.specs import BagSpec
+from tabbench.store.result import Result
+from tabbench.store.runs import LOG_FILE
+from tabbench.sweeps.plan import restore_code
+from tabbench.training import gpus
+from tabbench.training.limits import ending_by
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Without a `member`, the whole run. It is given up after `allowance` seconds of work."""
+
+    run: Run
+    member: int | None
+    allowance: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """`seconds` leave out imports. A member that was found stored tells those of its fit."""
+
+    seconds: float
+    fit_seconds: float = 0
+    held_out: np.ndarray | None = None
+    result: Result | None = None
+    error: str | None = None
+    is_late: bool = False
+    is_wrong_input: bool = False
+    needs_new_process: bool = False
+
+
+class _Rows:
+    table: Table
+    split: Split
+    folds: dict[BagSpec, list[Split]] = {}
+
+
+def take_rows(table: Table, split: Split) -> None:
+    _Rows.table, _Rows.split = table, split
+
+
+def carry_out(job: Job) -> Report:
+    """A failing disk is raised. All else costs only this entrant."""
+    assert job.run.members
+    log, started = job.run.members.with_name(f"{job.run.members.name}-{LOG_FILE}"), time.monotonic()
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with output_to(log), logging_to(log):
+        try:
+            restore_code(job.run.settings)
+            model_factory(job.run.settings)
+            started = time.monotonic()
+            with ending_by(started + job.allowance):
+                return _run(job, started) if job.member is None else _fit(job, job.member, started)
+        except StoreError:
+            raise
+        except TimeoutError:
+            return Report(time.monotonic() - started, is_late=True)
+        except (Exception, SystemExit) as error:
+            logger.info("The fit failed.", exc_info=True)
+            return Report(
+                time.monotonic() - started,
+                error=describe_failure(error),
+                is_wrong_input=isinstance(error, InputError),
+                needs_new_process=bool(gpus.fault),
+            )
+
+
+def _fit(job: Job, number: int, started: float) -> Report:
+    settings, table = job.run.settings, _Rows.table
+    if settings.bag not in _Rows.folds:
+        _Rows.folds[settings.bag] = inner_splits(table, _Rows.split, settings.split, settings.bag)
+    folder = job.run.members and job.run.members / str(number)
+    order = Order(reseeded(settings, number), _Rows.folds[settings.bag][number], folder=folder)
+    (member,) = fit_members([order], table, Listener())
+    seconds = max(time.monotonic() - started, member.fit.seconds)
+    return Report(seconds, member.fit.seconds, member.held_out if number == 0 else None)
+
+
+def _run(job: Job, started: float) -> Report:
+    result = execute(job.run, _Rows.table, _Rows.split)
+    return Report(time.monotonic() - started, result=result, error=result.error)

@@ -1,0 +1,57 @@
+"""A race on each dataset and fold, one after another."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from tabbench.data.loading import load_table
+from tabbench.data.splits import Split, make_splits
+from tabbench.data.table import Table
+from tabbench.errors import InputError
+from tabbench.specs import Settings
+from tabbench.specs.race import RaceSpec
+from tabbench.sweeps.race.running import Raced, Watch, check_destination, copy_to, run_race
+
+
+def _read(settings: Settings) -> Table:
+    return load_table(settings.dataset, settings.split)
+
+
+def run_races(
+    specs: Sequence[RaceSpec],
+    out: Path | None,
+    started: float,
+    watch: Watch = lambda *_: None,
+    introduce: Callable[[Table, Sequence[Split]], None] = lambda *_: None,
+    read: Callable[[Settings], Table] = _read,
+) -> Iterator[Raced]:
+    """Each has the whole limit, the first from `started`. An interrupted one is the last."""
+    if out:
+        check_destination(out)
+    for spec in specs:
+        table = read(spec.settings)
+        splits = make_splits(table, spec.settings.split)
+        is_one_of_many = len(specs) * len(splits) > 1
+        if out and is_one_of_many:
+            raise InputError(
+                "There is a race for each dataset and fold, so no one model to put in "
+                f"{out}. Leave that out, or race on one dataset with one fold."
+            )
+        if len(specs) > 1:  # or they would fill the disk
+            spec = _keeping_models(spec, bool(spec.settings.save_model))
+        elif out and spec.settings.save_model is False:
+            raise InputError(f"save_model=false leaves no model to put in {out}.")
+        introduce(table, splits)
+        for split in splits:
+            raced = run_race(spec, table, split, started, is_one_of_many, watch)
+            if out:
+                copy_to(out, raced)
+            yield raced
+            if raced.verdict.interrupted:
+                return
+            started = time.monotonic()
+
+
+def _keeping_models(spec: RaceSpec, keeps: bool) -> RaceSpec:
+    models = {name: s.model_copy(update={"save_model": keeps}) for name, s in spec.models.items()}
+    return spec.model_copy(update={"models": models})

@@ -1,0 +1,184 @@
+"""A race from start to end: jobs until the time is up, then the blend of what has finished."""
+
+import math
+import os
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tabbench.data.splits import Split
+from tabbench.data.table import Table
+from tabbench.errors import InputError, StoreError, TabbenchError
+from tabbench.runs.ensemble import Request, build_ensemble
+from tabbench.specs.race import RaceSpec
+from tabbench.store.checksums import damage_in
+from tabbench.store.files import atomic, remove, write_text
+from tabbench.store.identity import digest
+from tabbench.store.locks import locked
+from tabbench.store.result import Result, read_result, write_result
+from tabbench.store.runs import MODEL_FOLDER
+from tabbench.sweeps.race.field import Entrant, Field, State
+from tabbench.sweeps.race.schedule import Schedule
+from tabbench.sweeps.race.verdict import (
+    RACE_FILE,
+    Verdict,
+    expected_of,
+    gain_over_best,
+    standings_of,
+)
+from tabbench.sweeps.race.workers import Workers
+
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+Watch = Callable[[Field, float], None]  # hears of the field, and of the seconds left
+
+
+@dataclass(frozen=True)
+class Raced:
+    folder: Path
+    result: Result
+    verdict: Verdict
+    was_stored: bool = False
+
+
+def run_race(
+    spec: RaceSpec, table: Table, split: Split, started: float, apart: bool, watch: Watch
+) -> Raced:
+    """`started` is the reading of `time.monotonic` from which the limit counts.
+
+    With `apart`, only the blend joins the leaderboard. After Ctrl-C the verdict says `interrupted`,
+    unless nothing had finished.
+    """
+    field = Field(spec, table, split, apart)
+    with locked(field.folder):
+        if not spec.settings.force and (stored := _stored(field)):
+            return stored
+        if spec.settings.force:
+            remove(field.folder / "members")
+        field.resume()
+        interrupted, notices = False, []
+        try:
+            notices = _run_jobs(field, started + spec.time_limit, watch)
+        except KeyboardInterrupt:
+            if not field.having(State.DONE):
+                raise
+            interrupted = True
+        raced = _blend(field, started, interrupted, notices)
+    if spec.settings.save_model is False and not interrupted:
+        remove(field.folder)
+    return raced
+
+
+def check_destination(out: Path) -> None:
+    if out.exists() and not (out / RACE_FILE).is_file() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists, and is not an earlier race's model. Name a new folder.")
+
+
+def copy_to(out: Path, raced: Raced) -> None:
+    """The blend's run, which predicts and explains without the results folder."""
+    out, result = out.resolve(), raced.result
+    members = [
+        member | {"run": os.path.relpath(raced.folder.parent / member["run"], out.parent)}
+        for member in result.details["members"]
+    ]
+    details = result.details | {"members": members}
+    with atomic(out) as draft:
+        shutil.copytree(raced.folder, draft, ignore=shutil.ignore_patterns(".*"))
+        write_result(draft, result.model_copy(update={"details": details}))
+
+
+def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
+    """Returns notices."""
+    workers: Workers[Entrant] = Workers(field.spec, field.table, field.split)
+    schedule = Schedule(field, workers.count)
+
+    def work(leeway: float) -> None:
+        while (left := deadline - time.monotonic() - schedule.costs.to_blend()) > -leeway:
+            while workers.busy < workers.count and (found := schedule.next_job(left)):
+                workers.start(*found)
+            if not workers.busy:
+                return
+            watch(field, deadline - time.monotonic())
+            for report in workers.reports(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
+                schedule.hear(*report)
+
+    with workers:
+        work(schedule.leeway)
+    if field.having(State.DONE):
+        return []
+    if len(failed := field.having(State.FAILED)) == len(field.entrants):
+        kind = InputError if schedule.wrong_input else TabbenchError
+        cause = schedule.wrong_input or failed[0].remark
+        raise kind(f"Every model failed. {cause} The logs are in {field.folder / 'members'}.")
+    for entrant in field.entrants:
+        entrant.running = 0
+    fallback = schedule.fall_back()
+    with workers:
+        work(math.inf)
+    if fallback.state != State.DONE:
+        raise TabbenchError(f"No model finished, and {fallback.title} failed: {fallback.remark}")
+    return [
+        f"time_limit={field.spec.time_limit:g} was too short for any candidate, so this is one "
+        "quick model, compared with no other. Repeat the command with a longer limit."
+    ]
+
+
+def _place(field: Field, interrupted: bool) -> tuple[Path, dict[str, str]]:
+    """The blend's folder and ids. An interrupted race is not the row that its limit stands for."""
+    spec, split = field.spec, field.split
+    asked = {"limits": [spec.time_limit, spec.predict_limit], "interrupted": interrupted}
+    config_id = digest(asked | {"race": field.method}, 8)
+    run_id = digest({"config": config_id, "race": field.id}, 12)
+    folder = field.root.folder_for(
+        run_id, model="race", dataset=field.table.name, fold=split.fold, seed=field.settings.seed
+    )
+    return folder, {"config_id": config_id, "run_id": run_id}
+
+
+def _stored(field: Field) -> Raced | None:
+    folder, _ = _place(field, interrupted=False)
+    model = folder / MODEL_FOLDER
+    if field.settings.save_model is not False and (not model.is_dir() or damage_in(model)):
+        return None
+    with suppress(OSError, ValueError, StoreError):
+        if result := read_result(folder):
+            verdict = Verdict.model_validate_json((folder / RACE_FILE).read_bytes())
+            return Raced(folder, result, verdict, was_stored=True)
+    return None
+
+
+def _blend(field: Field, started: float, interrupted: bool, notices: list[str]) -> Raced:
+    spec, settings, table = field.spec, field.settings, field.table
+    folder, ids = _place(field, interrupted)
+    limits = [f"{spec.time_limit:g} s", *["interrupted"] * interrupted]
+    limits += [f"predict_limit={spec.predict_limit:g}"] if spec.predict_limit else []
+    name = settings.name if settings.name and not interrupted else f"race ({', '.join(limits)})"
+    request = Request(
+        name=name, decision=settings.decision, cross_fit=True, predict_limit=spec.predict_limit
+    )
+    done = field.having(State.DONE)
+    runs = [(entrant.run.folder, entrant.result) for entrant in done if entrant.result]
+    subject = {"positive": done[0].run.positive, "own_metric": settings.derived.own_metric}
+    result = build_ensemble(folder, runs, request, settings.metric_on(table), **ids, **subject)
+    result = result.model_copy(update={"seed": settings.seed, "dataset": table.name})
+    if result.seconds_per_thousand > (spec.predict_limit or math.inf):
+        notices.append("Even the fastest model takes longer than predict_limit.")
+    verdict = Verdict(
+        time_limit=spec.time_limit,
+        metric=result.metric,
+        expected=expected_of(folder, result, field.metric),
+        gain=gain_over_best(field, result),
+        predict_seconds=result.seconds_per_thousand,
+        standings=standings_of(field, result),
+        interrupted=interrupted,
+        notices=notices,
+        seconds=time.monotonic() - started,
+    )
+    write_result(folder, result)
+    write_text(folder / RACE_FILE, verdict.model_dump_json(indent=2) + "\n")
+    if not interrupted:
+        remove(_place(field, interrupted=True)[0])
+    return Raced(folder, result, verdict)
