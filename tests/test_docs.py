@@ -27,6 +27,8 @@ tabbench() {{
 
 
 def reduced(words):
+    if words[0] == "race":
+        return [*words, "model=linear,lightgbm", "time_limit=4"]
     if words[0] not in ("run", "tune", "sweep") or "--from" in words:
         return words
     words = [re.sub(r"^(tune\.trials|seeds)=([3-9]|\d\d+)$", r"\1=2", word) for word in words]

@@ -14,18 +14,22 @@ SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str})
 
 def test_every_model_has_its_present_defaults():
     stored = dict(SCORES[["model", "config_id"]].drop_duplicates().to_numpy())
-    assert stored == {model: config_id(settings_for(f"model={model}")) for model in stored}
+    present = {model: settings_for(f"model={model}") for model in stored}
+    # The reference is of each model's first revision.
+    unrevised = [model for model in stored if present[model].about.revision == 1]
+    assert len(unrevised) >= 7
+    assert {m: stored[m] for m in unrevised} == {m: config_id(present[m]) for m in unrevised}
 
 
 def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores():
-    tabbench("sweep", "model=linear", "model.alpha=1.0,30", "dataset=iris,diabetes")
+    tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", "dataset=iris,diabetes")
     sources = "results", str(REFERENCE / "scores.csv")
     tabbench("leaderboard", *sources, "--dataset", "iris,diabetes", "--csv", "joined.csv")
     joined = pd.read_csv("joined.csv", index_col="model")
-    assert set(joined.index) == {*SCORES["model"], "linear[alpha=30]"}
+    assert set(joined.index) == {*SCORES["model"], "lightgbm[num_leaves=3]"}
     assert joined["iris/log_loss"].notna().all()
-    ours = tabbench("leaderboard", "--model", "linear", "--csv", "ours.csv")
-    published = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model").loc["linear"]
+    ours = tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv")
+    published = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model").loc["lightgbm"]
     assert ours.status == 0
     for title in ("iris/log_loss", "diabetes/rmse"):
         assert pd.read_csv("ours.csv")[title].item() == pytest.approx(published[title], rel=1e-3)

@@ -71,7 +71,12 @@ def error_of(output: pd.DataFrame, folder: Path, about: pd.Series) -> float:
 
 def autogluon(python: str, folder: Path, about: pd.Series) -> dict[str, float]:
     given = about["target"], about["task"], DEFAULT_METRIC[about["task"]], "60"
-    seconds = on_one_core([python, "-c", _AUTOGLUON, *given], folder, "autogluon.log")
+    try:
+        seconds = on_one_core([python, "-c", _AUTOGLUON, *given], folder, "autogluon.log")
+    except subprocess.CalledProcessError:
+        if "No models were trained" not in (folder / "autogluon.log").read_text():
+            raise
+        return {"error": np.nan, "seconds": np.nan}  # the table then counts for neither
     output = pd.read_parquet(folder / "autogluon.parquet")
     return {"error": error_of(output, folder, about), "seconds": seconds}
 

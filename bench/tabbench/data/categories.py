@@ -11,6 +11,8 @@ from tabbench.data.readers.cells import one_form
 
 Levels = list[str | None]
 
+_FEW = 100  # up to here Python finds names sooner than Arrow starts
+
 
 def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Levels:
     """The most frequent categories in alphabetical order. A gap is one too: None, listed last.
@@ -33,13 +35,15 @@ def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     positions = _positions(tuple(levels))
     if column.dtype == object:  # a few plain cells
         return np.array([positions.get(cell, 0) for cell in column.tolist()], np.int64)
-    names = pa.array(column.cat.categories.astype("string"), pa.large_string())
-    found = (
-        pc.index_in(names, pa.array(list(positions), pa.large_string())).fill_null(-1).to_numpy()
-    )
-    known = np.array([*positions.values(), 0])[found]
+    values = column.array
+    if len(values.categories) <= _FEW:
+        known = np.array([positions.get(str(n), 0) for n in values.categories.tolist()], np.int64)
+    else:
+        names = pa.array(values.categories.astype("string"), pa.large_string())
+        found = pc.index_in(names, pa.array(list(positions), pa.large_string())).fill_null(-1)
+        known = np.array([*positions.values(), 0])[found.to_numpy()]
     gap = len(levels) if None in levels else 0
-    return np.append(known, gap)[column.cat.codes]  # pandas gives a gap the code -1
+    return np.append(known, gap)[values.codes]  # pandas gives a gap the code -1
 
 
 @lru_cache(maxsize=1024)

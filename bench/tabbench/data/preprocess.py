@@ -240,7 +240,7 @@ def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
     if is_text(column.dtype):
         return column.nunique(dropna=False) > 1
     if column.dtype == "category":
-        return column.cat.codes.min() < column.cat.codes.max()
+        return bool(np.ptp(column.array.codes.astype(int)))
     gaps_tell = spec.imputation == "none" and column.hasnans and column.notna().any()
     return bool(gaps_tell or column.min() < column.max())
 

@@ -74,9 +74,8 @@ def cross_fitted(
         is_dear = kept[member] and without.any() and costs[member] > _DEAR * costs[kept].sum()
         if is_dear and error(mean * without) <= error(mean * kept):
             kept = without
-    chosen = np.where((chosen * kept).any(axis=1, keepdims=True), chosen, mean) * kept
-    per_row = (chosen / chosen.sum(axis=1, keepdims=True))[folds]
-    crossed = sum((outputs[n].T * per_row[:, n]).T for n in np.flatnonzero(kept))
+    # Pruning has looked at every row, so the predictions go without it.
+    crossed = sum((outputs[n].T * chosen[folds, n]).T for n in np.flatnonzero(mean))
     return mean * kept / mean[kept].sum(), np.asarray(crossed)
 
 

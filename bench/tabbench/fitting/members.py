@@ -55,6 +55,10 @@ class Member:
     held_out: np.ndarray
 
 
+# By folder, stored members that will be needed again soon. Loading can cost as much as a fit.
+at_hand: dict[Path | None, Member] = {}
+
+
 def reseeded(settings: Settings, number: int) -> Settings:
     """Members differ in their seeds too. The first has the run's own."""
     drawn = np.random.SeedSequence([settings.seed, number]).generate_state(1)[0] >> 1
@@ -79,6 +83,8 @@ def fit_members(
 
 
 def _carry_out(order: Order, table: Table, listener: Listener, prepare: Prepare) -> Member:
+    if order.folder in at_hand:
+        return at_hand.pop(order.folder)
     if order.folder and order.folder.is_dir():
         try:
             return _load(order.folder, order.settings)

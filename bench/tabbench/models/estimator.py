@@ -1,8 +1,12 @@
 """The adapter for scikit-learn estimators."""
 
 import inspect
+import sys
 from abc import abstractmethod
+from functools import cache
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +25,19 @@ from tabbench.training.stopping import History
 _FILE = "estimator.skops"
 # What our baselines hold beyond the types that skops trusts by itself.
 _ALLOWED_TYPES = {"sklearn.tree._tree.Tree"}
+_TORCH_ADAPTER = "sklearn.externals.array_api_compat.torch"
+
+
+@cache
+def _skops() -> ModuleType:
+    """Imported on first use. It walks all of scikit-learn, where one package would load torch."""
+    adapter: Any = {} if _TORCH_ADAPTER in sys.modules else {_TORCH_ADAPTER: None}
+    sys.modules.update(adapter)  # None makes an import fail, which the walk passes over
+    try:
+        return import_module("skops.io")
+    finally:
+        for name in adapter:
+            del sys.modules[name]
 
 
 class EstimatorModel(Model):
@@ -60,16 +77,12 @@ class EstimatorModel(Model):
             return predict_with(self.estimator, self.inputs(rows), self.schema)
 
     def save(self, folder: Path) -> None:
-        import skops.io  # takes seconds, which a run that saves nothing is spared
-
-        skops.io.dump(self.estimator, folder / _FILE)
+        _skops().dump(self.estimator, folder / _FILE)
 
     def load(self, folder: Path, device: str) -> None:
-        import skops.io
-
-        types = skops.io.get_untrusted_types(file=folder / _FILE)
+        types = _skops().get_untrusted_types(file=folder / _FILE)
         require_trusted(set(types) - _ALLOWED_TYPES, self.trust)
-        self.estimator = skops.io.load(folder / _FILE, trusted=types)
+        self.estimator = _skops().load(folder / _FILE, trusted=types)
 
     def _build(self, n_rows: int) -> Any:
         try:

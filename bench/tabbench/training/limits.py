@@ -3,16 +3,19 @@
 No setting adapts to a limit, so a limit decides whether there is a result, and never which.
 """
 
+import inspect
 import math
 import re
 import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from types import FrameType
 
 import psutil
 
@@ -97,6 +100,12 @@ def ending_by(deadline: float) -> Iterator[None]:
         yield
 
 
+def _imports_at(frame: FrameType | None) -> int:
+    """How many are under way. A library that is interrupted as it loads stays broken."""
+    callers = traceback.walk_stack(frame)
+    return sum(caller.f_code.co_name == "_find_and_load" for caller, _ in callers)
+
+
 class _Interrupt(BaseException):
     """Like Ctrl-C, it passes the libraries' `except Exception`."""
 
@@ -110,11 +119,12 @@ def _watching(
         yield
         return
     heard: list[str] = []
+    imports = _imports_at(inspect.currentframe())
 
-    def look(number: int, frame: object) -> None:
+    def look(number: int, frame: FrameType | None) -> None:
         if callable(outer):
             outer(number, frame)
-        if not heard and (found := complaint()):
+        if not heard and (found := complaint()) and _imports_at(frame) <= imports:
             heard.append(found)
             raise _Interrupt
 

@@ -1,16 +1,18 @@
 """What a race's worker does: one member of a bag, or the run that gathers them."""
 
 import logging
+import sys
 import time
 from dataclasses import dataclass
 
 import numpy as np
 
+from tabbench.data.preprocess import import_libraries
 from tabbench.data.splits import Split, inner_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.failures import describe_failure
-from tabbench.fitting.members import Order, fit_members, reseeded
+from tabbench.fitting.members import Order, at_hand, fit_members, reseeded
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
@@ -24,6 +26,8 @@ from tabbench.training import gpus
 from tabbench.training.limits import ending_by
 
 logger = logging.getLogger(__name__)
+
+_FEW_MODULES = 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,7 @@ def carry_out(job: Job) -> Report:
         try:
             restore_code(job.run.settings)
             model_factory(job.run.settings)
+            import_libraries(job.run.settings.preprocess, bool(_Rows.table.text))
             started = time.monotonic()
             with ending_by(started + job.allowance):
                 return _run(job, started) if job.member is None else _fit(job, job.member, started)
@@ -91,8 +96,14 @@ def _fit(job: Job, number: int, started: float) -> Report:
         _Rows.folds[settings.bag] = inner_splits(table, _Rows.split, settings.split, settings.bag)
     folder = job.run.members and job.run.members / str(number)
     order = Order(reseeded(settings, number), _Rows.folds[settings.bag][number], folder=folder)
+    if folder and any(other and other.parent != folder.parent for other in at_hand):
+        at_hand.clear()
+    libraries = len(sys.modules)
     (member,) = fit_members([order], table, Listener())
+    at_hand[folder] = member
     seconds = max(time.monotonic() - started, member.fit.seconds)
+    if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
+        seconds = min(seconds, 1.5 * member.fit.seconds)
     return Report(seconds, member.fit.seconds, member.held_out if number == 0 else None)
 
 

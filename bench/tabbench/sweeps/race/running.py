@@ -1,5 +1,6 @@
 """A race from start to end: jobs until the time is up, then the blend of what has finished."""
 
+import logging
 import math
 import os
 import shutil
@@ -13,13 +14,14 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.runs.ensemble import Request, build_ensemble
+from tabbench.runs.log import logging_to
 from tabbench.specs.race import RaceSpec
 from tabbench.store.checksums import damage_in
 from tabbench.store.files import atomic, remove, write_text
 from tabbench.store.identity import digest
 from tabbench.store.locks import locked
 from tabbench.store.result import Result, read_result, write_result
-from tabbench.store.runs import MODEL_FOLDER
+from tabbench.store.runs import LOG_FILE, MODEL_FOLDER
 from tabbench.sweeps.race.field import Entrant, Field, State
 from tabbench.sweeps.race.schedule import Schedule
 from tabbench.sweeps.race.verdict import (
@@ -30,6 +32,8 @@ from tabbench.sweeps.race.verdict import (
     standings_of,
 )
 from tabbench.sweeps.race.workers import Workers
+
+logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -61,7 +65,8 @@ def run_race(
         field.resume()
         interrupted, notices = False, []
         try:
-            notices = _run_jobs(field, started + spec.time_limit, watch)
+            with logging_to(field.folder / LOG_FILE):
+                notices = _run_jobs(field, started + spec.time_limit, watch)
         except KeyboardInterrupt:
             if not field.having(State.DONE):
                 raise
@@ -102,8 +107,11 @@ def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
             if not workers.busy:
                 return
             watch(field, deadline - time.monotonic())
-            for report in workers.reports(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
-                schedule.hear(*report)
+            for entrant, job, report in workers.reports(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
+                schedule.hear(entrant, job, report)
+                step = "its run" if job.member is None else f"member {job.member}"
+                facts = entrant.title, step, report.seconds, deadline - time.monotonic()
+                logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts, entrant.remark)
 
     with workers:
         work(schedule.leeway)

@@ -116,9 +116,13 @@ class Schedule:
         return entrant, Job(entrant.run, member, allowance)
 
     def _next_to_probe(self, left: float) -> Entrant | None:
-        for entrant in self.field.having(State.WAITING):
-            needs_torch = entrant.run.settings.about.gpu and not self._has_torch
-            if self._fits(entrant, left - _SECONDS_TO_IMPORT_TORCH * needs_torch):
+        """In the portfolio's order, but where time is short, torch is loaded last if at all."""
+        waiting = self.field.having(State.WAITING)
+        delay = 0 if self._has_torch else _SECONDS_TO_IMPORT_TORCH
+        if left < 5 * delay:
+            waiting.sort(key=lambda entrant: entrant.run.settings.about.gpu)
+        for entrant in waiting:
+            if self._fits(entrant, left - 2 * delay * entrant.run.settings.about.gpu):
                 return entrant
         return None
 

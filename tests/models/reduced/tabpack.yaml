@@ -1,0 +1,2 @@
+model.n_members: 3
+model.d_block: 32
