@@ -44,8 +44,9 @@ def simulate(limit, table=None, **entrants):
                 )
             entrant.state, entrant.held_out, entrant.running = State.DONE, output, 0
         else:
-            (job.run.members / str(job.member)).mkdir(parents=True)
-            schedule.hear(entrant, job, Report(seconds, seconds, output[race.folds[0].val]))
+            if not job.is_rehearsal:
+                (job.run.members / str(job.member)).mkdir(parents=True)
+            schedule.hear(entrant, job, Report(seconds, seconds, output[race.probe_rows]))
     states = {entrant.title: entrant.state for entrant in race.entrants}
     return SimpleNamespace(jobs=jobs, left=left, states=states)
 

@@ -46,7 +46,7 @@ def compose_races(
     if _FALLBACK not in models:
         general = [o for o in shared if o.block not in ("model", "space", "trainer")]
         fallbacks = compose_settings([Override("model", (_FALLBACK,)), *general], catalog)
-    typed = frozenset(key for o in shared for key in flatten({o.key: o.value}))
+    typed = frozenset(key for o in overrides for key in flatten({o.key: o.value}))
     return [
         RaceSpec(
             **dict(limits),

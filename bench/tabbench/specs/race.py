@@ -1,6 +1,6 @@
 """What a race is given: its limits, and the entries of its portfolio."""
 
-from typing import Any
+from typing import Any, Self
 
 from pydantic import Field, PositiveFloat, field_validator
 
@@ -45,3 +45,8 @@ class RaceSpec(RaceLimits):
     def settings(self) -> Settings:
         """For what all entries share."""
         return self.models[self.entries[0].model]
+
+    def with_settings(self, changes: dict[str, Any]) -> Self:
+        models = {name: settings.updated(changes) for name, settings in self.models.items()}
+        fallback = self.fallback.updated(changes)
+        return self.model_copy(update={"models": models, "fallback": fallback})

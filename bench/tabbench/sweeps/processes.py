@@ -76,9 +76,12 @@ def start_fork_server(imports: list[str]) -> None:
     # Both inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
     for helper in (resource_tracker, forkserver):
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
+        # Or it would report, as it cleans up, each lock that a library held in a killed worker.
+        sys.warnoptions.append("ignore:resource_tracker")
         try:
             helper.ensure_running()
         finally:
+            sys.warnoptions.pop()
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 

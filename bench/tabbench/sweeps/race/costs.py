@@ -3,6 +3,7 @@
 import math
 from statistics import geometric_mean, median
 
+from tabbench.specs import AboutSpec
 from tabbench.sweeps.race.field import Entrant, Field
 
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 1600, 15
@@ -13,22 +14,25 @@ _SECONDS_TO_GATHER, _SECONDS_A_ROW = 0.15, 3e-6
 class Costs:
     def __init__(self, field: Field) -> None:
         self.field = field
-        self._ratios: list[tuple[object, float]] = []  # of true to stated cost, by family
+        self._ratios: list[tuple[AboutSpec, float]] = []  # of true to stated cost
         self._gathering = [_SECONDS_TO_GATHER + _SECONDS_A_ROW * len(field.table)]
 
     def note_probe(self, entrant: Entrant, seconds: float) -> None:
-        self._ratios.append((entrant.run.settings.about.family, seconds / entrant.entry.cost))
+        self._ratios.append((entrant.run.settings.about, seconds / entrant.entry.cost))
 
     def note_gathering(self, entrant: Entrant, seconds: float) -> None:
         if not self._refits(entrant):
             self._gathering.append(seconds)
 
     def of_probe(self, entrant: Entrant) -> float:
-        family = entrant.run.settings.about.family
-        alike = [ratio for own, ratio in self._ratios if own == family]
+        """By fits of the same model, else of its family, else of any and the table's size."""
+        about = entrant.run.settings.about
+        same = [ratio for other, ratio in self._ratios if other.name == about.name]
+        akin = [ratio for other, ratio in self._ratios if other.family == about.family]
         columns = self.field.table.features.shape[1] / _TYPICAL_COLUMNS
         by_size = 0.5 * (self.field.rows_of(entrant) / _TYPICAL_ROWS * columns) ** 0.5
-        return entrant.entry.cost * geometric_mean(alike or [by_size, *dict(self._ratios).values()])
+        ratios = same or akin or [by_size, *(ratio for _, ratio in self._ratios)]
+        return entrant.entry.cost * geometric_mean(ratios)
 
     def to_finish(self, entrant: Entrant, workers: int = 1) -> float:
         """The seconds until its run is stored, with the members shared among so many workers."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tabbench.data.splits import Split, inner_splits
+from tabbench.data.splits import Split, inner_splits, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.models.checkpoints import is_at_hand
@@ -25,6 +25,7 @@ from tabbench.store.runs import RunStore, slug
 
 _JOURNAL_FILE = "finished.json"
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 10_000)
+_PROBE_ROWS = 4000
 _LONG = 4  # times the sample: from here on a race starts with samples
 _QUICKLY = {"model.n_estimators": 50, "model.learning_rate": 0.2, "model.max_bin": 63}
 
@@ -42,7 +43,7 @@ class State(StrEnum):
 
 @dataclass(eq=False)
 class Entrant:
-    """`probe` is what it predicts for the first inner fold, and `held_out` for all of them.
+    """`probe` is what it predicts for the field's `probe_rows`, and `held_out` for all folds.
 
     `seconds` is the time of a member, of which `fit_seconds` grows with the rows that it learns
     from. `to_start` and `running` are members of its bag.
@@ -111,6 +112,11 @@ class Field:
         return size if is_long and not self.settings.bag.max_rows else None
 
     @cached_property
+    def probe_rows(self) -> np.ndarray:
+        """Of the first inner fold, those that entrants are judged on."""
+        return sample_of(self.table, self.folds[0].val, _PROBE_ROWS, self.settings.split)
+
+    @cached_property
     def held_out_rows(self) -> np.ndarray:
         return np.unique(np.concatenate([fold.val for fold in self.folds]))
 
@@ -154,7 +160,7 @@ class Field:
     def finish(self, entrant: Entrant, result: Result) -> None:
         _, entrant.held_out, _ = scorer_arrays(read_predictions(entrant.run.folder), "val")
         if entrant.probe is None:
-            entrant.probe = entrant.held_out[self.held_out_rows.searchsorted(self.folds[0].val)]
+            entrant.probe = entrant.held_out[self.held_out_rows.searchsorted(self.probe_rows)]
         for other in self.having(State.DONE, State.PROBED, State.WAITING):
             if other.entry.name == entrant.entry.name:
                 other.state = State.REPLACED

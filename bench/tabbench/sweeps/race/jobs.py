@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,20 +32,30 @@ _FEW_MODULES = 20
 
 @dataclass(frozen=True)
 class Job:
-    """Without a `member`, the whole run. It is given up after `allowance` seconds of work."""
+    """Without a `member`, the whole run. It is given up after `allowance` seconds of work.
+
+    A probe reports its predictions for the `probe_rows`. A rehearsal predicts no others, which on
+    a long table would take far longer than its fit, and so is not kept as a member.
+    """
 
     run: Run
     member: int | None
     allowance: float
+    probe_rows: np.ndarray | None = None
+    is_rehearsal: bool = False
 
 
 @dataclass(frozen=True)
 class Report:
-    """`seconds` leave out imports. A member that was found stored tells those of its fit."""
+    """`seconds` leave out imports. A member that was found stored tells those of its fit.
+
+    A rehearsal has `spared` the time of predicting the rest of its fold.
+    """
 
     seconds: float
     fit_seconds: float = 0
-    held_out: np.ndarray | None = None
+    probe: np.ndarray | None = None
+    spared: float = 0
     result: Result | None = None
     error: str | None = None
     is_late: bool = False
@@ -94,17 +104,26 @@ def _fit(job: Job, number: int, started: float) -> Report:
     settings, table = job.run.settings, _Rows.table
     if settings.bag not in _Rows.folds:
         _Rows.folds[settings.bag] = inner_splits(table, _Rows.split, settings.split, settings.bag)
-    folder = job.run.members and job.run.members / str(number)
-    order = Order(reseeded(settings, number), _Rows.folds[settings.bag][number], folder=folder)
-    if folder and any(other and other.parent != folder.parent for other in at_hand):
+    fold, folder = (
+        _Rows.folds[settings.bag][number],
+        job.run.members and job.run.members / str(number),
+    )
+    rows = fold.val
+    if job.is_rehearsal and job.probe_rows is not None:
+        rows, folder = job.probe_rows, None
+    if any(other and other.parent != job.run.members for other in at_hand):
         at_hand.clear()
     libraries = len(sys.modules)
+    order = Order(reseeded(settings, number), replace(fold, val=rows), folder=folder)
     (member,) = fit_members([order], table, Listener())
-    at_hand[folder] = member
+    if folder:
+        at_hand[folder] = member
     seconds = max(time.monotonic() - started, member.fit.seconds)
     if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
         seconds = min(seconds, 1.5 * member.fit.seconds)
-    return Report(seconds, member.fit.seconds, member.held_out if number == 0 else None)
+    probe = None if job.probe_rows is None else member.held_out[rows.searchsorted(job.probe_rows)]
+    spared = (seconds - member.fit.seconds) * (len(fold.val) / len(rows) - 1)
+    return Report(seconds, member.fit.seconds, probe, spared)
 
 
 def _run(job: Job, started: float) -> Report:

@@ -8,8 +8,8 @@ import numpy as np
 from tabbench.data.table import Table
 from tabbench.stats.metrics import Metric
 
-_ROWS = 4000
 _RESAMPLES = 24
+_CLEARLY = 3  # standard errors, since the best of many has been lucky
 _SHARES = 0.15, 0.35, 0.6, 1.0  # of a newcomer in the blend
 
 
@@ -27,8 +27,6 @@ class Judge:
 
     def __init__(self, table: Table, rows: np.ndarray, metric: Metric) -> None:
         random = np.random.RandomState(0)
-        self.sample = np.sort(random.permutation(len(rows))[:_ROWS])
-        rows = rows[self.sample]
         units = rows if table.split_key is None else table.split_key[rows]
         distinct, unit_of = np.unique_inverse(units)
         self.metric, self.target, self.weights = metric, table.target[rows], table.weights_of(rows)
@@ -40,7 +38,7 @@ class Judge:
 
     def see(self, probe: np.ndarray) -> None:
         """Note a new entrant, which may be the best so far."""
-        errors = self._errors_of(probe[self.sample])
+        errors = self._errors_of(probe)
         self._of_best = min(self._of_best, errors, key=np.mean)
 
     def admit(self, probe: np.ndarray) -> None:
@@ -52,15 +50,17 @@ class Judge:
 
     def prospect(self, probe: np.ndarray) -> Prospect:
         errors = np.array([errors for errors, _ in self._mixtures(probe)])
-        is_behind = bool((errors[-1] > self._of_best).all())
+        with np.errstate(invalid="ignore"):  # where the metric is undefined
+            gaps = errors[-1] - self._of_best
+            is_behind = bool(gaps.mean() > _CLEARLY * gaps.std())
         if not np.isfinite(self._errors).all():
             return Prospect(0.0 if is_behind else 1.0, is_behind)
         gains = (self._errors - errors[errors.mean(axis=1).argmin()]).clip(min=0)
         return Prospect(float(gains.mean() / (abs(self._errors.mean()) or 1)), is_behind)
 
     def _mixtures(self, probe: np.ndarray) -> Sequence[tuple[np.ndarray, np.ndarray]]:
-        own, blend = probe[self.sample], self._blend
-        outputs = [own] if blend is None else [s * own + (1 - s) * blend for s in _SHARES]
+        blend = self._blend
+        outputs = [probe] if blend is None else [s * probe + (1 - s) * blend for s in _SHARES]
         return [(self._errors_of(output), output) for output in outputs]
 
     def _errors_of(self, output: np.ndarray) -> np.ndarray:

@@ -12,6 +12,9 @@ from tabbench.specs import Settings
 from tabbench.specs.race import RaceSpec
 from tabbench.sweeps.race.running import Raced, Watch, check_destination, copy_to, run_race
 
+# Up to so many cells, rows are scarcer than time, and each member should see more of them.
+_SMALL_TABLE, _FOLDS_OF_A_SMALL_TABLE = 25_000, 8
+
 
 def _read(settings: Settings) -> Table:
     return load_table(settings.dataset, settings.split)
@@ -38,9 +41,11 @@ def run_races(
                 f"{out}. Leave that out, or race on one dataset with one fold."
             )
         if len(specs) > 1:  # or they would fill the disk
-            spec = _keeping_models(spec, bool(spec.settings.save_model))
+            spec = spec.with_settings({"save_model": bool(spec.settings.save_model)})
         elif out and spec.settings.save_model is False:
             raise InputError(f"save_model=false leaves no model to put in {out}.")
+        if table.features.size <= _SMALL_TABLE and "bag.folds" not in spec.typed:
+            spec = spec.with_settings({"bag.folds": _FOLDS_OF_A_SMALL_TABLE})
         introduce(table, splits)
         for split in splits:
             raced = run_race(spec, table, split, started, is_one_of_many, watch)
@@ -50,8 +55,3 @@ def run_races(
             if raced.verdict.interrupted:
                 return
             started = time.monotonic()
-
-
-def _keeping_models(spec: RaceSpec, keeps: bool) -> RaceSpec:
-    models = {name: s.model_copy(update={"save_model": keeps}) for name, s in spec.models.items()}
-    return spec.model_copy(update={"models": models})

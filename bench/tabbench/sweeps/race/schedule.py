@@ -13,7 +13,7 @@ from tabbench.sweeps.race.jobs import Job, Report
 from tabbench.sweeps.race.judging import Judge
 
 _PROBING_SHARE, _PROBES_A_ROUND = 0.2, 8
-_GAIN_OF_ALL_THE_TIME = 0.03  # what other entrants are expected to make of it
+_AMPLE_GAIN = 0.02  # for all of the time left
 _NO_GAIN = 0.0005
 # Added to every cost, as a share of the time left, or cheap trifles would crowd out the best.
 _HANDICAP = 0.15
@@ -28,7 +28,7 @@ class Schedule:
 
     def __init__(self, field: Field, workers: int) -> None:
         self.field, self.workers, self.costs = field, workers, Costs(field)
-        self.judge = Judge(field.table, field.folds[0].val, field.metric)
+        self.judge = Judge(field.table, field.probe_rows, field.metric)
         self.leeway = _LEEWAY * field.spec.time_limit
         self.wrong_input: str | None = None
         self._probing_seconds, self._probes = 0.0, 0  # that this round has left
@@ -44,16 +44,16 @@ class Schedule:
         if self._unhurried:
             return self._job_of(self._unhurried, math.inf)
         while not (found := self._bag_job(left)):
-            if not self._has_a_bag() and self._finish_one(left, worth=0):  # something to show, soon
+            if not self._has_a_bag() and self._finish_one(left):  # something to show, soon
                 continue
             if self._probes > 0 and self._probing_seconds > 0 and (found := self._probe_job(left)):
                 break
-            if self._finish_one(left, worth=_GAIN_OF_ALL_THE_TIME):
+            if self._finish_one(left, can_wait=True):
                 self._probes = 0
             elif self._next_to_probe(left):
                 self._probing_seconds = _PROBING_SHARE * self._free(left)
                 self._probes = max(_PROBES_A_ROUND, self.workers)
-            elif not (self._finish_one(left, worth=0) or self._add_extras(left)):
+            elif not (self._finish_one(left) or self._add_extras(left)):
                 return None
         return found
 
@@ -75,10 +75,13 @@ class Schedule:
             self.costs.note_gathering(entrant, report.seconds)
             self.field.finish(entrant, report.result)
         elif entrant.state in (State.PROBING, State.BAGGING):
-            entrant.seconds, entrant.fit_seconds = report.seconds, report.fit_seconds
-            if entrant.state == State.PROBING and report.held_out is not None:
-                entrant.state, entrant.probe = State.PROBED, report.held_out
-                self.judge.see(report.held_out)
+            entrant.seconds, entrant.fit_seconds = (
+                report.seconds + report.spared,
+                report.fit_seconds,
+            )
+            if entrant.state == State.PROBING and report.probe is not None:
+                entrant.state, entrant.probe = State.PROBED, report.probe
+                self.judge.see(report.probe)
 
     def _give_up(self, entrant: Entrant, report: Report) -> None:
         if report.is_wrong_input:
@@ -133,25 +136,32 @@ class Schedule:
         self._probing_seconds -= self.costs.of_probe(entrant)
         self._has_torch |= entrant.run.settings.about.gpu
         entrant.state, entrant.running = State.PROBING, 1
-        # Any slower, and its bag could not finish.
-        allowance = min(left / 2, self._free(left) / self.field.size(entrant))
-        return entrant, Job(entrant.run, 0, allowance)
+        # Any slower, and its bag could not finish, or only at the cost of all that still wait.
+        fits = self.field.size(entrant) + min(len(self.field.having(State.WAITING)) / 3, 3)
+        allowance = min(left / 2, self._free(left) / fits)
+        return entrant, Job(
+            entrant.run, 0, allowance, self.field.probe_rows, bool(self.field.first_sample)
+        )
 
-    def _finish_one(self, left: float, worth: float) -> bool:
-        """Start the most promising bag, if it would gain `worth` for all the time that is left."""
-        free, merits = self._free(left), {}
+    def _finish_one(self, left: float, can_wait: bool = False) -> bool:
+        """Start the most promising bag. If it `can_wait` for more probes, then only one that
+        gains much for its time, or when the promising ones would fill half of the time left."""
+        free, gains, shares = self._free(left), {}, {}
         for entrant in self.field.having(State.PROBED):
             if entrant.probe is None or not self._fits(entrant, left):
                 continue
-            prospect, share = (
-                self.judge.prospect(entrant.probe),
-                self.costs.to_finish(entrant) / free,
-            )
+            prospect = self.judge.prospect(entrant.probe)
             if prospect.is_behind and prospect.gain < _NO_GAIN and self._has_a_bag():
                 entrant.state, entrant.remark = State.DROPPED, "behind, and adds nothing"
-            elif prospect.gain >= worth * share:
-                merits[entrant] = prospect.gain / (share + _HANDICAP)
-        if not merits:
+            else:
+                gains[entrant], shares[entrant] = (
+                    prospect.gain,
+                    self.costs.to_finish(entrant) / free,
+                )
+        promising = [entrant for entrant in gains if gains[entrant] >= _NO_GAIN]
+        if can_wait and sum(shares[entrant] for entrant in promising) < 0.5:
+            gains = {e: gain for e, gain in gains.items() if gain >= _AMPLE_GAIN * shares[e]}
+        if not (merits := {e: gain / (shares[e] + _HANDICAP) for e, gain in gains.items()}):
             return False
         chosen = max(merits, key=merits.__getitem__)
         assert chosen.probe is not None

@@ -57,7 +57,7 @@ class Verdict(Record):
 def standings_of(field: Field, result: Result) -> list[Standing]:
     """The finished by their scores, then the others by their first fold."""
     weights = {Path(member["run"]).name: member["weight"] for member in result.details["members"]}
-    rows, table, metric = field.folds[0].val, field.table, field.metric
+    rows, table, metric = field.probe_rows, field.table, field.metric
 
     def first_fold(entrant: Entrant) -> float:
         if entrant.probe is None:
@@ -70,7 +70,7 @@ def standings_of(field: Field, result: Result) -> list[Standing]:
 
     return [
         Standing(
-            name=entrant.title,
+            name=entrant.entry.name if entrant.state == State.WAITING else entrant.title,
             model=entrant.entry.model,
             state=entrant.state,
             remark=entrant.remark,
