@@ -12,7 +12,6 @@ import time
 import numpy as np
 import pandas as pd
 import suite
-import yaml
 
 from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
@@ -26,7 +25,7 @@ def measure(arguments: argparse.Namespace, name: str, candidate: str) -> pd.Seri
     about, path = suite.index(arguments).loc[name], arguments.folder / f"{name}.parquet"
     keys = {"model": arguments.model, "threads": 1, "dataset.path": str(path)}
     keys |= {"dataset.target": about["target"], "dataset.task": about["task"]}
-    keys |= {k: yaml.safe_load(v) for k, v in (pair.split("=") for pair in candidate.split())}
+    keys |= suite.keys_in(candidate)
     settings = compose(keys, ())
     model_factory(settings)  # the imports
     table = load_table(settings.dataset, settings.split)

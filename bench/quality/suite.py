@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 
 import tabbench
 from tabbench.api.running import Runs
@@ -42,6 +43,11 @@ def tables(arguments: argparse.Namespace) -> pd.DataFrame:
     if arguments.tables:
         return index(arguments).loc[arguments.tables]
     return index(arguments).query("rows <= @arguments.most_rows")
+
+
+def keys_in(text: str) -> dict[str, Any]:
+    """Of words such as `trainer.lr=0.01 refit=true`."""
+    return {key: yaml.safe_load(value) for key, value in (word.split("=") for word in text.split())}
 
 
 def run(arguments: argparse.Namespace, name: str, model: str, **keys: Any) -> tuple[Runs, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -19,7 +19,7 @@ from tabbench.specs.base import flatten
 from tabbench.sweeps.plan import refuse_cluster
 
 Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
-Data = str | PathLike[str] | pd.DataFrame
+Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 Target = Hashable | ArrayLike | None
 
 _IN_MEMORY: dict[str, Any] = {"dataset.source": "frame", "dataset.path": None}

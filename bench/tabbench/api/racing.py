@@ -84,7 +84,7 @@ def race(
     keys |= {} if dataset is None else data_keys(dataset, target, config_dir)
     names = model.split(",") if isinstance(model, str) else model
     overrides = as_overrides(keys) + ([Override("model", tuple(names))] if names else [])
-    specs = compose_races(overrides, catalog_with(config_dir), portfolio and Path(portfolio))
+    specs = compose_races(overrides, catalog_with(config_dir), portfolio)
     folder = None if out is None else Path(out).expanduser()
     races = list(
         run_races(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
+from os import PathLike
 from pathlib import Path
 
 import yaml
@@ -30,7 +31,7 @@ _REFUSED = {
 
 
 def compose_races(
-    overrides: Sequence[Override], catalog: Catalog, portfolio: str | Path | None = None
+    overrides: Sequence[Override], catalog: Catalog, portfolio: str | PathLike[str] | None = None
 ) -> list[RaceSpec]:
     """One for each dataset. `model=` takes the place of the portfolio."""
     _check(overrides, portfolio)
@@ -59,7 +60,7 @@ def compose_races(
     ]
 
 
-def read_portfolio(location: str | Path | None = None) -> list[Entry]:
+def read_portfolio(location: str | PathLike[str] | None = None) -> list[Entry]:
     path = Path(location or str(files(CONFIG_MODULE) / "portfolio.yaml")).expanduser()
     try:
         listed = yaml.safe_load(path.read_bytes())
@@ -83,7 +84,7 @@ def read_portfolio(location: str | Path | None = None) -> list[Entry]:
     return list(entries.values())
 
 
-def _check(overrides: Sequence[Override], portfolio: str | Path | None) -> None:
+def _check(overrides: Sequence[Override], portfolio: str | PathLike[str] | None) -> None:
     for override in overrides:
         if override.block in _REFUSED:
             raise InputError(f"{override} is not for a race. {_REFUSED[override.block]}")

@@ -146,13 +146,13 @@ class Preprocessor:
         from tabbench.data.generation import as_targets, choose_features  # slow to import
 
         numbers, codes = self._operands(features, indices)
-        targets, chosen, blocks = as_targets(y, is_regression), [], []
-        for feature in choose_features(numbers, codes, targets):
+        targets, blocks = as_targets(y, is_regression), []
+        chosen = tuple(choose_features(numbers, codes, targets))
+        for number, feature in enumerate(chosen):
             fitted, values = feature.fit(numbers | codes, targets)
-            self.arrays.update({f"generated/{len(chosen)}/{k}": v for k, v in fitted.items()})
-            chosen.append(feature)
+            self.arrays.update({f"generated/{number}/{k}": v for k, v in fitted.items()})
             blocks.append(values[:, None])
-        return replace(self, generated=tuple(chosen)), blocks
+        return replace(self, generated=chosen), blocks
 
     def _generate(self, features: pd.DataFrame, indices: scaling.Arrays) -> list[np.ndarray]:
         if not self.generated:

@@ -75,7 +75,7 @@ def cross_fitted(
         if is_dear and error(mean * without) <= error(mean * kept):
             kept = without
     # Pruning has looked at every row, so the predictions go without it.
-    crossed = sum((outputs[n].T * chosen[folds, n]).T for n in np.flatnonzero(mean))
+    crossed = sum((own.T * chosen[folds, n]).T for n, own in enumerate(outputs) if mean[n])
     return mean * kept / mean[kept].sum(), np.asarray(crossed)
 
 

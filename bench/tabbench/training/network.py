@@ -94,7 +94,7 @@ class Network(nn.Module):
         """The parameters that weight decay spares."""
         return iter(())
 
-    def hidden_matrices(self) -> Iterator[nn.Parameter]:
+    def hidden_matrices(self) -> Iterator[Tensor]:
         """What `trainer.muon_lr` is for: the linear layers but the last, which is the head."""
         weights = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
         return (weight for weight in weights[:-1] if min(weight.shape) > 1)

@@ -27,7 +27,7 @@ class PackOptimizer(AdamW):
         self.param_groups[0]["params"] = [self.pack[name] for name in self.means]
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         self.steps += 1
         for name in self.means:
             tensor = self.pack[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
@@ -33,8 +34,9 @@ class Selection:
             Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
             for member, own in zip(members, predictions, strict=True)
         ]
-        running, goes_on = [], []
-        for latest, earlier in zip(now, self._best or [None] * len(now), strict=True):
+        running: list[Checkpoint] = []
+        goes_on = []
+        for latest, earlier in zip_longest(now, self._best):
             best = min(filter(None, (earlier, latest)), key=lambda c: c.error, default=None)
             goes_on.append(bool(latest and best and epoch - best.epoch < self.patience))
             (running if goes_on[-1] else self._stopped).extend(filter(None, [best]))

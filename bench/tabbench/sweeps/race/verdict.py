@@ -74,10 +74,10 @@ def standings_of(field: Field, result: Result) -> list[Standing]:
             model=entrant.entry.model,
             state=entrant.state,
             remark=entrant.remark,
-            score=entrant.result and entrant.result.scores["val"].get(metric.name),
+            score=entrant.result.scores["val"].get(metric.name) if entrant.result else None,
             first_fold=_known(first_fold(entrant)),
             weight=weights.get(entrant.run.folder.name, 0),
-            run=entrant.result and entrant.run.folder.name,
+            run=entrant.run.folder.name if entrant.result else None,
         )
         for entrant in sorted(field.entrants, key=place)
         if entrant.state != State.REPLACED
