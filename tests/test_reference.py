@@ -22,7 +22,7 @@ def test_every_model_has_its_present_defaults():
 
 
 def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores():
-    tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", "dataset=iris,diabetes")
+    tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", "dataset=iris,diabetes", "seeds=3")
     sources = "results", str(REFERENCE / "scores.csv")
     tabbench("leaderboard", *sources, "--dataset", "iris,diabetes", "--csv", "joined.csv")
     joined = pd.read_csv("joined.csv", index_col="model")

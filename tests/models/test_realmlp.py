@@ -168,7 +168,7 @@ def test_trains_under_autocast_and_stays_on_its_device():
     [(RealMLP_TD_Classifier(), 2, "selu", 0.04), (RealMLP_TD_Regressor(), 0, "mish", 0.2)],
 )
 def test_the_config_and_the_estimators_hold_the_same_tuned_defaults(estimator, n_classes, act, lr):
-    settings = settings_for("model=realmlp")
+    settings = settings_for("model=realmlp_paper")
     network = RealMLP(Schema(1, 1, (), n_classes), **settings.model_arguments)
     recipe = network.recipe(settings.trainer, 1000)
     assert network.activations[0].curve is ParametricActivation(1, act).curve

@@ -26,6 +26,8 @@ from tabbench.models.lightgbm import LightGBM
 from tabbench.models.mlp import MLP
 from tabbench.models.modernnca.voting import vote_of_all
 from tabbench.models.neural import NeuralModel
+from tabbench.models.tabpack.model import summed_loss
+from tabbench.models.tabpack.pack import draw_pack
 from tabbench.specs import SplitSpec, TrainerSpec
 from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
@@ -35,6 +37,7 @@ UNWEIGHTED = ["kumo", "tabicl", "tabpfn", "xrfm"]
 MODELS = [m for m in CATALOG.options("model") if "_paper" not in m and m not in UNWEIGHTED]
 TREES = ["catboost", "extra_trees", "lightgbm", "random_forest", "xgboost"]
 NETWORKS = [m for m in MODELS if m not in ("dummy", "ebm", "knn", "linear", *TREES)]
+BY_NEIGHBOURS = ["modernnca", "protogate"]
 SMALL = {
     "ftt": {"model.d_token": 16, "model.n_layers": 1, "trainer.lr": 0.01},
     "grownet": {"trainer.lr": 0.02},
@@ -118,7 +121,7 @@ def built(model, schema, rows):
 
 
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
-@pytest.mark.parametrize("model", [m for m in NETWORKS if m not in ("modernnca", "protogate")])
+@pytest.mark.parametrize("model", [m for m in NETWORKS if m not in (*BY_NEIGHBOURS, "tabpack")])
 def test_a_weight_is_a_repeated_row_in_a_networks_loss(model, n_classes):
     schema, weighted, _ = weighted_and_repeated(n_classes)
     network, batch = built(model, schema, weighted), Batch.from_rows(weighted, "cpu")
@@ -127,7 +130,19 @@ def test_a_weight_is_a_repeated_row_in_a_networks_loss(model, n_classes):
     torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", ["modernnca", "protogate"])
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_weight_is_a_repeated_row_in_a_packs_loss(n_classes):
+    schema, weighted, _ = weighted_and_repeated(n_classes)
+    spec = built("tabpack", schema, weighted).spec.model_copy(update={"dropout": (0.0, 0.0)})
+    pack, batch = draw_pack(schema, spec), Batch.from_rows(weighted, "cpu")
+    learnt = [tensor for tensor in pack.values() if tensor.requires_grad]
+    repeated = replace(batch, weights=None)[torch.tensor(REPEATS)]
+    losses = [summed_loss(pack, rows) for rows in (batch, repeated)]
+    ours, expected = ((loss, torch.autograd.grad(loss, learnt)) for loss in losses)
+    torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", BY_NEIGHBOURS)
 def test_a_loss_among_neighbours_is_a_weighted_mean_over_the_rows(model):
     """A repeated row would be its own neighbour. Weighting a row alone gives its loss."""
     schema, rows, _ = weighted_and_repeated(5)

@@ -10,10 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 import tabbench as api
-from helpers import ROOT, tabbench
+from helpers import ROOT, settings_for, tabbench
 
 SAMPLE = ROOT / "tests" / "stored" / "format1-models"
 HOUSES = pd.read_csv(SAMPLE / "houses.csv")
@@ -100,17 +99,20 @@ def test_a_pickled_estimator_predicts_as_it_did(model, kind):
     assert estimator.get_params()["model"] == model
 
 
-def test_its_commands_find_their_runs_done(copy):
+def test_its_commands_find_their_runs_done_unless_the_model_is_revised(copy):
     def outcomes():
         return {path: path.read_bytes() for path in Path("results").rglob("result.json")}
 
     before = outcomes()
     for command in COMMANDS:
-        file = ROOT / "configs" / f"{command[1].replace('=', '/')}.yaml"
-        about = yaml.safe_load(file.read_text()).get("about", {})
-        if about.get("revision", 1) == 1 and find_spec(about.get("requires", "tabbench")):
+        about = settings_for(command[1]).about
+        if find_spec(about.requires or "tabbench"):
             assert tabbench(*command).status == 0, command
-            assert outcomes() == before, command
+            after = outcomes()
+            assert after.items() >= before.items(), command
+            # A model with better defaults makes a run of its own, beside the stored one.
+            assert len(after) - len(before) == (about.revision > 1), command
+            before = after
 
 
 def test_its_study_goes_on(copy):

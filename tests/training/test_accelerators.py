@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from functools import partial
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -16,6 +17,8 @@ from tabbench.errors import InputError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline, prepare
 from tabbench.models.factory import model_factory
 from tabbench.models.mlp import MLP
+from tabbench.models.tabpack.model import summed_loss
+from tabbench.models.tabpack.pack import draw_pack
 from tabbench.specs import SplitSpec
 from tabbench.stats.metrics import METRICS
 from tabbench.training.batch import Batch
@@ -103,10 +106,16 @@ def test_a_step_takes_the_types_of_cudas_autocast(model, task):
     network = model_factory(settings)(prepared.schema)._build()
     rows = Batch.from_rows(prepared.train, "cpu")
     network.setup(rows, network.recipe(settings.trainer, len(rows)))
+    loss_of, learnt = network.training_loss, list(network.parameters())
+    if model == "tabpack":  # the members in training are not the network's parameters
+        pack = draw_pack(prepared.schema, network.spec)
+        loss_of, learnt = partial(summed_loss, pack), pack.values()
     with torch.autocast("cpu", torch.bfloat16), CudaCasts():
-        loss = network.training_loss(rows[:16])
+        loss = loss_of(rows[:16])
     loss.backward()
-    assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None)
+    gradients = [p.grad for p in learnt if p.grad is not None]
+    assert gradients
+    assert all(gradient.isfinite().all() for gradient in gradients)
 
 
 def test_a_captured_graph_goes_with_its_trainer(monkeypatch):

@@ -67,7 +67,7 @@ class PackNetwork(Network):
         if self.is_spent:  # in a refit, which asks for a number of epochs
             return torch.zeros(())
         pack = optimizer.pack
-        loss = trainer.run_pass(lambda batch: _summed_loss(pack, batch), optimizer) / size_of(pack)
+        loss = trainer.run_pass(lambda batch: summed_loss(pack, batch), optimizer) / size_of(pack)
         with torch.no_grad():
             chunks = self.held_out.chunks(self.eval_batch_size)
             outputs = torch.cat([_predictions(pack, chunk) for chunk in chunks], dim=1)
@@ -85,7 +85,7 @@ class PackNetwork(Network):
         return _predictions(self.ensemble, batch).mean(dim=0)
 
 
-def _summed_loss(pack: Pack, batch: Batch) -> Tensor:
+def summed_loss(pack: Pack, batch: Batch) -> Tensor:
     """A sum, so that each member has the gradient that it would have alone."""
     size, output = size_of(pack), forward(pack, batch.x_num, training=True)
     weights = None if batch.weights is None else batch.weights.repeat(size)
