@@ -132,7 +132,11 @@ class XRFM(Model):
             for tree in islice(self._tree(len(mean)).rounds(x, targets), epochs):
                 state = {"x": x, "mean": mean.tolist(), "scale": scale} | flatten({"tree": tree})
                 if stopping.observe(val.y, self._predict(state, val)):
-                    self.state = {k: v.cpu() if torch.is_tensor(v) else v for k, v in state.items()}
+                    # Laid out as in the saved file, since a product's rounding follows the layout.
+                    self.state = {
+                        key: value.cpu().contiguous() if torch.is_tensor(value) else value
+                        for key, value in state.items()
+                    }
                 if stopping.should_stop:
                     break
         return stopping.history
@@ -142,7 +146,7 @@ class XRFM(Model):
             return self._predict(self.state, rows)
 
     def save(self, folder: Path) -> None:
-        tensors = {k: v.contiguous() for k, v in self.state.items() if torch.is_tensor(v)}
+        tensors = {key: value for key, value in self.state.items() if torch.is_tensor(value)}
         others = {key: value for key, value in self.state.items() if key not in tensors}
         (folder / _TENSORS_FILE).write_bytes(save(tensors))
         (folder / _TREE_FILE).write_text(json.dumps(others))
