@@ -216,7 +216,7 @@ def _build(
             "options": request.options,
         }
         | {key: value for key, value in first.details.items() if key == "timed_rows"},
-        finished=datetime.now(UTC).isoformat(timespec="seconds"),
+        finished=datetime.now(UTC).isoformat(),
         **first.model_dump(include=inherited),
         **subject,
     )

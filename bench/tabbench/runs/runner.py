@@ -98,7 +98,7 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
 
 def record(run: Run, outcome: Outcome) -> Result:
     """Store how a run ended. Only a success replaces a finished result."""
-    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    finished = datetime.now(UTC).isoformat()
     stamp = {"versions": machine.versions(), "finished": finished}
     result = run.result(outcome.model_copy(update=stamp))
     earlier = None if result.status == "done" else read_result(run.folder)
