@@ -5,6 +5,7 @@ import pytest
 import tabbench
 from helpers import make_frame, make_table
 from tabbench.data.generated import Generated
+from tabbench.data.generation import choose_features
 from tabbench.data.preprocess import Preprocessor
 from tabbench.specs import PreprocessSpec
 
@@ -100,3 +101,11 @@ def test_any_table_survives_saving(task, columns, tmp_path):
     np.testing.assert_equal(
         Preprocessor.load(tmp_path).transform(new).x_num, fitted.transform(new).x_num
     )
+
+
+def test_it_finds_the_five_columns_that_together_tell_a_person():
+    random = np.random.default_rng(0)
+    codes = dict(zip("abcdefgh", random.integers(3, size=(8, 3000)).astype(float), strict=True))
+    person = sum(3**n * codes[name] for n, name in enumerate("abcde")).astype(int)
+    y = random.normal(size=3**5)[person] + random.normal(size=3000)
+    assert choose_features({}, codes, y[:, None])[0].keys == tuple("abcde")

@@ -21,7 +21,8 @@ _SCREENED_COLUMNS = 100
 _COLUMNS = 20  # numbers, and as many keys
 _CLASSES = 4
 _MOST = {"arithmetic": 40, "gap": 8, "cross": 16}
-_LONGEST_CROSS = 3
+_SHORT_CROSS, _LONGEST_CROSS = 3, 8
+_GAIN_OF_A_LONGER_CROSS = 1.1
 
 _FEWEST_ROWS = 100
 _BINS = 16
@@ -74,9 +75,14 @@ def choose_features(numbers: Arrays, codes: Arrays, targets: np.ndarray) -> list
 def _crosses(
     columns: Arrays, keys: Sequence[str], residuals: np.ndarray
 ) -> Iterator[tuple[Generated, float]]:
-    """A beam search: the best crosses of one length are each extended by every key."""
+    """A beam search: the best crosses of one length are each extended by every key.
+
+    It goes on past the short ones while each key pays, as where many columns together tell which
+    person a row is of.
+    """
     beam: list[Sequence[str]] = [()]
-    for _ in range(_LONGEST_CROSS):
+    best = _LEAST_EVIDENCE
+    for length in range(1, _LONGEST_CROSS + 1):
         longer = sorted({tuple(sorted({*own, key})) for own in beam for key in keys} - {*beam})
         scored = {
             own: _evidence(np.unique_inverse(hashed(columns, own)).inverse_indices, residuals)
@@ -84,6 +90,9 @@ def _crosses(
         }
         yield from ((Generated("count", (), own), score) for own, score in scored.items())
         beam = [*sorted(scored, key=lambda own: -scored[own])[:_COLUMNS]]
+        earlier, best = best, max([best, *scored.values()])
+        if length >= _SHORT_CROSS and best < _GAIN_OF_A_LONGER_CROSS * earlier:
+            return
 
 
 def _best(scored: dict[Generated, float], most: int) -> list[Generated]:
