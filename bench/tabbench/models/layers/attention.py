@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tabbench.models.layers.checks import choose, require_positive
 from tabbench.models.layers.dropout import Dropout
-from tabbench.models.layers.narrow import narrow_bmm
+from tabbench.models.layers.narrow import narrow_bmm, narrow_softmax
 
 _MANY_TOKENS = 32
 _SCORES_AT_ONCE = 2**19  # stay in a CPU's cache, however many columns there are
@@ -81,7 +81,7 @@ class Attention(nn.Module):
         n_rows = len(q) // self.n_heads
         added = self._barred(q, k) if offsets is None else offsets.repeat(n_rows, 1, 1)
         scores = torch.baddbmm(added, q, k.mT, alpha=q.shape[-1] ** -0.5)
-        return torch.bmm(self.dropout(scores.softmax(dim=-1)), v)
+        return torch.bmm(self.dropout(narrow_softmax(scores)), v)
 
     def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor, offsets: Tensor | None) -> Tensor:
         added = self._barred(q, k)[None] if offsets is None else offsets
@@ -111,7 +111,7 @@ class Attention(nn.Module):
         query = self.W_q(x_q[:, 0]).unflatten(-1, by_head)
         query = query * query.shape[-1] ** -0.5
         probe = torch.einsum("bhe,hed->bhd", query, self.W_k.weight.unflatten(0, by_head))
-        weights = self.dropout((probe @ tokens.mT).softmax(dim=-1))
+        weights = self.dropout(narrow_softmax(probe @ tokens.mT))
         heads = torch.einsum(
             "bhd,hed->bhe", weights @ tokens, self.W_v.weight.unflatten(0, by_head)
         )

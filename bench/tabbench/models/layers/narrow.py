@@ -1,9 +1,20 @@
-"""Batched matrix products, turned so that a CPU computes a narrow result as a few long rows."""
+"""Operations on short rows, rearranged to fill a CPU's vector registers."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+_LANES = 16  # of AVX-512, for float32
+
+
+def narrow_softmax(x: Tensor) -> Tensor:
+    """Over the last axis. PyTorch's CPU kernel is six times as slow on 15 values as on 16."""
+    width = x.shape[-1]
+    if width >= _LANES or not x.is_cpu:
+        return x.softmax(dim=-1)
+    return F.pad(x, (0, _LANES - width), value=-torch.inf).softmax(dim=-1)[..., :width]
 
 
 def narrow_bmm(a: Tensor, b: Tensor) -> Tensor:
