@@ -1,6 +1,7 @@
 # What portfolio.py chooses among. Rounds and epochs are capped, so that long tables stay affordable.
 shared:
   - &rounds {model.n_estimators: 600, trainer.patience: 50, trainer.min_gain: 0.001}
+  - &long {model.n_estimators: 3000, trainer.patience: 120, trainer.min_gain: 0.001} # for tables with little noise
   - &epochs {trainer.max_epochs: 50, trainer.patience: 6, trainer.min_gain: 0.003}
 candidates:
   linear: {model: linear, settings: {model.max_iter: 200}}
@@ -25,6 +26,10 @@ candidates:
   xgboost:
     model: xgboost
     settings: {<<: *rounds, model.learning_rate: 0.1, model.colsample_bytree: 0.5, model.max_cat_to_onehot: 32}
+  lightgbm_random_long:
+    model: lightgbm
+    settings: {<<: *long, model.extra_trees: true, model.num_leaves: 24, model.learning_rate: 0.1, model.min_child_samples: 10, model.colsample_bytree: 1.0, model.max_bin: 127}
+  catboost_long: {model: catboost, settings: {<<: *long, model.learning_rate: 0.1, model.max_ctr_complexity: 1}}
   catboost_shallow:
     model: catboost
     settings: {<<: *rounds, model.depth: 4, model.learning_rate: 0.12, model.max_ctr_complexity: 1}

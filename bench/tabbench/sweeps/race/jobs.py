@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.failures import describe_failure
 from tabbench.fitting.members import Order, at_hand, fit_members, reseeded
+from tabbench.fitting.pipeline import Prepare, prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
@@ -66,11 +68,13 @@ class Report:
 class _Rows:
     table: Table
     split: Split
+    prepare: Prepare
     folds: dict[BagSpec, list[Split]] = {}
 
 
 def take_rows(table: Table, split: Split) -> None:
     _Rows.table, _Rows.split = table, split
+    _Rows.prepare = partial(prepare, text_fits={})  # reading text can cost more than a fit
 
 
 def carry_out(job: Job) -> Report:
@@ -115,7 +119,7 @@ def _fit(job: Job, number: int, started: float) -> Report:
         at_hand.clear()
     libraries = len(sys.modules)
     order = Order(reseeded(settings, number), replace(fold, val=rows), folder=folder)
-    (member,) = fit_members([order], table, Listener())
+    (member,) = fit_members([order], table, Listener(), _Rows.prepare)
     if folder:
         at_hand[folder] = member
     seconds = max(time.monotonic() - started, member.fit.seconds)

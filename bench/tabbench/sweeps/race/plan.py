@@ -44,7 +44,8 @@ def run_races(
             spec = spec.with_settings({"save_model": bool(spec.settings.save_model)})
         elif out and spec.settings.save_model is False:
             raise InputError(f"save_model=false leaves no model to put in {out}.")
-        if table.features.size <= _SMALL_TABLE and "bag.folds" not in spec.typed:
+        is_small = table.features.size <= _SMALL_TABLE and not table.text
+        if is_small and "bag.folds" not in spec.typed:
             spec = spec.with_settings({"bag.folds": _FOLDS_OF_A_SMALL_TABLE})
         introduce(table, splits)
         for split in splits:
