@@ -71,7 +71,7 @@
 - name: catboost_long
   model: catboost
   settings: {model.n_estimators: 3000, trainer.patience: 120, trainer.min_gain: 0.001,
-    model.learning_rate: 0.1, model.max_ctr_complexity: 1, model.one_hot_max_size: 10}
+    model.learning_rate: 0.1, model.max_ctr_complexity: 1}
   cost: 0.84
 - name: xrfm
   model: xrfm
