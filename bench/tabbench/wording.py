@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -27,6 +28,10 @@ def run_title(label: str, dataset: str, fold: int, seed: int) -> str:
 def printable(text: str) -> str:
     """Names must not carry commands to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def print_error(cause: object) -> None:
+    print(printable(f"error: {cause}"), file=sys.stderr)
 
 
 def quoted(names: Sequence[str], most: int = 10) -> str:

@@ -94,7 +94,7 @@ def race(
     for raced in races:
         for notice in (*raced.verdict.notices, *raced.result.cautions):
             logger.warning("%s", notice)
-    own = [settings.model_class.partition(".")[0] for settings in specs[0].models.values()]
+    own = [settings.model_package for settings in specs[0].models.values()]
     return Race(races, folder or races[0].folder, [name for name in own if name != "tabbench"])
 
 

@@ -7,17 +7,19 @@ from pathlib import Path
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Folders, as_list, catalog_with
+from tabbench.api.arguments import Folders, as_list, catalog_with, table_of
 from tabbench.api.loading import SavedModel
 from tabbench.api.locating import find_run, matching_folders, several_runs
-from tabbench.data.loading import load_table, table_from_frame
+from tabbench.data.loading import load_table
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.progress import Listener
 from tabbench.models.trust import is_trusted, make_importable
 from tabbench.runs import refit as shipping
+from tabbench.runs.saved import REFIT_FILE
 from tabbench.specs import Settings
 from tabbench.specs.dataset import FILE_SOURCES
+from tabbench.store.files import check_replaceable
 
 Location = str | PathLike[str]
 
@@ -48,7 +50,7 @@ def refit(
         raise several_runs([named, *others])
     default = parent.folder.resolve().parents[1] / "refits" / parent.folder.resolve().name
     folder = default if out is None else Path(out).expanduser()
-    shipping.check_destination(folder)
+    check_replaceable(folder, REFIT_FILE, "refit")
     trusted = as_list(trust)
     for settings, _ in parent.recipe:
         may_search = is_trusted(settings.model_class, trusted)
@@ -60,7 +62,7 @@ def refit(
         table = _table_of(parent.settings.updated(as_then | {"dataset.text": []}), data, target)
     resources = {"device": device, "threads": threads, "jobs": jobs}
     predictor = shipping.refit(parent, table, folder, resources, listener or Listener())
-    own = [settings.model_class.partition(".")[0] for settings, _ in parent.recipe]
+    own = [settings.model_package for settings, _ in parent.recipe]
     return SavedModel(folder, predictor, device, [*trusted, *own])
 
 
@@ -69,10 +71,7 @@ def _table_of(
 ) -> Table:
     dataset = settings.dataset
     if isinstance(data, pd.DataFrame):
-        target = dataset.target if target is None else target
-        if target is None:
-            raise InputError("Name the column to predict, or give its values, with `target`.")
-        return table_from_frame(data, target, dataset, settings.split)
+        return table_of(settings, data, target)
     if dataset.source == "frame":
         raise InputError(
             "This run was made from a DataFrame, so it has no file to read again. In Python, "

@@ -25,6 +25,10 @@ def say(text: str, style: str | None = None) -> None:
     console.print(text, style=style, soft_wrap=True)
 
 
+def warn(text: str) -> None:
+    say(f"warning: {text}", "yellow")
+
+
 def paragraph(text: str, style: str | None = None) -> None:
     # A terminal wraps long lines by itself, and a log is easier to search without breaks.
     console.print(text, style=style, soft_wrap=not console.is_terminal)

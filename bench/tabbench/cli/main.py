@@ -13,7 +13,7 @@ from importlib import import_module
 
 import tabbench
 from tabbench.errors import InputError, TabbenchError, suggest
-from tabbench.wording import printable
+from tabbench.wording import print_error
 
 COMMANDS = {
     "race": "rank models on a table and blend the best, within a time limit",
@@ -50,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
         return status
     except TabbenchError as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print_error(error)
         return error.exit_status
     except KeyboardInterrupt:
         print(
@@ -62,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except OSError as error:  # the store names its own files, so this is most often the output
         place = f" ({error.filename})" if error.filename else ""
-        print(printable(f"error: {error.strerror or error}{place}."), file=sys.stderr)
+        print_error(f"{error.strerror or error}{place}.")
         try:
             sys.stdout.flush()
         except OSError:

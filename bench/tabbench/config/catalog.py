@@ -1,7 +1,6 @@
 """The YAML files on offer, ours and the user's, and Hydra's composition of them."""
 
 import logging
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -25,6 +24,7 @@ from tabbench.config.overrides import Override, applied, check_keys, composing, 
 from tabbench.config.precedence import UsersFirst, is_reserved
 from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
+from tabbench.store.code import importable_folders
 
 logger = logging.getLogger(__name__)
 
@@ -37,12 +37,7 @@ class Catalog:
     """Our config folder and those that the user adds, which also go on the import path."""
 
     def __init__(self, config_dirs: Sequence[str | Path] = ()) -> None:
-        self.user_dirs = tuple(Path(folder).expanduser().resolve() for folder in config_dirs)
-        for folder in self.user_dirs:
-            if not folder.is_dir():
-                raise InputError(f"--config-dir {folder}: there is no such folder.")
-            if str(folder) not in sys.path:
-                sys.path.insert(0, str(folder))
+        self.user_dirs = importable_folders(config_dirs)
         self._shipped = Path(str(files(CONFIG_MODULE)))
         self._roots = *self.user_dirs, self._shipped
         self._composed: dict[tuple[str, ...], DictConfig] = {}

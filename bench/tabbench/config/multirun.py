@@ -5,7 +5,6 @@ settings as it would in `tabbench sweep`, however long it waits in a queue.
 """
 
 import logging
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from tabbench.runs.labels import label_of
 from tabbench.specs import Settings
 from tabbench.store.files import remove, write_text
 from tabbench.sweeps.plan import plan_sweep, restore_code
-from tabbench.wording import printable
+from tabbench.wording import print_error, printable
 
 Job = Callable[[Settings], int]
 
@@ -69,7 +68,7 @@ def _run_job(job: Job, folder: Path, config: DictConfig) -> int:
         restore_code(settings)
         return job(settings)
     except TabbenchError as error:
-        print(printable(f"error: {error}"), file=sys.stderr)
+        print_error(error)
         return error.exit_status
 
 

@@ -116,7 +116,7 @@ def _save(member: Member, folder: Path) -> None:
 def _load(folder: Path, settings: Settings) -> Member:
     verify(folder)
     facts = read_manifest(folder / _FIT_FILE)
-    pipeline = Pipeline.load(folder, settings.device, [settings.model_class.partition(".")[0]])
+    pipeline = Pipeline.load(folder, settings.device, [settings.model_package])
     model = pipeline.model
     model.threads, model.hardware, model.details = (
         facts[key] for key in ("threads", "hardware", "details")

@@ -7,7 +7,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from tabbench.fitting.blend import Predictor, blend, deciding, weighted_mean
 from tabbench.fitting.decisions import Decision, decide
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.members import Member, Order, fit_members, reseeded
-from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, prepare
+from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, prepare, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.specs import DecisionSpec, Settings
 from tabbench.store.result import Ingredient
@@ -77,8 +76,7 @@ def fit_method(
         (member,) = fit_members([Order(settings, split)], table, listener, prepare)
         fitted = _averaged([member], [split], [member.fit.pipeline])
     fitted = _decided(fitted, settings, settings.decision, table)
-    # Forward folds have never seen the latest rows, which say most about the next ones.
-    if scores_only or not (settings.refits or (settings.bag.folds and split.kind == "time")):
+    if scores_only or not settings.refits_on(split.kind):
         return fitted
     once = fitted.recipe[0].model_copy(update={"copies": 1})
     rows = sample_of(
@@ -109,7 +107,7 @@ def fit_recipe(
     ]
     fits: list[Fit] = []
     listener.members(0, len(orders), None)
-    members = fit_members(orders, table, listener, partial(prepare, text_fits={}))
+    members = fit_members(orders, table, listener, sharing_text())
     for order, member in zip(orders, members, strict=True):
         _check_length(order, member.fit)
         fits.append(member.fit)

@@ -1,7 +1,6 @@
 """Users' own metrics: read from `--config-dir`, and found again in stored runs."""
 
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +15,7 @@ from tabbench.models.trust import make_importable, require_trusted
 from tabbench.specs.metric import MetricSpec
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import METRICS, Metric
-from tabbench.store.code import code_fingerprint, fingerprint_to_run
+from tabbench.store.code import code_fingerprint, fingerprint_to_run, importable_folders
 from tabbench.store.result import Result
 from tabbench.store.runs import CONFIG_FILE, read_settings
 
@@ -50,12 +49,7 @@ class OwnMetrics:
 
     @classmethod
     def read(cls, config_dirs: Sequence[str | Path], trust: Sequence[str] = ()) -> Self:
-        folders = [Path(folder).expanduser().resolve() for folder in config_dirs]
-        for folder in folders:
-            if not folder.is_dir():
-                raise InputError(f"--config-dir {folder}: there is no such folder.")
-            if str(folder) not in sys.path:
-                sys.path.insert(0, str(folder))
+        folders = importable_folders(config_dirs)
         paths = (path for f in reversed(folders) for path in (f / "metric").glob("[!_]*.yaml"))
         return cls([read_metric(path) for path in paths], trust)
 

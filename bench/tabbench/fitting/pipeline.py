@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -87,6 +88,11 @@ def prepare(
     )
     val = preprocessor.transform(table.features.iloc[split.val], y_val)
     return Prepared(preprocessor, known, train, val, offset)
+
+
+def sharing_text() -> Prepare:
+    """For many fits on one table. Reading its free text can cost more than a fit."""
+    return partial(prepare, text_fits={})
 
 
 @dataclass(frozen=True)

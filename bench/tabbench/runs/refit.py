@@ -74,11 +74,6 @@ def read_parent(folder: Path) -> Parent:
     return Parent(folder, result, folds, _merged([_recipe_of(*run) for run in folds.items()]))
 
 
-def check_destination(out: Path) -> None:
-    if out.exists() and not (out / REFIT_FILE).is_file() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists, and is not an earlier refit. Name a new folder.")
-
-
 def refit(
     parent: Parent, table: Table, out: Path, resources: dict[str, Any], listener: Listener
 ) -> Predictor:

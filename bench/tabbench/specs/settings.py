@@ -81,6 +81,11 @@ class Settings(Spec):
         return self.model["_target_"]
 
     @property
+    def model_package(self) -> str:
+        """What to trust, to load a model that was just fitted."""
+        return self.model_class.partition(".")[0]
+
+    @property
     def model_arguments(self) -> dict[str, Any]:
         return {key: value for key, value in self.model.items() if key != "_target_"}
 
@@ -88,6 +93,10 @@ class Settings(Spec):
     def refits(self) -> bool:
         """A model with nothing to stop on gains nothing from a bag but held-out predictions."""
         return self.refit or bool(self.bag.folds and not self.about.early_stopping)
+
+    def refits_on(self, split: str) -> bool:
+        """Forward folds have never seen the latest rows, which say most about the next ones."""
+        return self.refits or bool(self.bag.folds and split == "time")
 
     def metric_for(self, task: Task) -> Metric:
         """For its name and direction. To score, use `metric_on`."""

@@ -103,6 +103,10 @@ class Metric:
         return "regression" in self.tasks
 
     @property
+    def with_direction(self) -> str:
+        return f"{self.name} ({'higher' if self.higher_is_better else 'lower'} is better)"
+
+    @property
     def warning(self) -> str | None:
         return self.loophole and f"A trivial model can win on {self.name}, by {self.loophole}."
 
@@ -113,6 +117,12 @@ class Metric:
     def score_with(self, error: float) -> float:
         """The inverse of `error`."""
         return self.best - error if self.higher_is_better else self.best + error
+
+    def within_range(self, scores: np.ndarray) -> np.ndarray:
+        if self.name not in METRICS:  # a user's `best` may be a guess
+            return scores
+        worst = self.score_with(np.inf) if self.worst is None else self.worst
+        return scores.clip(*sorted([self.best, worst]))
 
     def sort_key(self, score: float) -> float:
         """Sorts the best score first and an undefined one last."""

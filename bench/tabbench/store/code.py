@@ -20,8 +20,8 @@ from tabbench.store.runs import CONFIG_FILE, RunStore
 
 SOURCE_FOLDER = "source"
 _ALIASES_FOLDER = "code"
-# Fields of a syntax tree that say nothing about what runs.
 _code_seen: dict[str, str | None] = {}
+# Fields of a syntax tree that say nothing about what runs.
 _INCIDENTAL = ("ctx", "kind", "type_comment", "type_ignores")
 
 
@@ -122,6 +122,17 @@ class Source:
             changes = git("status", "-s", "--", *(p for p in paths if p.is_relative_to(root)))
             return git("rev-parse", "HEAD") + "-dirty" * bool(changes)
         return None
+
+
+def importable_folders(config_dirs: Sequence[str | Path]) -> tuple[Path, ...]:
+    """The folders that the user has named, which are on the import path from now on."""
+    folders = tuple(Path(folder).expanduser().resolve() for folder in config_dirs)
+    for folder in folders:
+        if not folder.is_dir():
+            raise InputError(f"--config-dir {folder}: there is no such folder.")
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+    return folders
 
 
 def code_fingerprint(class_path: str) -> str | None:

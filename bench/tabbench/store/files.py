@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from tabbench.errors import StoreError
+from tabbench.errors import InputError, StoreError
 
 
 @contextmanager
@@ -33,6 +33,12 @@ def atomic(path: Path) -> Iterator[Path]:
             draft.replace(path)
         finally:
             remove(draft)
+
+
+def check_replaceable(out: Path, marker: str, kind: str) -> None:
+    """Refuse to replace anything but an empty folder, or one of this `kind`, known by a file."""
+    if out.exists() and not (out / marker).is_file() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} exists, and is not an earlier {kind}. Name a new folder.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,10 +3,10 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from tabbench.hashing import file_hash
 from tabbench.specs import Settings
 from tabbench.specs.space import search_space
 
@@ -93,14 +93,7 @@ def _content_of(location: object, pattern: str = "*") -> list[str]:
     """A hash of the file, or of each in the folder. The run will report one that is absent."""
     path = Path(str(location)).expanduser()
     files = filter(Path.is_file, sorted(path.glob(pattern)) if path.is_dir() else [path])
-    return [_file_hash(file, file.stat().st_ctime_ns, file.stat().st_size) for file in files]
-
-
-@cache
-def _file_hash(path: Path, *state: int) -> str:
-    """Read once for each `state` of the file, and not once for each run of a sweep."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return [file_hash(file) for file in files]
 
 
 def digest(content: Mapping[str, Any], length: int) -> str:

@@ -5,14 +5,14 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedError
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import embed_text, prepare
+from tabbench.fitting.pipeline import embed_text, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
@@ -40,7 +40,7 @@ class TrialRunner:
         self.metric = settings.metric_for_choosing(table)
         # A bag draws its folds anew for each trial, so only its fits of text are found again.
         kept = 0 if settings.bag.folds else _KEPT_PREPARATIONS
-        self._prepare = lru_cache(kept)(partial(prepare, text_fits={}))
+        self._prepare = lru_cache(kept)(sharing_text())
         # So that neither imports nor embedding are on the first trial's clock.
         model_factory(settings)
         embed_text(settings, table)

@@ -7,7 +7,6 @@ examples:
 """
 
 import argparse
-import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,7 +14,7 @@ import pandas as pd
 from rich.table import Column
 
 from tabbench.cli import options
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
 from tabbench.data.audit import Copies
 from tabbench.data.loading import load_table
@@ -23,7 +22,7 @@ from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, Settings, Spec, SplitSpec
-from tabbench.wording import printable
+from tabbench.wording import print_error
 
 _MOST_LINES = 60
 
@@ -59,14 +58,14 @@ def main(arguments: argparse.Namespace) -> int:
             table = load_table(data.dataset, data.split)
             splits = make_splits(table, data.split)
         except InputError as error:  # unlike a network that is down, it spares the others
-            print(printable(f"error: {error}"), file=sys.stderr)
+            print_error(error)
             statuses.append(error.exit_status)
             continue
         say(_headline(table), "bold")
         if arguments.full or len(everything) == 1:
             _show_details(table, splits, None if arguments.full else _MOST_LINES)
         for warning in copies.warnings(table, data.dataset):
-            say(f"warning: {warning}", "yellow")
+            warn(warning)
         if not table.warnings and len(everything) == 1:
             say("The audit found nothing.")
     if len(everything) > 1:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rich.table import Column
 
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.cli.selecting import add_own_metrics, own_metrics
 from tabbench.cli.views.run import show_decision
 from tabbench.runs.ensemble import NAME, Request, build_ensembles
@@ -49,7 +49,7 @@ def main(arguments: argparse.Namespace) -> int:
         _show(folder, result)
         warnings[result.metric] = result.declared_metric.warning
     for warning in filter(None, warnings.values()):
-        say(f"warning: {warning}", "yellow")
+        warn(warning)
     return 0
 
 

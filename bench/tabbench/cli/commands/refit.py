@@ -9,12 +9,11 @@ examples:
 """
 
 import argparse
-import shlex
 
 from tabbench.api.refitting import refit
 from tabbench.cli import saved_model
 from tabbench.cli.console import say
-from tabbench.cli.views.run import StatusLine
+from tabbench.cli.views.run import StatusLine, show_how_to_predict
 from tabbench.runs.saved import REFIT_FILE
 from tabbench.store.manifest import read_manifest
 from tabbench.wording import counted, duration
@@ -43,6 +42,5 @@ def main(arguments: argparse.Namespace) -> int:
         weight = f", weight {part['weight']:.3f}" * (len(record["recipe"]) > 1)
         say(f"  {part['model']}: {counted(part['copies'], 'fit')}{length}{weight}")
     say(f"Trained in {duration(record['seconds'])}. No rows are left to test it on. To use it:")
-    trust = [word for module in arguments.trust for word in ("--trust", module)]
-    say("  " + shlex.join(["tabbench", "predict", str(model.folder), "new.csv", *trust]))
+    show_how_to_predict(model.folder, arguments.trust)
     return 0

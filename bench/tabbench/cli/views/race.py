@@ -1,12 +1,11 @@
 """What `tabbench race` shows: the time left and the best so far, then the answer."""
 
-import shlex
 from pathlib import Path
 
 from rich.table import Column
 
-from tabbench.cli.console import console, paragraph, plain_table, say
-from tabbench.cli.views.run import StatusLine, show_decision
+from tabbench.cli.console import console, paragraph, plain_table, say, warn
+from tabbench.cli.views.run import StatusLine, show_decision, show_how_to_predict
 from tabbench.specs.race import RaceSpec
 from tabbench.store.runs import MODEL_FOLDER, refit_advice
 from tabbench.sweeps.race.field import Field, State
@@ -39,7 +38,7 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     paragraph(_expected_text(verdict), "bold")
     show_decision(result)
     for notice in verdict.notices:
-        say(f"warning: {notice}", "yellow")
+        warn(notice)
     if verdict.interrupted:
         say("Interrupted: this is the best so far. Repeat the command to go on.", "yellow")
     if not (folder / MODEL_FOLDER).is_dir():
@@ -47,10 +46,9 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     if result.share_seen < 1:
         say(refit_advice(folder, result))
     models = {row.model for row in finished if row.weight} & spec.models.keys()
-    own = {spec.models[model].model_class.partition(".")[0] for model in models} - {"tabbench"}
-    trust = [word for module in sorted(own) for word in ("--trust", module)]
+    own = {spec.models[model].model_package for model in models} - {"tabbench"}
     say(f"It takes about {duration(verdict.predict_seconds)} for 1,000 rows. To use it:")
-    say("  " + shlex.join(["tabbench", "predict", str(folder), "new.csv", *trust]))
+    show_how_to_predict(folder, sorted(own))
 
 
 def _show_finished(finished: list[Standing], verdict: Verdict) -> None:

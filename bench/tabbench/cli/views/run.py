@@ -3,7 +3,7 @@
 import math
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -12,7 +12,7 @@ from rich.spinner import Spinner
 from rich.table import Column
 from rich.text import Text
 
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.fitting.decisions import threshold_metric
@@ -40,7 +40,7 @@ def show_data(table: Table, splits: Sequence[Split]) -> None:
     parts = f"{len(first.train):,} train, {len(first.val):,} validation, {len(first.test):,} test"
     say(f"{folds}{parts} rows" if len(first.test) else "No test rows: scores are out-of-fold")
     for warning in table.warnings:
-        say(f"warning: {warning}", "yellow")
+        warn(warning)
 
 
 class StatusLine(Listener):
@@ -133,7 +133,12 @@ def show_decision(result: Result) -> None:
         why = f", the best for {best_for} on the held-out rows" * _is_chosen(result)
         say(f"It predicts {result.positive!r} from a probability of {result.threshold:.3g}{why}.")
     for caution in result.cautions:
-        say(f"warning: {caution}", "yellow")
+        warn(caution)
+
+
+def show_how_to_predict(folder: Path, trust: Iterable[str]) -> None:
+    flags = [word for module in trust for word in ("--trust", module)]
+    say("  " + shlex.join(["tabbench", "predict", str(folder), "new.csv", *flags]))
 
 
 def _is_chosen(result: Result) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from rich import progress
 from rich.table import Column
 
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.runs.plan import Run
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
@@ -21,7 +21,7 @@ def show_plan(sweep: Sweep) -> None:
     labels = sorted({run.label for run in runs})
     datasets = {run.fingerprints.data for run in runs}
     for warning in dict.fromkeys(sweep.warnings):
-        say(f"warning: {warning}", "yellow")
+        warn(warning)
     say(
         f"{counted(len(runs), 'run')} of {counted(len(labels), 'model')} on "
         f"{counted(len(datasets), 'dataset')}: "
@@ -62,7 +62,7 @@ def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
             state = f"{ending.status} on {ending.device}" if ending.device else ending.status
             counts[state] += 1
             for note in set(ending.notes) - notes:
-                say(f"warning: {note}", "yellow")
+                warn(note)
                 notes.add(note)
             bar.update(task, advance=1, description=_tally(counts))
             line = f"[{number}/{total}] {run.title}: {state}"

@@ -19,6 +19,7 @@ from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
 from tabbench.errors import InputError
+from tabbench.hashing import file_hash
 
 logger = logging.getLogger(__name__)
 
@@ -162,10 +163,4 @@ def _commit_of(name: str) -> str:
 def _hash_of(folder: Path) -> str:
     names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*"))
     files = [folder / name for name in names if "/." not in f"/{name}"]
-    return _key(*(_file_hash(f, f.stat().st_ctime_ns) for f in files if f.is_file())).hex()
-
-
-@cache
-def _file_hash(path: Path, changed: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return _key(*(file_hash(f) for f in files if f.is_file())).hex()

@@ -15,7 +15,6 @@ from tabbench.fitting.scoring import as_stored
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.stats import significance, versus_best
 from tabbench.stats.bootstrap import Resampled, resample, time_blocks
-from tabbench.stats.metrics import METRICS
 from tabbench.stats.significance import ALPHA, holm
 from tabbench.stats.versus_best import FEWEST_DATASETS
 from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scored_rows, scorer_arrays
@@ -113,7 +112,7 @@ def _across_folds(grid: Grid, best: int) -> Evidence:
     method = f"Nadeau and Bengio's t-test over {len(scores)} folds, {_CORRECTED}."
     otherwise = [Standing.TOO_FEW_FOLDS if met else Standing.UNTESTED for met in grid.met[0, best]]
     standings = _standings(grid, best, p_values, grid.gaps[0, :, best], otherwise)
-    return Evidence(method, standings, p_values, _within_range(grid, intervals))
+    return Evidence(method, standings, p_values, grid.metrics[0].within_range(intervals))
 
 
 def _across_rows(grid: Grid, best: int) -> Evidence:
@@ -131,7 +130,7 @@ def _across_rows(grid: Grid, best: int) -> Evidence:
         method = "A test on one split needs enough saved predictions in a results folder."
     else:
         p_values = versus_best.over_rows(grid.metrics[0], grid.scores[0], drawn, best)
-        intervals = _within_range(grid, drawn.intervals())
+        intervals = grid.metrics[0].within_range(drawn.intervals())
         over = counted(drawn.units, _UNITS.get(split, f"{grid.scored_on} row"))
         method = f"Paired bootstrap over {over}, {_CORRECTED}."
         if np.isnan(intervals[best]).any():
@@ -173,14 +172,6 @@ def _resampled(
         return None
     means = pd.DataFrame(drawn.scores).groupby(np.array(owners)).mean()
     return replace(drawn, scores=means.reindex(range(len(grid.models))).to_numpy())
-
-
-def _within_range(grid: Grid, scores: np.ndarray) -> np.ndarray:
-    metric = grid.metrics[0]
-    if metric.name not in METRICS:  # a user's `best` may be a guess
-        return scores
-    worst = metric.score_with(np.inf) if metric.worst is None else metric.worst
-    return scores.clip(min(metric.best, worst), max(metric.best, worst))
 
 
 def _standings(

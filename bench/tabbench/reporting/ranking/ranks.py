@@ -64,6 +64,10 @@ def mean_seconds(grid: Grid, step: str) -> np.ndarray:
     return mean_of_known(grid.mean_of(f"{step}_seconds"), axis=0)
 
 
+def seconds_to_make(grid: Grid) -> np.ndarray:
+    return mean_seconds(grid, "fit") + np.nan_to_num(mean_seconds(grid, "tune"))
+
+
 def _improvability(grid: Grid) -> np.ndarray:
     """The largest gap to another model is 1 - best error / own error."""
     largest = np.fmax.reduce(grid.gaps, axis=2).clip(min=0)

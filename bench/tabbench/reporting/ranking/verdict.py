@@ -55,8 +55,7 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
 def ranked_by(grid: Grid) -> str:
     counts = Counter(metric.name for metric in grid.metrics).most_common()
     if len(counts) == 1:
-        direction = "higher" if grid.metrics[0].higher_is_better else "lower"
-        metrics = f"{counts[0][0]} ({direction} is better)"
+        metrics = grid.metrics[0].with_direction
     else:
         metrics = listing(f"{name} on {counted(count, 'dataset')}" for name, count in counts)
     return f"Ranked by {grid.scored_on} {metrics}.{_positive_classes(grid)}"

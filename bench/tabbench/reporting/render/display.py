@@ -86,8 +86,7 @@ def marked_names(board: Leaderboard) -> list[str]:
 
 
 def score_label(board: Leaderboard) -> str:
-    metric = board.grid.metrics[0]
-    return f"test {metric.name} ({'higher' if metric.higher_is_better else 'lower'} is better)"
+    return f"{board.grid.scored_on} {board.grid.metrics[0].with_direction}"
 
 
 def _one_dataset(board: Leaderboard) -> list[Column]:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from tabbench.reporting.ranking.evidence import Standing, pairs_told_apart
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.ranking.ranks import mean_seconds, win_rates
+from tabbench.reporting.ranking.ranks import seconds_to_make, win_rates
 from tabbench.reporting.render.canvas import (
     ACCENT,
     MUTED,
@@ -113,7 +113,7 @@ def win_rate_matrix(board: Leaderboard) -> Axes | None:
 
 def score_against_time(board: Leaderboard) -> Axes | None:
     grid, is_single = board.grid, len(board.grid.datasets) == 1
-    seconds = (mean_seconds(grid, "fit") + np.nan_to_num(mean_seconds(grid, "tune")))[board.order]
+    seconds = seconds_to_make(grid)[board.order]
     scores = grid.scores[0, board.order] if is_single else board.table["mean_rank"].to_numpy()
     distant = far_behind(scores) & is_single
     shown = (seconds > 0) & ~np.isnan(scores) & ~distant

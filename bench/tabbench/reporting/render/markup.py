@@ -53,8 +53,8 @@ def ranking(board: Leaderboard) -> Sheet:
 
 def by_dataset(board: Leaderboard) -> Sheet:
     caption = (
-        "Mean test scores, with their standard deviation over folds or, on a single fold, over "
-        "seeds. Each dataset's best is in bold."
+        f"Mean {board.grid.scored_on} scores, with their standard deviation over folds or, on a "
+        "single fold, over seeds. Each dataset's best is in bold."
     )
     return Sheet(caption, model_columns(board), board.notes, footer=1)
 

@@ -5,8 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.ranking.ranks import mean_seconds
+from tabbench.reporting.ranking.ranks import seconds_to_make
 from tabbench.reporting.render.canvas import (
+    ACCENT,
     MUTED,
     label_points,
     legend_on_top,
@@ -19,7 +20,7 @@ from tabbench.reporting.render.figures import far_behind
 from tabbench.wording import duration
 
 _MARKERS = {"default": "o", "tuned": "s", "tuned + ensembled": "^"}
-_COLOURS = dict(zip(_MARKERS, [MUTED, "#1763a6", "#d9730d"], strict=True))
+_COLOURS = dict(zip(_MARKERS, [MUTED, ACCENT, "#d9730d"], strict=True))
 
 
 def side_by_side(board: Leaderboard) -> Axes | None:
@@ -86,7 +87,7 @@ def _entries(board: Leaderboard) -> tuple[pd.DataFrame, str, bool]:
     entries = pd.DataFrame(np.asarray(values), columns=["value", "low", "high"]).assign(
         method=grid.methods,
         regime=list(grid.rows.groupby("model")["regime"].max()[grid.models]),
-        seconds=mean_seconds(grid, "fit") + np.nan_to_num(mean_seconds(grid, "tune")),
+        seconds=seconds_to_make(grid),
     )
     entries = entries.loc[board.order].dropna(subset="value")
     if len(grid.datasets) == 1 and len(entries):

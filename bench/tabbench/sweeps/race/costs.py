@@ -51,4 +51,4 @@ class Costs:
         return (4 + finished / 4) * median(self._gathering)
 
     def _refits(self, entrant: Entrant) -> bool:
-        return entrant.run.settings.refits or self.field.split.kind == "time"
+        return entrant.run.settings.refits_on(self.field.split.kind)

@@ -31,7 +31,7 @@ def leaders(field: Field) -> list[Entrant]:
 
 def repeated(field: Field, leader: Entrant) -> Entrant | None:
     """With one more repeat. That is no use to a model that is refitted in the end."""
-    is_refitted = leader.run.settings.refits or field.split.kind == "time"
+    is_refitted = leader.run.settings.refits_on(field.split.kind)
     if is_refitted or leader.bag.repeats >= _MOST_REPEATS or "bag.repeats" in field.spec.typed:
         return None
     return field.add(leader.entry, {"bag.repeats": leader.bag.repeats + 1})

@@ -4,7 +4,6 @@ import logging
 import sys
 import time
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.failures import describe_failure
 from tabbench.fitting.members import Order, at_hand, fit_members, reseeded
-from tabbench.fitting.pipeline import Prepare, prepare
+from tabbench.fitting.pipeline import Prepare, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
@@ -74,7 +73,7 @@ class _Rows:
 
 def take_rows(table: Table, split: Split) -> None:
     _Rows.table, _Rows.split = table, split
-    _Rows.prepare = partial(prepare, text_fits={})  # reading text can cost more than a fit
+    _Rows.prepare = sharing_text()
 
 
 def carry_out(job: Job) -> Report:

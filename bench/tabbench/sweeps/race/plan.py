@@ -10,7 +10,9 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.specs import Settings
 from tabbench.specs.race import RaceSpec
-from tabbench.sweeps.race.running import Raced, Watch, check_destination, copy_to, run_race
+from tabbench.store.files import check_replaceable
+from tabbench.sweeps.race.running import Raced, Watch, copy_to, run_race
+from tabbench.sweeps.race.verdict import RACE_FILE
 
 # Up to so many cells, rows are scarcer than time, and each member should see more of them.
 _SMALL_TABLE, _FOLDS_OF_A_SMALL_TABLE = 25_000, 8
@@ -30,7 +32,7 @@ def run_races(
 ) -> Iterator[Raced]:
     """Each has the whole limit, the first from `started`. An interrupted one is the last."""
     if out:
-        check_destination(out)
+        check_replaceable(out, RACE_FILE, "race's model")
     for spec in specs:
         table = read(spec.settings)
         splits = make_splits(table, spec.settings.split)

@@ -77,11 +77,6 @@ def run_race(
     return raced
 
 
-def check_destination(out: Path) -> None:
-    if out.exists() and not (out / RACE_FILE).is_file() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists, and is not an earlier race's model. Name a new folder.")
-
-
 def copy_to(out: Path, raced: Raced) -> None:
     """The blend's run, which predicts and explains without the results folder."""
     out, result = out.resolve(), raced.result

@@ -112,9 +112,7 @@ def expected_of(folder: Path, result: Result, metric: Metric) -> Expected:
     if not (drawn := resample(metric, target[some], [output[some]], units[some], heft)):
         return expected
     deviations = drawn.intervals()[0] - np.median(drawn.scores)
-    worst = metric.score_with(np.inf) if metric.worst is None else metric.worst
-    bounds = score + deviations * some.mean() ** 0.5
-    low, high = bounds if result.own_metric else bounds.clip(*sorted([metric.best, worst]))
+    low, high = metric.within_range(score + deviations * some.mean() ** 0.5)
     return expected.model_copy(update={"low": _known(low), "high": _known(high)})
 
 
