@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from importlib.metadata import distributions
 
 from tabbench.errors import InputError, suggest
 
@@ -44,6 +45,15 @@ def as_override(key: str, name: str) -> str:
     """The setting of a list-valued key, in a form that is safe to paste into a shell."""
     needs_quotes = not name.isprintable() or any(mark in name for mark in ",[]'\"")
     return f"dataset.{key}={shlex.quote(repr(name) if needs_quotes else name)}"
+
+
+def how_to_install(extra: str) -> str:
+    """Names the extra's own packages, since on PyPI the name tabbench is someone else's."""
+    lines = next((own.requires for own in distributions(name="tabbench")), None) or []
+    declared = [line.partition("; ") for line in lines]
+    packages = [package for package, _, marker in declared if marker == f'extra == "{extra}"']
+    directly = f"pip install {shlex.join(packages)} or, " if packages else ""
+    return f'{directly}in a checkout of the source, pip install ".[{extra}]"'
 
 
 def score_text(value: float) -> str:

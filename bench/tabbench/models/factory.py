@@ -13,6 +13,7 @@ from tabbench.models.apart import factory_apart, runs_apart
 from tabbench.models.base import Model
 from tabbench.specs import AboutSpec, Settings
 from tabbench.specs.space import search_space
+from tabbench.wording import how_to_install
 
 
 def is_installed(about: AboutSpec) -> bool:
@@ -21,8 +22,7 @@ def is_installed(about: AboutSpec) -> bool:
 
 
 def missing_package(about: AboutSpec) -> str:
-    """What a model needs. It never names tabbench as a package: on PyPI that is someone else's."""
-    how = f': in a checkout of the source, pip install ".[{about.extra}]"' if about.extra else ""
+    how = f": {how_to_install(about.extra)}" if about.extra else ""
     return f"the package {about.requires}, which is not installed{how}"
 
 

@@ -122,7 +122,7 @@ class Metric:
         if self.name not in METRICS:  # a user's `best` may be a guess
             return scores
         worst = self.score_with(np.inf) if self.worst is None else self.worst
-        return scores.clip(*sorted([self.best, worst]))
+        return scores.clip(min(self.best, worst), max(self.best, worst))
 
     def sort_key(self, score: float) -> float:
         """Sorts the best score first and an undefined one last."""

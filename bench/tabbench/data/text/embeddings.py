@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tabbench.errors import InputError
 from tabbench.hashing import file_hash
+from tabbench.wording import how_to_install
 
 logger = logging.getLogger(__name__)
 
@@ -136,7 +137,7 @@ def _require_installed(name: str) -> None:
     if not find_spec("sentence_transformers"):
         raise InputError(
             f"preprocess.text={name} needs the package sentence-transformers, which is not "
-            'installed: in a checkout of the source, pip install ".[text]".'
+            f"installed: {how_to_install('text')}."
         )
 
 
