@@ -50,26 +50,32 @@ perf-gpu: $(VENV)/.gpu
 	$(GPU_PAIRS) --set trainer.precision=tf32 --set trainer.eval_batch_size=auto \
 		--set trainer.cuda_graph=true
 
-# TALENT names the folder that holds TALENT's cpu_act and mfeat-factors. TabPFN and TabICL need
-# their weights from a model hub: MODELS=all includes them.
+# TabPFN, TabICL and Kumo need their weights from a model hub: MODELS=all includes them. TALENT may
+# name the folder that holds TALENT's cpu_act and mfeat-factors, to add them to scores.csv.
 TALENT ?=
-MODELS ?= dummy,linear,knn,random_forest,lightgbm,xgboost,catboost,mlp,resnet,snn,ftt,excelformer,\
-	tabnet,node,grande,grownet,tangos,mlp_plr,tabm,realmlp,modernnca,tabr,protogate,autoint,dcn2,\
-	tabtransformer,saint,t2gformer
+MODELS ?= dummy,linear,knn,random_forest,extra_trees,lightgbm,xgboost,catboost,ebm,mlp,resnet,snn,\
+	dcn2,tangos,mlp_plr,tabm,tabpack,realmlp,ftt,excelformer,t2gformer,autoint,saint,\
+	tabtransformer,tabnet,node,grande,grownet,modernnca,tabr,protogate,xrfm
 JOBS ?= 2
 RUNS := results/reference-runs
-SWEEP := $(BIN)/tabbench sweep model=$(subst $() ,,$(MODELS)) jobs=$(JOBS) threads=1 \
-	save_model=false results_dir=$(RUNS)
+OUT := results/reference
+ALIKE := threads=1 save_model=false
+SWEEP := $(BIN)/tabbench sweep model=$(subst $() ,,$(MODELS)) jobs=$(JOBS) $(ALIKE) results_dir=$(RUNS)
+RANKED := $(RUNS) --datasets-of 'race*'
 
 reference: $(INSTALLED)
+	$(SWEEP) suite=reference
+	$(BIN)/tabbench race suite=reference time_limit=20 jobs=1 $(ALIKE) results_dir=$(RUNS)
 	$(SWEEP) suite=quick seeds=3
-	$(SWEEP) dataset=adult
 ifneq ($(TALENT),)
 	$(SWEEP) dataset=talent "dataset.path=$(TALENT)/cpu_act,$(TALENT)/mfeat-factors"
 endif
-	mkdir -p results/reference
-	$(BIN)/tabbench leaderboard $(RUNS) --scores results/reference/scores.csv \
-		--csv results/reference/leaderboard.csv
-	$(BIN)/tabbench report $(RUNS) --out $(RUNS)/report.html --figures $(RUNS)/figures \
+	$(BIN)/tabbench sweep model=lightgbm,mlp suite=uci split=cv split.folds=3 split.only=0 \
+		protocol=tabarena tune.trials=10 jobs=$(JOBS) $(ALIKE) results_dir=$(RUNS)-regimes
+	$(BIN)/tabbench leaderboard $(RUNS) --scores $(OUT)/scores.csv > /dev/null
+	$(BIN)/tabbench leaderboard $(RANKED) --csv $(OUT)/leaderboard.csv
+	$(BIN)/tabbench leaderboard $(RUNS)-regimes --csv $(OUT)/regimes.csv \
+		--scores $(OUT)/regimes-scores.csv
+	$(BIN)/tabbench report $(RANKED) --out $(RUNS)/report.html --figures $(RUNS)/figures \
 		--figure-format svg
-	cp $(RUNS)/figures/elo.svg results/reference/
+	cp $(RUNS)/figures/elo.svg $(RUNS)/figures/pareto.svg $(OUT)/

@@ -84,6 +84,11 @@ def test_scores_by_dataset_have_deviations_and_the_best_in_bold(store_run):
     assert row in Path("t.tex").read_text(encoding="utf-8")
 
 
+def test_a_table_without_test_rows_does_not_speak_of_them(store_run):
+    store_run("a", rows={"train": 64, "val": 16, "test": 0})
+    assert "Mean out-of-fold scores" in tabbench("leaderboard", "--dataset-latex", "-").out
+
+
 def test_the_fullest_table_fits_80_columns(store_run):
     for rmse, model in enumerate(["modernnca[dropout=0.3,lr=0.001] (tuned, 50)", "knn"], start=1):
         for dataset in range(rmse + 5):

@@ -129,6 +129,16 @@ def test_complete_only(scores_file):
         by_model(path, complete_only=True, datasets="d1,d2")
 
 
+def test_datasets_of_a_model(scores_file):
+    path = scores_file({"a": [1, 1, 5], "b": [2, 2, 4], "mine": [None, "failed", 6]})
+    board = by_model(path, datasets_of="mi*")
+    assert list(board.filter(like="/")) == ["d1/rmse", "d2/rmse"]
+    assert board["mean_rank"].to_dict() == {"a": 1.5, "b": 1.5, "mine": 3}
+    assert list(by_model(path, datasets_of="mine", models="a,b")["datasets"]) == [2, 2]
+    with pytest.raises(InputError, match="no model 'yours'"):
+        by_model(path, datasets_of="yours")
+
+
 def test_published_scores_rank_as_pandas_ranks_them():
     path = shared_data("published/talent.csv")
     scores = pd.read_csv(path).query("task == 'regression'")

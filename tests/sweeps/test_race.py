@@ -116,9 +116,14 @@ def test_a_limit_too_short_for_anything_gives_one_quick_model():
 
 def test_a_suite_is_raced_with_test_rows_and_is_one_row():
     command = "race", "dataset=iris,diabetes", "model=linear,knn", *ONCE, "split.folds=2"
-    assert tabbench(*command, "bag.folds=2", "time_limit=3000").status == 0
+    assert tabbench(*command, "bag.folds=2", "time_limit=3000", "jobs=1").status == 0
     assert [(r["label"], r["rows"]["test"] > 0) for r in results()] == [("race (3000 s)", True)] * 4
     assert api.leaderboard()["datasets"].tolist() == [2]
+    for folder in Path("results/runs").iterdir():
+        seconds = json.loads((folder / "result.json").read_text())["seconds"]
+        assert 0 < seconds["tune"] <= verdict(folder)["seconds"] - seconds["fit"]
+    tabbench("leaderboard", "--scores", "scores.csv")
+    assert set(pd.read_csv("scores.csv")["time_limit"]) == {3000}
     assert "no one model" in tabbench(*command, "--out", "best").err
 
 

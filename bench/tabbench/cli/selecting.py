@@ -42,6 +42,13 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     )
     add_filters(parser)
     parser.add_argument(
+        "--datasets-of",
+        action="append",
+        default=[],
+        metavar="MODEL",
+        help="keep only the datasets that this model was run on",
+    )
+    parser.add_argument(
         "--complete-only",
         action="store_true",
         help="keep only the datasets on which every model finished every fold",
@@ -65,5 +72,6 @@ def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
         own_metrics(arguments),
         arguments.current_only,
         arguments.config_dir,
+        arguments.datasets_of,
     )
     return build_leaderboard(read_sources(arguments.sources), selection)

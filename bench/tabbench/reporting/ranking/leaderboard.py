@@ -108,18 +108,21 @@ def leaderboard_table(
     current_only: bool = False,
     trust: Words = None,
     config_dir: str | Path | Sequence[str | Path] = (),
+    datasets_of: Words = None,
 ) -> pd.DataFrame:
     """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
 
     The frame's `attrs` hold the `verdict` in a sentence, and `notes` on absent runs and the like.
     `config_dir` has your own models and metrics, and `trust` lets such a metric be computed.
     """
-    metric, models, datasets, tasks, trust = (
-        [w] if isinstance(w, str) else w or [] for w in (metric, models, datasets, tasks, trust)
+    metric, models, datasets, tasks, trust, datasets_of = (
+        [w] if isinstance(w, str) else w or []
+        for w in (metric, models, datasets, tasks, trust, datasets_of)
     )
     folders = [config_dir] if isinstance(config_dir, str | Path) else config_dir
     filters = metric, models, datasets, tasks, complete_only, assume_same_splits
-    selection = Selection(*filters, OwnMetrics.read(folders, trust), current_only, folders)
+    own = OwnMetrics.read(folders, trust)
+    selection = Selection(*filters, own, current_only, folders, datasets_of)
     board = build_leaderboard(read_sources(sources), selection)
     table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}

@@ -29,6 +29,7 @@ class Selection:
     own: OwnMetrics = field(default_factory=OwnMetrics)
     current_only: bool = False
     config_dirs: Sequence[str | Path] = ()
+    datasets_of: Sequence[str] = ()
 
     @property
     def metric_names(self) -> list[str]:
@@ -55,6 +56,9 @@ def select(scores: Scores, selection: Selection) -> Scores:
 
 def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
     datasets = _matching(rows, "dataset", selection.datasets)
+    datasets &= rows["dataset"].isin(
+        rows["dataset"][_matching(rows, "model", selection.datasets_of)]
+    )
     # Choosing one variant of a dataset keeps the rows that might belong to any of them.
     chosen = set(rows["given_dataset"][datasets].unique())
     datasets |= (rows["data_fingerprint"] == "") & rows["dataset"].isin(chosen)

@@ -107,7 +107,8 @@ def _test_scores(result: Result) -> dict[str, float]:
 
 def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
     seconds = result.seconds.model_dump() if result.status == "done" else {}
-    limits = [config.get(block, {}).get("time_limit") for block in ("trainer", "tune")]
+    blocks = config.get("trainer", {}), config.get("tune", {}), result.details
+    limits = [block.get("time_limit") for block in blocks]
     machine = result.hardware
     threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
     is_tested = result.scored_part == "test"

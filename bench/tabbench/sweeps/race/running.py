@@ -166,7 +166,15 @@ def _blend(field: Field, started: float, interrupted: bool, notices: list[str]) 
     runs = [(entrant.run.folder, entrant.result) for entrant in done if entrant.result]
     subject = {"positive": done[0].run.positive, "own_metric": settings.derived.own_metric}
     result = build_ensemble(folder, runs, request, settings.metric_on(table), **ids, **subject)
-    result = result.model_copy(update={"seed": settings.seed, "dataset": table.name})
+    # What went on candidates that did not finish is the cost of the search.
+    searching = max(0, time.monotonic() - started - result.seconds.fit)
+    of_race = {
+        "seed": settings.seed,
+        "dataset": table.name,
+        "seconds": result.seconds.model_copy(update={"tune": searching}),
+        "details": result.details | {"time_limit": spec.time_limit},
+    }
+    result = result.model_copy(update=of_race)
     if result.seconds_per_thousand > (spec.predict_limit or math.inf):
         notices.append("Even the fastest model takes longer than predict_limit.")
     verdict = Verdict(
