@@ -1,10 +1,16 @@
-import os
 import re
 import shutil
 import subprocess
 import sys
+import venv
 import zipfile
+from importlib.metadata import distribution
 from pathlib import Path
+
+import pandas as pd
+import pytest
+from packaging.requirements import Requirement
+from sklearn.datasets import load_wine
 
 from helpers import ROOT, only_run
 from tabbench.store.result import read_result
@@ -12,35 +18,88 @@ from tabbench.store.result import read_result
 SHIPPED = {"bench/tabbench": "", "configs": "configs", "datasets": "datasets"}
 
 
-def test_the_wheel_holds_every_file_and_runs_outside_the_checkout():
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    source = tmp_path_factory.mktemp("source")
     for folder in SHIPPED:
-        shutil.copytree(ROOT / folder, f"source/{folder}", ignore=shutil.ignore_patterns("__pyc*"))
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pyc*"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, "source")
-    expected = {
-        Path("tabbench", place, path.relative_to(f"source/{folder}")).as_posix()
-        for folder, place in SHIPPED.items()
-        for path in Path("source", folder).rglob("*.*")
-    }
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist"]
-    subprocess.run([*build, "source"], check=True, capture_output=True)
-    with zipfile.ZipFile(*Path("dist").glob("*.whl")) as wheel:
-        assert {name for name in wheel.namelist() if name.startswith("tabbench/")} == expected
-        wheel.extractall("site")
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", source]
+    subprocess.run(build, check=True, capture_output=True)
+    with zipfile.ZipFile(*source.glob("dist/*.whl")) as archive:
+        yield archive
 
-    code = (
-        "import tabbench.configs, tabbench.datasets, tabbench.cli.main as cli\n"
-        "for module in (tabbench.configs, tabbench.datasets, cli): print(module.__file__)\n"
-        "cli.main(['run', 'model=linear', 'dataset=adult'])"
-    )
-    site = str(Path("site").resolve())
-    lines = subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": site}, text=True
-    ).splitlines()
-    assert all(line.startswith(site) for line in lines[:3])
+
+def dependencies(name, extras=()):
+    """The distributions that pip would install with this one."""
+    for needed in map(Requirement, distribution(name).requires or ()):
+        if not needed.marker or any(needed.marker.evaluate({"extra": e}) for e in ("", *extras)):
+            yield needed.name
+            yield from dependencies(needed.name, needed.extras)
+
+
+@pytest.fixture(scope="module")
+def plain_python(wheel, tmp_path_factory):
+    """Runs Python where the wheel and what it requires are installed, and no extra is."""
+    home = tmp_path_factory.mktemp("plain")
+    venv.create(home, symlinks=True)
+    (site,) = home.glob("lib/*/site-packages")
+    wheel.extractall(site)
+    for needed in map(distribution, set(dependencies("tabbench"))):
+        for top in {file.parts[0] for file in needed.files} - {"..", "__pycache__"}:
+            if not (site / top).exists():
+                (site / top).symlink_to(needed.locate_file(top))
+
+    def run(*words):
+        done = subprocess.run([home / "bin/python", "-E", *words], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_the_wheel_holds_every_file(wheel):
+    expected = {
+        Path("tabbench", place, path.relative_to(ROOT / folder)).as_posix()
+        for folder, place in SHIPPED.items()
+        for path in (ROOT / folder).rglob("*.*")
+        if "__pycache__" not in path.parts
+    }
+    assert {name for name in wheel.namelist() if name.startswith("tabbench/")} == expected
+
+
+def test_the_wheel_runs_outside_the_checkout(plain_python):
+    code = "import tabbench.configs as c, tabbench.datasets as d; print(c.__file__, d.__file__)"
+    assert plain_python("-c", code).count("site-packages") == 2
+    plain_python("-m", "tabbench", "run", "model=linear", "dataset=adult")
     result = read_result(only_run())
     assert result.rows == {"train": 26_048, "val": 6_513, "test": 16_281}
     assert result.scores["test"]["accuracy"] > 0.845
+
+
+def test_only_the_optional_models_need_an_extra(plain_python):
+    code = """
+import importlib, pkgutil, tabbench
+for _, name, _ in pkgutil.walk_packages(tabbench.__path__, "tabbench."):
+    try:
+        name.endswith("__main__") or importlib.import_module(name)
+    except ImportError:
+        print(name)"""
+    optional = "catboost checkpoints ebm in_context kumo pretrained tabicl tabpfn xgboost xrfm"
+    assert plain_python("-c", code).split() == [f"tabbench.models.{m}" for m in optional.split()]
+
+
+def test_a_race_leads_to_predictions_without_any_extra(plain_python):
+    wines = load_wine(as_frame=True).frame
+    wines.to_csv("wines.csv", index=False)
+    Path("few.yaml").write_text(
+        "[{model: linear}, {model: xgboost}, {model: knn, weights: absent.ckpt}]"
+    )
+    race = "race dataset.path=wines.csv dataset.target=target --portfolio few.yaml --out best"
+    plain_python("-m", "tabbench", *race.split(), "time_limit=1", "jobs=1")
+    plain_python("-m", "tabbench", "predict", "best", "wines.csv", "--out", "predicted.csv")
+    assert (pd.read_csv("predicted.csv")["prediction"] == wines["target"]).mean() > 0.9
 
 
 def test_nothing_leads_to_installing_the_name_from_pypi():

@@ -1,31 +1,18 @@
 """Finding the weights of a pretrained model: in the user's folder, or on the Hugging Face Hub."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import huggingface_hub as hub
-from huggingface_hub.constants import HF_HUB_CACHE
-from platformdirs import user_cache_path
 
 from tabbench.errors import InputError, TabbenchError
+from tabbench.models.local_weights import weights_folder
 
 _SECONDS_TO_ANSWER = 5
 
 
 class WeightsError(TabbenchError):
     """Weights cannot be had. That fails one run, which the next attempt repeats, not a sweep."""
-
-
-def weights_folder() -> Path:
-    named = os.environ.get("TABBENCH_WEIGHTS")
-    return Path(named).expanduser() if named else user_cache_path("tabbench") / "weights"
-
-
-def is_at_hand(pattern: str) -> bool:
-    """Whether weights of this name need no download. Asking the model itself would load torch."""
-    cached = Path(HF_HUB_CACHE).glob(f"*/snapshots/*/{pattern}")
-    return any(weights_folder().glob(pattern)) or any(cached)
 
 
 @dataclass(frozen=True)

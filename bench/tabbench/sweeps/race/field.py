@@ -11,7 +11,7 @@ import numpy as np
 from tabbench.data.splits import Split, inner_splits, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
-from tabbench.models.checkpoints import is_at_hand
+from tabbench.models.local_weights import is_at_hand
 from tabbench.runs.plan import Run, plan_runs
 from tabbench.runs.runner import stored_result
 from tabbench.specs import BagSpec, Settings
