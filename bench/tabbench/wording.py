@@ -47,20 +47,23 @@ def as_override(key: str, name: str) -> str:
     return f"dataset.{key}={shlex.quote(repr(name) if needs_quotes else name)}"
 
 
-def how_to_install(extra: str) -> str:
-    """Names the extra's own packages, since on PyPI the name tabbench is someone else's."""
+def how_to_install(*extras: str) -> str:
+    """Names the extras' own packages, since on PyPI the name tabbench is someone else's."""
     lines = next((own.requires for own in distributions(name="tabbench")), None) or []
-    declared = [line.partition("; ") for line in lines]
-    packages = [package for package, _, marker in declared if marker == f'extra == "{extra}"']
+    markers = tuple(f'; extra == "{extra}"' for extra in extras)
+    packages = [line.partition(";")[0] for line in lines if line.endswith(markers)]
     directly = f"pip install {shlex.join(packages)} or, " if packages else ""
-    return f'{directly}in a checkout of the source, pip install ".[{extra}]"'
+    names = ",".join(dict.fromkeys(extras))
+    return f'{directly}in a checkout of the source, pip install ".[{names}]"'
 
 
 def score_text(value: float) -> str:
     """A score with four decimals, or with five digits where that says more. Prices stay whole."""
     if 1e4 <= abs(value) < 1e10:
         return f"{value:.0f}"
-    return f"{value:.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
+    if 100 <= abs(value) < 1e4:
+        return f"{value:.{2 if abs(value) < 1000 else 1}f}"
+    return f"{value:z.4f}" if 0.01 <= abs(value) < 100 or not value else f"{value:.5g}"
 
 
 def p_value_text(p_value: float) -> str:

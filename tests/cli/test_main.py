@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +41,7 @@ def test_list_shows_every_choice_within_80_columns(group):
     [
         ("rnu", "Did you mean 'run'"),
         ("run model=ftx dataset=iris", "Did you mean 'ftt'"),
+        ("run model=mine dataset=iris", "One of your own needs --config-dir"),
         ("run model=ftt dataset=irsi", "'iris'"),
         ("run model=ftt dataset=iris model.d_tokn=8", "model.d_token"),
         ("run model=ftt dataset=iris lr=0.1", "trainer.lr"),
@@ -63,6 +65,11 @@ def test_wrong_input_gets_a_short_message_and_status_2(words, hint):
     assert outcome.status == 2
     assert hint in outcome.err
     assert len(outcome.err.splitlines()) <= 4
+
+
+def test_a_file_given_without_its_key_is_shown_with_it():
+    Path("my houses.csv").write_text("a,b\n1,2\n")
+    assert "as in dataset.path='my houses.csv'." in tabbench("race", "my houses.csv").err
 
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):

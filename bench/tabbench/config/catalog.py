@@ -105,6 +105,8 @@ class Catalog:
         for choice in (choice for choice in choices if choice.key in GROUPS):
             if choice.text not in (options := self.options(choice.key)):
                 hint = suggest(choice.text, options)
+                if choice.key in ("model", "dataset", "suite") and not self.user_dirs:
+                    hint += " One of your own needs --config-dir."
                 raise InputError(f"{choice}: there is no such {choice.key}. {hint}")
         if (words := tuple(map(str, choices))) not in self._composed:
             is_ours = not self.user_dirs and all(choice.key in GROUPS for choice in choices)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -86,7 +87,9 @@ def parse_override(typed: str) -> Override:
     head, equals, text = typed.partition("=")
     key = head.lstrip("+~")
     if not equals and not head.startswith("~"):
-        raise InputError(f"{typed!r} is not a setting. Write key=value, as in model=ftt.")
+        is_path = exists(typed)  # noqa: PTH110, since Path raises on a name that is too long
+        example = f"dataset.path={shlex.quote(typed)}" if is_path else "model=ftt"
+        raise InputError(f"{typed!r} is not a setting. Write key=value, as in {example}.")
     try:
         values = _read_values(key, text) if equals else ()
     except HydraException as error:

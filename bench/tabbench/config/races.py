@@ -55,6 +55,7 @@ def compose_races(
             models=by_model,
             fallback=fallback[_FALLBACK],
             typed=typed,
+            absent=_absent(entries, by_model),
         )
         for by_model, fallback in zip(*map(_by_dataset, (everything, fallbacks)), strict=True)
     ]
@@ -121,6 +122,12 @@ def _usable(entries: Sequence[Entry], models: dict[str, Settings]) -> tuple[Entr
     if not usable:
         require_installed(models[entries[0].model].about)
     return usable
+
+
+def _absent(entries: Sequence[Entry], models: dict[str, Settings]) -> tuple[str, ...]:
+    """A pretrained model's package alone would not let it race."""
+    names = dict.fromkeys(entry.model for entry in entries if not entry.weights)
+    return tuple(name for name in names if not is_installed(models[name].about))
 
 
 def _as_entries(models: dict[str, Settings]) -> tuple[Entry, ...]:

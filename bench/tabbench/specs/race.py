@@ -34,12 +34,14 @@ class RaceLimits(Spec):
 
 class RaceSpec(RaceLimits):
     """On one dataset. `models` has each entry's model under the user's settings, and `fallback` is
-    for when none of them can finish. The keys in `typed` overrule an entry's."""
+    for when none of them can finish. The keys in `typed` overrule an entry's. The
+    models in `absent` would race if their packages were installed."""
 
     entries: tuple[Entry, ...]
     models: dict[str, Settings]
     fallback: Settings
     typed: frozenset[str]
+    absent: tuple[str, ...] = ()
 
     @property
     def settings(self) -> Settings:

@@ -99,7 +99,7 @@ def _show_columns(explanation: Explanation, top: int) -> None:
 
 
 def _size(value: float) -> str:
-    return f"{value:.4f}" if abs(value) < 100 else score_text(value)
+    return f"{value:z.4f}" if abs(value) < 100 else score_text(value)
 
 
 def _show_steps(columns: pd.DataFrame) -> None:

@@ -11,7 +11,7 @@ from tabbench.store.runs import MODEL_FOLDER, refit_advice
 from tabbench.sweeps.race.field import Field, State
 from tabbench.sweeps.race.running import Raced
 from tabbench.sweeps.race.verdict import Standing, Verdict
-from tabbench.wording import counted, duration, listing, score_text
+from tabbench.wording import counted, duration, how_to_install, listing, score_text
 
 
 class RaceLine(StatusLine):
@@ -34,6 +34,8 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     _show_finished(finished, verdict)
     _show_others([row for row in verdict.standings if row not in finished], verdict)
     console.print()
+    if spec.absent:
+        say(_absent_text(spec))
     paragraph(_blend_text(finished, verdict))
     paragraph(_expected_text(verdict), "bold")
     show_decision(result)
@@ -75,6 +77,12 @@ def _show_others(others: list[Standing], verdict: Verdict) -> None:
         console.print("", table, sep="")
     if waiting := [row.name for row in others if row.state == State.WAITING]:
         paragraph(f"\nNot started, for lack of time: {listing(waiting, 30)}.")
+
+
+def _absent_text(spec: RaceSpec) -> str:
+    extras = list(filter(None, (spec.models[model].about.extra for model in spec.absent)))
+    how = f" To add them: {how_to_install(*extras)}" if extras else ""
+    return f"Not installed, so not tried: {listing(spec.absent)}.{how}"
 
 
 def _blend_text(finished: list[Standing], verdict: Verdict) -> str:
