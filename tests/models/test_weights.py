@@ -103,6 +103,18 @@ def test_a_weight_is_a_repeated_row_for_a_baseline(kind, arguments, n_classes):
     np.testing.assert_allclose(*(model.predict(new) for model in models), atol=1e-6)
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_knn_votes_in_blocks_as_it_would_at_once(is_weighted, monkeypatch):
+    monkeypatch.setattr("tabbench.models.classical._SEARCH_ROWS", 5)
+    monkeypatch.setattr("tabbench.models.classical._SEARCH_PRODUCTS", 1)
+    schema, rows, _ = weighted_and_repeated(3)
+    rows = replace(rows, weights=np.ones(len(rows)) if is_weighted else None)
+    model = KNearest(schema, TrainerSpec(), {"n_neighbors": 4})
+    model.fit(rows, rows, Context(METRICS["rmse"]))
+    at_once = KNeighborsClassifier(4).fit(rows.x_num, rows.y).predict_proba(rows.x_num)
+    np.testing.assert_allclose(model.predict(rows), at_once)
+
+
 def loss_and_gradients(network, rows):
     torch.manual_seed(0)
     loss = network.training_loss(Batch.from_rows(rows, "cpu") if isinstance(rows, Rows) else rows)

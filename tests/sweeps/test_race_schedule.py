@@ -96,6 +96,29 @@ def test_a_long_table_starts_with_samples_and_goes_on_to_the_rows_that_time_allo
     assert [name for name, state in race.states.items() if state == State.DONE][-1] == last
 
 
+@pytest.mark.usefixtures("no_extras")
+def test_a_table_that_proves_too_long_for_the_limit_goes_on_with_samples():
+    table = make_table(make_frame("regression", 20_000))
+    race = simulate(20, table, first=(0.01, 3, 0), good=(0.3, 1, 1), other=(0.1, 1, 2))
+    assert race.jobs.count(("good", 0)) == 1
+    assert race.states["good, 4,000 rows"] == State.DONE
+    assert ("other", 0) not in race.jobs
+    assert race.left >= 0
+
+
+@pytest.mark.usefixtures("no_extras")
+def test_one_slow_model_does_not_cost_the_others_their_rows():
+    table = make_table(make_frame("regression", 20_000))
+    entrants = {
+        "first": (0.01, 3, 0),
+        "good": (0.05, 1, 1),
+        "slow": (9, 1, 2),
+        "last": (0.05, 1, 3),
+    }
+    states = simulate(100, table, **entrants).states
+    assert states == dict.fromkeys(entrants, State.DONE) | {"slow": State.DROPPED}
+
+
 def test_the_portfolio_names_the_real_files_of_commercially_usable_weights():
     from random_weights import default_release
 

@@ -18,7 +18,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows
-from tabbench.models.base import over_all_classes, refuse_idle
+from tabbench.models.base import over_all_classes, predict_with, refuse_idle
 from tabbench.models.estimator import EstimatorModel
 from tabbench.models.leaves import mean_shares, take_shares
 from tabbench.training.context import Context
@@ -28,6 +28,7 @@ from tabbench.training.stopping import History
 _SET_THREADS, _FITTED_ONCE = "Set threads.", "Each run fits a new model."
 _MANY_CLASSES = 32
 _VALUES_PER_PORTION = 2**25  # rows × classes × trees
+_SEARCH_ROWS, _SEARCH_PRODUCTS = 256, 2**29  # the latter: rows × training rows × columns
 _SHARES_FILE = "shares.npz"
 
 
@@ -82,10 +83,18 @@ class KNearest(EstimatorModel):
         return History()
 
     def predict(self, rows: Rows) -> np.ndarray:
-        if not hasattr(self.estimator, "voters_"):
-            return super().predict(rows)
+        """In blocks, since neither Ctrl-C nor a race's deadline is heard during one search."""
+        x = self.inputs(rows)
+        cells = self.estimator.n_samples_fit_ * max(x.shape[1], 1)
+        size = max(_SEARCH_ROWS, _SEARCH_PRODUCTS // cells)
         with threadpool_limits(self.threads):
-            distances, nearest = self.estimator.kneighbors(self.inputs(rows))
+            blocks = [self._vote(x[start : start + size]) for start in range(0, len(x), size)]
+        return np.concatenate(blocks)
+
+    def _vote(self, x: np.ndarray) -> np.ndarray:
+        if not hasattr(self.estimator, "voters_"):
+            return predict_with(self.estimator, x, self.schema)
+        distances, nearest = self.estimator.kneighbors(x)
         y, votes = (of_rows[nearest] for of_rows in self.estimator.voters_)
         if self.estimator.weights == "distance":  # as in scikit-learn, equal rows vote alone
             is_equal = distances == 0
@@ -94,8 +103,8 @@ class KNearest(EstimatorModel):
         votes = votes / votes.sum(axis=1, keepdims=True)
         if self.schema.task == "regression":
             return (votes * y).sum(axis=1)
-        proba = np.zeros((len(rows), self.schema.n_classes))
-        np.add.at(proba, (np.arange(len(rows))[:, None], y), votes)
+        proba = np.zeros((len(x), self.schema.n_classes))
+        np.add.at(proba, (np.arange(len(x))[:, None], y), votes)
         return proba
 
 

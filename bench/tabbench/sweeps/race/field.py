@@ -96,20 +96,21 @@ class Field:
         if not entries:
             raise InputError(f"None of these models can take this {table.task} task here.")
         planned = [self._plan(entry, self.root) for entry in entries]
-        self.method = digest({"of": [run.config_id for run in planned]}, 8)
         self.id = digest({"of": [run.run_id for run in planned]}, 12)
         self.folder: Path = self.root.root / "races" / f"{slug(table.name)}-f{split.fold}-{self.id}"
         self.store = RunStore(self.folder) if apart else self.root
         self.entrants: list[Entrant] = []
+        self.first_sample = self._sample_of_a_long_table()  # the rows that first fits learn from
         for entry in entries:
             self.add(entry, {"bag.max_rows": self.first_sample} if self.first_sample else {})
 
     @cached_property
-    def first_sample(self) -> int | None:
-        """The rows that first fits learn from, on a table that is long for its width."""
-        size = int(np.clip(_SAMPLE_CELLS // self.table.features.shape[1], *_SAMPLE_ROWS))
-        is_long = len(self.folds[-1].train) > _LONG * size
-        return size if is_long and not self.settings.bag.max_rows else None
+    def method(self) -> str:
+        """Leaves out all that the table decides, so that the races of a suite are one row."""
+        entries = [e for e in self.spec.entries if _has_weights(e, "classifier", "regressor")]
+        folds = {} if "bag.folds" in self.spec.typed else {"bag.folds": 2}
+        ids = [config_id(self._settings(entry, folds)) for entry in entries]
+        return digest({"of": ids, "folds_by_size": bool(folds)}, 8)
 
     @cached_property
     def probe_rows(self) -> np.ndarray:
@@ -136,6 +137,17 @@ class Field:
         self.entrants.append(Entrant(entry, run.model_copy(update={"members": members})))
         return self.entrants[-1]
 
+    def retry_on_a_sample(self, late: Entrant) -> bool:
+        """Let it, and all that wait, start from a quarter of its rows, if that leaves enough."""
+        size = self.rows_of(late) // _LONG
+        if size < _SAMPLE_ROWS[0] or self.settings.bag.max_rows:
+            return False
+        self.first_sample = min(size, self.first_sample or size)
+        for entrant in [late, *self.having(State.WAITING)]:
+            self.entrants.remove(entrant)
+            self.add(entrant.entry, {"bag.max_rows": self.first_sample})
+        return True
+
     def add_fallback(self) -> Entrant:
         sample = {"bag.max_rows": _SAMPLE_ROWS[0]} if len(self.table) > 2 * _SAMPLE_ROWS[0] else {}
         model = self.spec.fallback.about.name
@@ -148,7 +160,9 @@ class Field:
             earlier = [Entry.parse(entry) for entry in json.loads(journal.read_bytes())]
         except (OSError, ValueError, TypeError):  # then only the portfolio's own runs are found
             earlier = []
-        for entrant in dict.fromkeys([*self.entrants, *(self.add(entry, {}) for entry in earlier)]):
+        for entry in earlier:
+            self.add(entry, {})
+        for entrant in sorted(self.entrants, key=self.rows_of):
             try:
                 result = stored_result(entrant.run, self.table.layout)
                 if result and result.status == "done":
@@ -162,7 +176,8 @@ class Field:
         if entrant.probe is None:
             entrant.probe = entrant.held_out[self.held_out_rows.searchsorted(self.probe_rows)]
         for other in self.having(State.DONE, State.PROBED, State.WAITING):
-            if other.entry.name == entrant.entry.name:
+            is_outdone = self.rows_of(other) <= self.rows_of(entrant)
+            if other.entry.name == entrant.entry.name and is_outdone:
                 other.state = State.REPLACED
         entrant.state, entrant.result = State.DONE, result
         finished = [other.entry.model_dump() for other in self.entrants if other.result]
@@ -176,22 +191,36 @@ class Field:
         """That each of its members learns from."""
         return min(len(self.folds[-1].train), entrant.bag.max_rows or len(self.table))
 
+    def _sample_of_a_long_table(self) -> int | None:
+        size = int(np.clip(_SAMPLE_CELLS // self.table.features.shape[1], *_SAMPLE_ROWS))
+        is_long = len(self.folds[-1].train) > _LONG * size
+        return size if is_long and not self.settings.bag.max_rows else None
+
     def _can_race(self, entry: Entry) -> bool:
-        kind = "classifier" if self.table.classes else "regressor"
-        has_weights = not entry.weights or is_at_hand(entry.weights.replace("KIND", kind))
+        has_weights = _has_weights(entry, "classifier" if self.table.classes else "regressor")
         return has_weights and self.table.task in self.spec.models[entry.model].about.tasks
 
-    def _plan(self, entry: Entry, store: RunStore) -> Run:
-        base: Settings = self.spec.models.get(entry.model, self.spec.fallback)
+    def _base(self, entry: Entry) -> Settings:
+        return self.spec.models.get(entry.model, self.spec.fallback)
+
+    def _settings(self, entry: Entry, further: dict[str, int]) -> Settings:
         changes = {
             key: value for key, value in entry.settings.items() if key not in self.spec.typed
         }
         try:
-            settings = varied(base, changes | {"jobs": 1, "name": None})
+            return varied(self._base(entry), changes | further | {"jobs": 1, "name": None})
         except InputError as error:
             raise InputError(f"The portfolio's entry {entry.name!r}: {error}") from None
+
+    def _plan(self, entry: Entry, store: RunStore) -> Run:
+        settings = self._settings(entry, {})
         (run,) = plan_runs(settings, self.table, [self.split], store)
-        if settings.derived.changed == base.derived.changed:
+        if settings.derived.changed == self._base(entry).derived.changed:
             return run
         # Its own label would list every setting.
         return run.model_copy(update={"label": f"{Entrant(entry, run).title} (race)"})
+
+
+def _has_weights(entry: Entry, *kinds: str) -> bool:
+    pattern = entry.weights
+    return not pattern or any(is_at_hand(pattern.replace("KIND", kind)) for kind in kinds)

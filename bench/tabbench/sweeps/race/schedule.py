@@ -70,7 +70,8 @@ class Schedule:
             if not report.error:
                 self.costs.note_probe(entrant, report.seconds)
         if report.error or report.is_late:
-            self._give_up(entrant, report)
+            if report.error or not self._retry_smaller(entrant):
+                self._give_up(entrant, report)
         elif report.result:
             self.costs.note_gathering(entrant, report.seconds)
             self.field.finish(entrant, report.result)
@@ -88,6 +89,11 @@ class Schedule:
             self.wrong_input = self.wrong_input or report.error
         entrant.to_start, entrant.state = [], State.FAILED if report.error else State.DROPPED
         entrant.remark = report.error or "too slow for the time left"
+
+    def _retry_smaller(self, late: Entrant) -> bool:
+        """If only the cheapest has been quick enough, the table is too long for the limit."""
+        probed = sum(entrant.probe is not None for entrant in self.field.entrants)
+        return late.state == State.PROBING and probed <= 1 and self.field.retry_on_a_sample(late)
 
     def _has_a_bag(self) -> bool:
         return bool(self.field.having(State.BAGGING, State.DONE))
