@@ -6,7 +6,7 @@ defaults:
 
 about:
   family: trees
-  cost: a minute
+  cost: seconds
   requires: interpret
   extra: ebm
   gpu: false

@@ -7,7 +7,7 @@ defaults:
 
 about:
   family: trees
-  cost: a minute
+  cost: seconds
   fast: false # it would only repeat random_forest there
   trainer_keys: [time_limit]
   size_keys: [model.n_estimators, model.max_leaf_nodes]

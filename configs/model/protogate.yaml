@@ -7,7 +7,7 @@ defaults:
 about:
   revision: 2
   family: neighbours
-  cost: a minute
+  cost: minutes
   tasks: [binary, multiclass]
 
 model:

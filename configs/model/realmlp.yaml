@@ -7,7 +7,7 @@ defaults:
 about:
   revision: 2
   family: mlp
-  cost: seconds
+  cost: a minute
   try_first: true
 
 model:

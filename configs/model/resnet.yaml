@@ -7,7 +7,7 @@ defaults:
 
 about:
   family: mlp
-  cost: a minute
+  cost: seconds
   fast: true
 
 model:

@@ -7,7 +7,7 @@ defaults:
 
 about:
   family: attention
-  cost: minutes
+  cost: a minute
   size_keys: [model.dim, model.depth]
 
 model:

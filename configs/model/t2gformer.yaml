@@ -7,7 +7,7 @@ defaults:
 
 about:
   family: attention
-  cost: minutes
+  cost: a minute
   size_keys: [trainer.batch_size, model.d_token, model.n_heads]
 
 model:
