@@ -223,6 +223,8 @@ def test_every_entry_of_the_portfolio_can_be_built_and_the_users_settings_win():
         ([], [{"model": "kmn"}], "no such model"),
         ([], [{"model": "knn", "settings": {"split.seed": 3}}], "entry 1: split.seed"),
         ([], [{"model": "mlp", "settings": {"trainer.lr": -1}}], "entry 'mlp'"),
+        ([], [{"model": "knn", "weights": "a**.ckpt"}], "should be a file's name"),
+        ([], [{"model": "knn", "weights": "/a.ckpt"}], "should be a file's name"),
     ],
 )
 def test_wrong_input_is_named(words, portfolio, message):

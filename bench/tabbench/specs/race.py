@@ -26,6 +26,13 @@ class Entry(Spec):
     def _by_dotted_key(cls, settings: dict[str, Any]) -> dict[str, Any]:
         return flatten(settings)
 
+    @field_validator("weights")
+    @classmethod
+    def _is_a_name(cls, pattern: str | None) -> str | None:
+        if pattern and ("**" in pattern or "/" in pattern or not pattern.strip(".")):
+            raise ValueError("should be a file's name, with no folder, and * for any letters")
+        return pattern
+
 
 class RaceLimits(Spec):
     time_limit: PositiveFloat = 300
