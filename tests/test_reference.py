@@ -5,43 +5,63 @@ import re
 import pandas as pd
 import pytest
 
-from helpers import ROOT, settings_for, tabbench
+from helpers import CATALOG, ROOT, settings_for, tabbench
 from tabbench.store.identity import config_id
 
 REFERENCE = ROOT / "results" / "reference"
-SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str})
+SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str}, low_memory=False)
+BOARD = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model")
+RACE = "race (20 s)"
 
 
-def test_every_model_has_its_present_defaults():
-    stored = dict(SCORES[["model", "config_id"]].drop_duplicates().to_numpy())
-    present = {model: settings_for(f"model={model}") for model in stored}
-    # The reference is of each model's first revision.
-    unrevised = [model for model in stored if present[model].about.revision == 1]
-    assert len(unrevised) >= 7
-    assert {m: stored[m] for m in unrevised} == {m: config_id(present[m]) for m in unrevised}
+def published(model, dataset, metric):
+    rows = SCORES.query("model == @model and dataset == @dataset and metric == @metric")
+    return rows["value"].mean()
 
 
-def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores():
-    tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", "dataset=iris,diabetes", "seeds=3")
+def test_every_model_without_pretrained_weights_is_there_with_its_present_defaults():
+    names = {name for name in CATALOG.options("model") if "_paper" not in name}
+    names -= {"kumo", "tabicl", "tabpfn"}
+    stored = SCORES.query("model != @RACE")[["model", "config_id"]].itertuples(index=False)
+    assert set(stored) == {(name, config_id(settings_for(f"model={name}"))) for name in names}
+
+
+@pytest.mark.parametrize(
+    ("data", "titles"),
+    [
+        ("dataset=iris,diabetes seeds=3", ["iris/log_loss", "diabetes/rmse"]),
+        ("dataset=uci dataset.id=crx split=cv split.folds=3", ["crx/roc_auc"]),
+    ],
+)
+def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data, titles):
+    assert tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", *data.split()).status == 0
+    new = "lightgbm[num_leaves=3]"
     sources = "results", str(REFERENCE / "scores.csv")
-    tabbench("leaderboard", *sources, "--dataset", "iris,diabetes", "--csv", "joined.csv")
+    tabbench("leaderboard", *sources, "--datasets-of", new, "--csv", "joined.csv")
     joined = pd.read_csv("joined.csv", index_col="model")
-    assert set(joined.index) == {*SCORES["model"], "lightgbm[num_leaves=3]"}
-    assert joined["iris/log_loss"].notna().all()
-    ours = tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv")
-    published = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model").loc["lightgbm"]
-    assert ours.status == 0
-    for title in ("iris/log_loss", "diabetes/rmse"):
-        assert pd.read_csv("ours.csv")[title].item() == pytest.approx(published[title], rel=1e-3)
+    assert set(joined.index) - {RACE} == {*BOARD.index, new} - {RACE}
+    assert joined[titles[0]].notna().all()
+    tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv")
+    for title in titles:
+        expected = published("lightgbm", *title.split("/"))
+        assert pd.read_csv("ours.csv")[title].item() == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_leaderboard_follows_from_the_scores_and_separates_real_models():
+    scores = str(REFERENCE / "scores.csv")
+    tabbench("leaderboard", scores, "--datasets-of", RACE, "--csv", "again.csv")
+    again = pd.read_csv("again.csv", index_col="model")
+    columns = ["mean_rank", "elo", "improvability", "vs_best"]
+    pd.testing.assert_frame_equal(again[columns], BOARD[columns], rtol=1e-4)
+    assert (BOARD["vs_best"].drop("dummy") == "worse").any()
 
 
 def test_the_manual_quotes_the_reference():
-    rows = re.findall(r"^\| `(\w+)` \|(.*)\|$", (ROOT / "docs/results.md").read_text(), re.M)
-    values = SCORES.set_index(["model", "dataset", "metric"])["value"].sort_index()
-    columns = ("adult", "accuracy"), ("cpu_act", "rmse"), ("mfeat-factors", "accuracy")
-    assert {model for model, _ in rows} == set(SCORES["model"])
+    page = (ROOT / "docs/results.md").read_text()
+    ranking = page.partition("\n### ")[0]
+    rows = re.findall(r"^\| `([^`]+)` \|(.*)\|$", ranking, re.MULTILINE)
+    assert [model for model, _ in rows] == list(BOARD.index)
     for model, cells in rows:
-        for column, cell in zip(columns, map(str.strip, cells.split("|")[:6:2]), strict=True):
-            if cell:
-                decimals = len(cell.partition(".")[2])
-                assert cell == f"{values[model, *column].item():.{decimals}f}", (model, column)
+        row, accuracy = BOARD.loc[model], published(model, "adult", "accuracy")
+        expected = f"{row.mean_rank:.1f} {row.elo:.0f} {row.improvability:.0%} {accuracy:.4f}"
+        assert cells.replace("|", "").split()[:4] == expected.split(), model
