@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -95,3 +96,19 @@ def test_names_send_no_commands_to_the_terminal(command):
     shown = tabbench(*command.split(), *data).out + tabbench("status").out
     assert "a?[2Jb" in shown
     assert "\x1b" not in shown
+
+
+def test_a_locale_without_the_letters_of_the_data_loses_none_of_them():
+    rows = [f"{size * size},{'São Paulo' if size < 20 else '東京'}" for size in range(40)]
+    Path("t.csv").write_text("\n".join(["größe,city", *rows]), encoding="utf-8")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    def printed(*words):
+        command = [sys.executable, "-m", "tabbench", *words]
+        return subprocess.check_output(command, env=ascii_only, encoding="utf-8")
+
+    data = "dataset.path=t.csv", "dataset.target=city"
+    assert "größe" in printed("data", *data)
+    printed("sweep", "model=linear", *data)
+    predictions = printed("predict", "results", "t.csv").splitlines()
+    assert [predictions[row].split(",")[0] for row in (1, 40)] == ["São Paulo", "東京"]

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import os
 import re
 import sys
@@ -45,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0 done, 1 a run failed, 2 the input was wrong, 130 Ctrl-C."""
     if argv is None:  # the process is ours
         collect_garbage_rarely()
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack the letters of users' data
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
