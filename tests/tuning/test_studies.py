@@ -16,6 +16,7 @@ from submitit.core.utils import UncompletedJobError
 from helpers import make_frame, make_table, settings_for, tabbench
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
+from tabbench.fitting import pipeline
 from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.specs import SplitSpec
 from tabbench.store.runs import RunStore
@@ -292,8 +293,8 @@ def test_test_rows_change_no_trial(fold):
 
 
 def test_each_preprocessing_is_done_once(toy, fold, monkeypatch):
-    prepare = Mock(wraps=trial_module.prepare)
-    monkeypatch.setattr(trial_module, "prepare", prepare)
+    prepare = Mock(wraps=pipeline.prepare)
+    monkeypatch.setattr(pipeline, "prepare", prepare)
     scaling = {"scaling": {"type": "choice", "values": ["standard", "none"]}}
     tune(toy_settings("tune.trials=8").updated({"space.preprocess": scaling}), *fold)
     assert sorted(call.args[-1].scaling for call in prepare.call_args_list) == ["none", "standard"]
