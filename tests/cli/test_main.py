@@ -109,6 +109,6 @@ def test_a_locale_without_the_letters_of_the_data_loses_none_of_them():
 
     data = "dataset.path=t.csv", "dataset.target=city"
     assert "größe" in printed("data", *data)
-    printed("sweep", "model=linear", *data)
+    tabbench("sweep", "model=linear", *data)
     predictions = printed("predict", "results", "t.csv").splitlines()
     assert [predictions[row].split(",")[0] for row in (1, 40)] == ["São Paulo", "東京"]
