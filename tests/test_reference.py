@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from helpers import CATALOG, ROOT, settings_for, tabbench
+from random_weights import PRETRAINED
 from tabbench.store.identity import config_id
 
 REFERENCE = ROOT / "results" / "reference"
@@ -20,8 +21,7 @@ def published(model, dataset, metric):
 
 
 def test_every_model_without_pretrained_weights_is_there_with_its_present_defaults():
-    names = {name for name in CATALOG.options("model") if "_paper" not in name}
-    names -= {"kumo", "tabicl", "tabpfn"}
+    names = {name for name in CATALOG.options("model") if "_paper" not in name} - set(PRETRAINED)
     stored = SCORES.query("model != @RACE")[["model", "config_id"]].itertuples(index=False)
     assert set(stored) == {(name, config_id(settings_for(f"model={name}"))) for name in names}
 
@@ -39,9 +39,11 @@ def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data,
     sources = "results", str(REFERENCE / "scores.csv")
     tabbench("leaderboard", *sources, "--datasets-of", new, "--csv", "joined.csv")
     joined = pd.read_csv("joined.csv", index_col="model")
-    assert set(joined.index) - {RACE} == {*BOARD.index, new} - {RACE}
+    datasets = [title.partition("/")[0] for title in titles]
+    assert set(joined.index) == {*SCORES.loc[SCORES["dataset"].isin(datasets), "model"], new}
+    assert set(joined.index) >= set(BOARD.index) - {RACE}
     assert joined[titles[0]].notna().all()
-    tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv")
+    assert tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv").status == 0
     for title in titles:
         expected = published("lightgbm", *title.split("/"))
         assert pd.read_csv("ours.csv")[title].item() == pytest.approx(expected, rel=1e-3)
