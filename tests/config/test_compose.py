@@ -28,9 +28,9 @@ def overrides_of(keys):
     return [Override(key, (literal(value),)) for key, value in keys.items()]
 
 
-def again(settings, keys):
+def again(settings, keys, catalog=CATALOG):
     write_settings(Path("config.yaml"), settings)
-    return settings_from("config.yaml", overrides_of(keys), CATALOG)
+    return settings_from("config.yaml", overrides_of(keys), catalog)
 
 
 def retyped(number):
@@ -99,6 +99,48 @@ def own_catalog(monkeypatch, files):
         Path("own", name).parent.mkdir(parents=True, exist_ok=True)
         Path("own", name).write_text(f"# @package _global_\n{text}")
     return Catalog(["own"])
+
+
+@pytest.mark.parametrize("gpu", [True, False])
+def test_after_from_a_booster_asks_for_a_gpu_only_if_it_uses_one(gpu):
+    stored = settings_for("model=lightgbm", f"model.gpu={not gpu}")
+    assert again(stored, {"model.gpu": gpu}).about.gpu is gpu
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "leaves", "patience"),
+    [
+        ({}, {"model.n_estimators": 9}, 2, 9),
+        ({}, {"seed": 4}, 4, 7),
+        ({}, {"model.n_estimators": 9, "trainer.patience": 3}, 2, 3),
+        ({"trainer.patience": 3}, {"model.n_estimators": 9}, 2, 3),
+    ],
+)
+def test_after_from_a_key_follows_the_one_it_refers_to_unless_it_was_set(
+    monkeypatch, first, then, leaves, patience
+):
+    text = (
+        "defaults: [/model/lightgbm, _self_]\n"
+        "model: {n_estimators: 7, num_leaves: '${seed}'}\n"
+        "trainer: {patience: '${model.n_estimators}'}"
+    )
+    catalog = own_catalog(monkeypatch, {"model/linked.yaml": text})
+
+    def composed(keys):
+        named = {"model": "linked", "dataset": "iris", "seed": 2} | keys
+        return compose_settings(overrides_of(named), catalog)[0]
+
+    edited = again(composed(first), then, catalog)
+    assert (edited.model["num_leaves"], edited.trainer.patience) == (leaves, patience)
+    assert known_as(edited) == known_as(composed(first | then))
+
+
+def test_from_passes_over_a_reference_to_a_key_that_the_run_lacks(monkeypatch):
+    base = "defaults: [/model/lightgbm, _self_]\nmodel: "
+    catalog = own_catalog(monkeypatch, {"model/grown.yaml": base + "{num_leaves: 5}"})
+    (stored,) = compose_settings(overrides_of({"model": "grown", "dataset": "iris"}), catalog)
+    later = {"model/grown.yaml": base + "{width: 8, num_leaves: '${model.width}'}"}
+    assert again(stored, {"seed": 1}, own_catalog(monkeypatch, later)).model == stored.model
 
 
 def test_a_users_model_inherits_what_lists_go_by(monkeypatch):

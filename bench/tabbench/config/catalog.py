@@ -24,6 +24,7 @@ from tabbench.config.overrides import Override, applied, check_keys, composing, 
 from tabbench.config.precedence import UsersFirst, is_reserved
 from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
+from tabbench.specs.base import flatten
 from tabbench.store.code import importable_folders
 
 logger = logging.getLogger(__name__)
@@ -86,6 +87,11 @@ class Catalog:
     def defaults(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The config as the chosen files have it, before any single key is set."""
         return applied(self._compose([o for o in overrides if o.key in GROUPS]))
+
+    def as_written(self, model: str) -> dict[str, Any]:
+        """A model's config by dotted key, with references such as `${seed}` left unresolved."""
+        values: Any = OmegaConf.to_container(self._compose([Override("model", (model,))]))
+        return flatten(values)
 
     def compose(self, overrides: Sequence[Override]) -> dict[str, Any]:
         """The config as plain values. Each override has one value."""

@@ -6,11 +6,13 @@ The model's side and the data's side of the config are composed apart and then p
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
@@ -62,16 +64,29 @@ def settings_from(
         if len(override.values) > 1 or (override in edits and override.key in GROUPS):
             raise InputError(f"{override}: with --from, only single keys can be set, to one value.")
     check_keys(edits, config)
-    edits_method = any(override.block in SEARCHABLE_BLOCKS for override in edits)
-    if edits_method and settings.about.name in catalog.options("model"):
-        # A key may be going back to its default, which only the model's file still knows.
-        of_file = flatten(catalog.defaults([Override("model", (settings.about.name,))]))
-        if of_file.get("model._target_") == defaults.get("model._target_"):  # not just a namesake
-            defaults = of_file | defaults
-    config = applied(DictConfig(literal(config)), edits)
+    stored, name = DictConfig(literal(config)), settings.about.name
+    written = catalog.as_written(name) if edits and name in catalog.options("model") else {}
+    if written and written.get("model._target_") == defaults.get("model._target_"):  # no namesake
+        stored = _with_references(stored, written)
+        if any(override.block in SEARCHABLE_BLOCKS for override in edits):
+            # A key may be going back to its default, which only the model's file still knows.
+            defaults = flatten(catalog.defaults([Override("model", (name,))])) | defaults
+    config = applied(stored, edits)
     method = _derive(config, defaults, settings.derived.space_changed, overrides, catalog)
     _note_idle_keys(overrides, [method])
     return _with_metrics([method], catalog)[0]
+
+
+def _with_references(stored: DictConfig, written: dict[str, Any]) -> DictConfig:
+    """A run stores plain values. Each that a reference accounts for becomes that reference again,
+    so that it follows an edit of the key that it refers to."""
+    for key in (key for key, value in written.items() if "${" in str(value)):
+        linked = deepcopy(stored)
+        OmegaConf.update(linked, key, written[key])
+        with suppress(InputError):  # it may refer to a key that is newer than the run
+            if applied(linked) == applied(stored):
+                stored = linked
+    return stored
 
 
 def _with_metrics(configs: Sequence[dict[str, Any]], catalog: Catalog) -> list[Settings]:
