@@ -11,6 +11,7 @@ import pytest
 
 from helpers import tabbench
 from tabbench.reporting.ranking.leaderboard import build_leaderboard
+from tabbench.reporting.render.canvas import house_style, new_figure, save_figure
 from tabbench.reporting.render.curves import best_so_far, tuning_progress
 from tabbench.reporting.render.figures import far_behind, pareto_front, runs_not_apart
 from tabbench.reporting.scores.selection import Selection
@@ -81,6 +82,19 @@ def test_a_benchmark_gets_every_part_in_one_file(benchmark):
     assert not re.search(r"""(href|src)=["'](?!#|data:)|url\((?!#)|@import""", page)
     for name in figures:
         assert HOSTILE in "".join(ElementTree.parse(f"f/{name}.svg").getroot().itertext())
+
+
+@pytest.mark.parametrize("kind", ["pdf", "svg", "png"])
+def test_a_figure_drawn_on_another_day_is_the_same_file(kind, monkeypatch):
+    def drawn(day):
+        monkeypatch.setenv("SOURCE_DATE_EPOCH", str(day * 86_400))  # Matplotlib's clock
+        with house_style():
+            figure = new_figure(2)
+            figure.subplots().plot([1, 3, 2])
+            save_figure(figure, Path(f"{day}.{kind}"))
+        return Path(f"{day}.{kind}").read_bytes()
+
+    assert drawn(1) == drawn(2)
 
 
 def test_real_runs_on_one_dataset():

@@ -35,6 +35,8 @@ _STYLE = {
     "svg.hashsalt": "tabbench",
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
+# A figure that has not changed is then the same file, and makes no change under version control.
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
@@ -113,6 +115,7 @@ def inline_svg(figure: Figure) -> str:
 
 def save_figure(figure: Figure, path: Path) -> None:
     drawn = io.BytesIO()  # on a full disk, the PDF writer fails with errors of its own
-    figure.savefig(drawn, format=path.suffix[1:].lower(), dpi=150)
+    kind = path.suffix[1:].lower()
+    figure.savefig(drawn, format=kind, dpi=150, metadata=_UNDATED.get(kind))
     with atomic(path) as draft:
         draft.write_bytes(drawn.getvalue())
