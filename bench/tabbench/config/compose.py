@@ -7,7 +7,6 @@ The model's side and the data's side of the config are composed apart and then p
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from copy import deepcopy
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -67,7 +66,7 @@ def settings_from(
     stored, name = DictConfig(literal(config)), settings.about.name
     written = catalog.as_written(name) if edits and name in catalog.options("model") else {}
     if written and written.get("model._target_") == defaults.get("model._target_"):  # no namesake
-        stored = _with_references(stored, written)
+        _restore_references(stored, written)
         if any(override.block in SEARCHABLE_BLOCKS for override in edits):
             # A key may be going back to its default, which only the model's file still knows.
             defaults = flatten(catalog.defaults([Override("model", (name,))])) | defaults
@@ -77,16 +76,13 @@ def settings_from(
     return _with_metrics([method], catalog)[0]
 
 
-def _with_references(stored: DictConfig, written: dict[str, Any]) -> DictConfig:
+def _restore_references(stored: DictConfig, written: dict[str, Any]) -> None:
     """A run stores plain values. Each that a reference accounts for becomes that reference again,
     so that it follows an edit of the key that it refers to."""
     for key in (key for key, value in written.items() if "${" in str(value)):
-        linked = deepcopy(stored)
-        OmegaConf.update(linked, key, written[key])
         with suppress(InputError):  # it may refer to a key that is newer than the run
-            if applied(linked) == applied(stored):
-                stored = linked
-    return stored
+            if applied(stored, [Override(key, (written[key],))]) == applied(stored):
+                OmegaConf.update(stored, key, written[key])
 
 
 def _with_metrics(configs: Sequence[dict[str, Any]], catalog: Catalog) -> list[Settings]:
