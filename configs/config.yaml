@@ -22,6 +22,7 @@ about:
   cost: null # roughly, of a run on Adult with one core: seconds, a minute or minutes
   try_first: false # whether lists recommend it to start with
   early_stopping: true # false if validation rows teach it nothing: a bag then refits it once
+  keeps_rows: false # whether its saved model holds training rows
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing
   files: [] # arguments that name a file or folder, whose content then counts in place of its path
@@ -33,6 +34,7 @@ trainer:
   batch_size: auto # 16 to 256: the largest power of two that gives 16 steps an epoch
   max_epochs: 200
   patience: 16 # epochs without a better validation score; null never stops early
+  stop_on: metric # the score that early stopping watches; loss is log loss or squared error
   min_gain: 0.0 # the share by which the error must fall to renew the patience
   average_epochs: null # validate and keep a running average of the weights over so many epochs
   muon_lr: null # train the hidden matrices with Muon at this rate, and only the rest with AdamW
@@ -74,7 +76,7 @@ metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
 class_weight: null # for training: balanced, or a weight by class, as in {spam: 5, ham: 1}
 
 decision:
-  threshold: null # a probability, or auto for the best on held-out rows; null is auto under f1 and mcc
+  threshold: null # a probability, or auto for the best on held-out rows; null goes by the metric
   calibrate: false # rescale the probabilities on held-out rows
 
 tune:

@@ -40,7 +40,8 @@ def measure(arguments: argparse.Namespace, name: str, candidate: str) -> pd.Seri
         seconds = time.process_time() - started
         output = fitted.predictor.predict(table.features.iloc[scored])
         error = metric.error(metric(table.target[scored], output))
-        found.append({"error": error, "seconds": seconds})
+        loss = metric.tiebreak(table.target[scored], output)
+        found.append({"error": error, "loss": loss, "seconds": seconds})
     return np.exp(np.log(pd.DataFrame(found)).mean())
 
 
@@ -54,9 +55,11 @@ if __name__ == "__main__":
     for candidate in ["", *arguments.candidate]:
         own = pd.DataFrame({name: measure(arguments, name, candidate) for name in names}).T
         present = own if present is None else present
-        ratios, total = own["error"] / present["error"], own["seconds"].sum()
+        ratios = own / present
+        means = np.exp(np.log(ratios).mean())
         print(
-            f"{arguments.model} {candidate}: error {np.exp(np.log(ratios).mean()):.3f}, "
-            f"{total:.0f} CPU seconds; by table {ratios.round(2).tolist()}",
+            f"{arguments.model} {candidate}: error {means['error']:.3f}, log loss or RMSE "
+            f"{means['loss']:.3f}, {own['seconds'].sum():.0f} CPU seconds; "
+            f"error by table {ratios['error'].round(2).tolist()}",
             flush=True,
         )

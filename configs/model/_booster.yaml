@@ -3,10 +3,11 @@
 about:
   gpu: ${model.gpu}
   neutral: {gpu: false}
-  trainer_keys: [patience, min_gain, time_limit]
+  trainer_keys: [patience, stop_on, min_gain, time_limit]
 
 trainer:
   patience: 100
+  stop_on: loss # ROC AUC can peak in the first rounds, when the probabilities are still useless
 
 preprocess:
   scaling: none

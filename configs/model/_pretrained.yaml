@@ -3,6 +3,7 @@
 about:
   extra: foundation
   early_stopping: false
+  keeps_rows: true
   trainer_keys: []
   files: [base_path]
   size_keys: [model.max_rows]

@@ -6,7 +6,7 @@ defaults:
   - override /space: catboost
 
 about:
-  revision: 2
+  revision: 3
   family: trees
   cost: seconds
   try_first: true

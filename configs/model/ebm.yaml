@@ -5,6 +5,7 @@ defaults:
   - override /space: ebm
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   requires: interpret

@@ -6,6 +6,7 @@ defaults:
   - override /space: extra_trees
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   fast: false # it would only repeat random_forest there
@@ -20,6 +21,7 @@ model:
   min_samples_split: 8
   min_samples_leaf: 1
   bootstrap: false
+  prior_votes: 0.5 # added to the trees' votes, and shared as the classes are; 0 is none
 
 preprocess:
   scaling: none

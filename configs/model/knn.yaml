@@ -6,8 +6,9 @@ defaults:
   - override /space: knn
 
 about:
-  revision: 2
+  revision: 3
   family: neighbours
+  keeps_rows: true
   cost: seconds
 
 model:
@@ -15,6 +16,7 @@ model:
   n_neighbors: 20
   weights: distance # distance or uniform
   p: 2
+  prior_votes: 0.5 # added to the neighbours' votes, and shared as the classes are; 0 is none
 
 preprocess:
   overshoot: 0.1

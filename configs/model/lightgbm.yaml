@@ -6,6 +6,7 @@ defaults:
   - override /space: lightgbm
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   try_first: true
@@ -25,7 +26,7 @@ model:
   subsample_freq: 1
   colsample_bytree: 0.8
   reg_alpha: 0.0
-  reg_lambda: 0.0
+  reg_lambda: 1.0 # at 0, the leaves of a rare class grow without bound
   max_bin: 255
   cat_smooth: 10.0
   min_data_per_group: 100

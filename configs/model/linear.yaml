@@ -6,7 +6,7 @@ defaults:
   - override /space: linear
 
 about:
-  revision: 2
+  revision: 3
   family: baseline
   cost: seconds
   try_first: true

@@ -7,6 +7,7 @@ defaults:
 about:
   revision: 2
   family: neighbours
+  keeps_rows: true
   cost: minutes
   size_keys: [model.sample_rate, model.num_embeddings.d_embedding]
 model:

@@ -7,6 +7,7 @@ defaults:
 about:
   revision: 2
   family: neighbours
+  keeps_rows: true
   cost: minutes
   tasks: [binary, multiclass]
 

@@ -6,6 +6,7 @@ defaults:
   - override /space: random_forest
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   trainer_keys: [time_limit]
@@ -18,6 +19,7 @@ model:
   max_features: auto # a third of the columns for regression, else their square root
   min_samples_leaf: 2
   bootstrap: true
+  prior_votes: 0.5 # added to the trees' votes, and shared as the classes are; 0 is none
 
 preprocess:
   scaling: none

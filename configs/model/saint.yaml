@@ -7,6 +7,7 @@ defaults:
 
 about:
   family: attention
+  keeps_rows: true
   cost: a minute
   size_keys: [model.dim, model.depth]
 

@@ -5,9 +5,11 @@ defaults:
   - override /space: tabpack
 
 about:
+  revision: 2
   family: mlp
   cost: a minute
-  trainer_keys: [batch_size, max_epochs, patience, min_gain, time_limit, precision, eval_batch_size]
+  trainer_keys:
+    [batch_size, max_epochs, patience, stop_on, min_gain, time_limit, precision, eval_batch_size]
   size_keys: [model.n_members, model.d_embedding, model.d_block]
 
 model:

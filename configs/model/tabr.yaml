@@ -6,6 +6,7 @@ defaults:
 
 about:
   family: neighbours
+  keeps_rows: true
   cost: minutes
   size_keys: [trainer.batch_size, model.num_embeddings.d_embedding]
 model:

@@ -6,6 +6,7 @@ defaults:
   - override /space: xgboost
 
 about:
+  revision: 2
   family: trees
   cost: seconds
   requires: xgboost

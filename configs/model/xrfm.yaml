@@ -6,10 +6,11 @@ defaults:
 
 about:
   family: neighbours
+  keeps_rows: true
   cost: a minute
   requires: xrfm
   extra: xrfm
-  trainer_keys: [max_epochs, patience, time_limit]
+  trainer_keys: [max_epochs, patience, stop_on, time_limit]
   size_keys: [model.max_leaf_size]
 
 model:

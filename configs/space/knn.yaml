@@ -1,5 +1,5 @@
 model:
-  n_neighbors: {type: int, low: 5, high: 128, log: true} # fewer give probabilities of 0 and 1
+  n_neighbors: {type: int, low: 5, high: 128, log: true}
   weights: {type: choice, values: [distance, uniform]}
   p: {type: choice, values: [1, 2]}
 preprocess:

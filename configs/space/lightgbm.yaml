@@ -4,5 +4,5 @@ model:
   min_child_samples: {type: int, low: 2, high: 64, log: true}
   subsample: {type: uniform, low: 0.5, high: 1.0}
   colsample_bytree: {type: uniform, low: 0.3, high: 1.0}
-  reg_lambda: {type: log, low: 0.01, high: 10.0, or_zero: true}
+  reg_lambda: {type: log, low: 0.01, high: 10.0}
   extra_trees: {type: choice, values: [false, true]}

@@ -112,13 +112,13 @@ def test_other_data_is_not_compared(store_run):
     assert tabbench("compare", "old", "new", "--dataset", "edited").status == 2
 
 
-def test_runs_are_matched_though_newer_ones_changed_their_names(store_run):
+def test_an_edited_model_is_matched_with_its_earlier_version_on_the_same_split(store_run):
     for root in ("old", "new"):
         store_run("a", rmse=1, root=root)
     store_run("a", rmse=5, root="new", config_id="edited")
     store_run("a", rmse=7, root="new", split_seed=1)
-    for sides in (("old", "new"), ("new", "old")):
-        assert compare(*sides)[1][["before", "after"]].to_numpy().tolist() == [[1, 1]]
+    assert compare("old", "new")[1][["before", "after"]].to_numpy().tolist() == [[1, 5]]
+    assert compare("new", "new")[1]["change"].unique().tolist() == ["same"]
 
 
 def test_nothing_in_common_is_no_pass(scores_file):

@@ -42,11 +42,10 @@ def test_the_command_beside_the_winner_gives_a_model_of_all_rows():
     assert advice.strip() in Path("report.html").read_text()
     outcome = tabbench(*shlex.split(advice.partition(": tabbench")[2]))
     assert "linear on all 120 rows" in outcome.out
-    importances = api.load(run).explain().columns
+    assert api.load("train-model").explain().columns.equals(api.load(run).explain().columns)
     assert len(api.leaderboard()) == 2
     shutil.rmtree("results")
     np.testing.assert_allclose(api.load("train-model").predict(X), ridge(), rtol=1e-5)
-    assert api.load("train-model").explain().columns.equals(importances)
 
 
 def test_a_results_folder_stands_for_its_winner_and_a_pattern_for_one_run():

@@ -54,7 +54,10 @@ def test_a_race_leaves_a_model_and_ordinary_runs(monkeypatch):
     assert outcome.status == 0, outcome.err
     assert "tabbench predict best new.csv" in outcome.out
     assert any("~1" in name for name in states())
-    stored, expected = pd.read_parquet("best/predictions.parquet"), verdict()["expected"]
+    stored, expected = (
+        pd.read_parquet(only_run("*-race-*") / "predictions.parquet"),
+        verdict()["expected"],
+    )
     assert len(stored) == 200
     assert expected["score"] == pytest.approx(roc_auc_score(stored["target"], stored["proba_yes"]))
     assert expected["low"] < expected["score"] <= expected["high"]
@@ -72,7 +75,7 @@ def test_a_race_leaves_a_model_and_ordinary_runs(monkeypatch):
     assert "stored result" in tabbench(*command).out
 
     shutil.rmtree("results")
-    assert tabbench("explain", "best").status == 0
+    assert tabbench("explain", "best", "--data", "t.csv").status == 0
     assert (api.load("best").predict(new) == new["y"]).mean() > 0.85
 
 
@@ -82,7 +85,7 @@ def test_a_candidate_that_crashes_costs_only_itself(action, words):
     outcome = tabbench(*RACE, *ONCE, "model=scripted,linear", "--out", "best")
     assert outcome.status == 0
     assert states() == {"linear": "finished", "scripted": "failed"}
-    assert words in verdict()["standings"][1]["remark"]
+    assert words in verdict(only_run("*-race-*"))["standings"][1]["remark"]
     assert "Every model failed" in tabbench(*RACE, *ONCE, "model=scripted").err
 
 
@@ -216,7 +219,7 @@ def test_every_entry_of_the_portfolio_can_be_built_and_the_users_settings_win():
         (["tune.trials=5"], None, "tunes its leaders"),
         (["bag.folds=0"], None, "made of bags"),
         (["trainer.lr=0.1,0.2"], None, "takes one value"),
-        (["model=linear", "--out", "mine"], None, "Name a new folder"),
+        (["model=linear", "--out", "mine"], None, "not an earlier race"),
         (["model=linear"], [{"model": "knn"}], "not both"),
         ([], {"model": "knn"}, "should list entries"),
         ([], [{"model": "knn"}, {"model": "knn"}], "two entries"),
@@ -232,3 +235,39 @@ def test_wrong_input_is_named(words, portfolio, message):
         Path("p.yaml").write_text(yaml.safe_dump(portfolio))
     outcome = tabbench(*RACE, *words, *["--portfolio", "p.yaml"] * bool(portfolio))
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+def test_a_repeated_race_takes_new_names_and_reading_settings():
+    command = *RACE, *ONCE, "model=linear", "--out", "best"
+    assert tabbench(*command).status == 0
+    outcome = tabbench(*command, "name=mine", "dataset.name=sales", "dataset.missing=[-999]")
+    assert "mine on sales" in outcome.out
+    assert "stored result" in outcome.out
+    assert {r["dataset"] for r in results()} == {"sales"}
+    assert tabbench("refit", "best", "--out", "again").status == 0
+    make_frame(n_rows=1).assign(a=-999).to_csv("coded.csv", index=False)
+    for model in map(api.load, ("best", "again")):
+        expected = model.predict_proba(make_frame(n_rows=1).assign(a=np.nan))
+        np.testing.assert_allclose(model.predict_proba("coded.csv"), expected)
+
+
+def test_a_repeated_race_retries_a_candidate_whose_worker_was_killed():
+    cue(0, "kill")
+    command = *RACE, *ONCE, "model=scripted,linear", "--out", "best"
+    assert tabbench(*command).status == 0
+    assert states()["scripted"] == "failed"
+    clear_cues()
+    assert tabbench(*command).status == 0
+    assert states()["scripted"] != "failed"
+    assert "stored result" in tabbench(*command).out
+
+
+def test_a_short_race_gets_none_of_a_longer_ones_fits():
+    command = *RACE, *ONCE, "model=linear,lightgbm", "--out", "best"
+    assert tabbench(*command).status == 0
+    assert tabbench(*command, "time_limit=0.001").status == 0
+    assert [name for name, state in states().items() if state == "finished"] == ["lightgbm_quick"]
+    assert verdict()["earlier_seconds"] == 0
+    assert tabbench(*command, "time_limit=4000", "jobs=1").status == 0
+    spent = sum(r["seconds"]["fit"] for r in results() if r["model"] != "ensemble")
+    assert verdict()["earlier_seconds"] == pytest.approx(spent)

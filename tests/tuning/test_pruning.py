@@ -26,8 +26,17 @@ def pruned_at(losses, *earlier):
 LEADER = finished(decay(2, half_life=4, epochs=64))
 
 
-def test_a_trial_that_levels_off_too_high_stops_when_the_warm_up_ends():
-    assert pruned_at(decay(3, half_life=2), LEADER) == 16
+def test_a_trial_that_levels_off_too_high_stops_at_the_leaders_best_epoch():
+    assert pruned_at(decay(3, half_life=2), LEADER) == 64
+
+
+@pytest.mark.parametrize("slowness", [2, 5, 20, 100])
+def test_a_trial_that_would_win_is_not_stopped_however_slowly_it_learns(slowness):
+    assert pruned_at(decay(1.99, half_life=4 * slowness, epochs=64 * slowness), LEADER) is None
+
+
+def test_a_slow_trial_stops_once_it_levels_off_too_high():
+    assert 64 < pruned_at(decay(4, half_life=40, epochs=2000), LEADER) < 400
 
 
 def test_a_slower_trial_that_is_on_its_way_to_win_goes_on():

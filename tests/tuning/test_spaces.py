@@ -3,11 +3,14 @@
 import re
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from helpers import settings_for
+from tabbench.config.catalog import Catalog
+from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
 from tabbench.config.spaces import edited_space
 from tabbench.errors import InputError
@@ -200,3 +203,30 @@ def test_tuning_settings_without_a_budget_get_a_note(caplog):
 def test_a_search_must_end():
     with pytest.raises(InputError, match="never end"):
         TuneSpec.parse({"trials": None})
+
+
+@pytest.mark.parametrize("parent", ["mlp", "net"])
+def test_a_file_inherits_its_parents_space_less_the_keys_that_it_fixes(parent):
+    """`mlp` chooses its space in its file, and `net` has the one with its name."""
+    head = "# @package _global_\n"
+    files = {
+        "model/net": head
+        + "model: {_target_: tabbench.models.mlp.MLP, d_layers: [8], dropout: 0.1}",
+        "space/net": "model: {dropout: {type: uniform, low: 0, high: 0.5}}\n"
+        "trainer: {lr: {type: log, low: 0.001, high: 0.1}}",
+        "model/ablated": head + f"defaults: [{parent}, _self_]\nmodel: {{dropout: 0}}",
+        "model/child": head + "defaults: [ablated, _self_]",
+    }
+    for name, text in files.items():
+        Path("mine", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("mine", f"{name}.yaml").write_text(text)
+
+    def searched(model, *words):
+        typed = f"model={model}", "dataset=iris", "tune.trials=2", *words
+        (settings,) = compose_settings(list(map(parse_override, typed)), Catalog(["mine"]))
+        return set(search_space(settings))
+
+    assert {"model.dropout", "trainer.lr"} <= searched(parent)
+    assert searched("ablated") == searched("child") == searched(parent) - {"model.dropout"}
+    again = "space.model.dropout={type:uniform,low:0,high:0.1}"
+    assert searched("ablated", again) == searched(parent)

@@ -83,7 +83,7 @@ class _Estimator(BaseEstimator):
             settings = settings.updated({"class_weight": dict(enumerate(factors))})  # as `target`
         table = self._table(frame, target, sample_weight, settings.dataset)
         check_scoring(settings, table)
-        settings.decision.checked(settings.metric_on(table).name, table.task, "y")
+        settings.decision.checked(settings.metric_on(table), table.task, "y")
         if settings.split.kind != "auto":
             raise InputError("An estimator takes no `split`: give it to `cross_val_score` as cv.")
         rows = np.arange(len(table))  # all of them train or validate; `test` is never read

@@ -14,10 +14,11 @@ from tabbench.api.arguments import Folders, as_list, catalog_with
 from tabbench.api.locating import find_run
 from tabbench.data.columns.layout import labels_in
 from tabbench.data.columns.plain_rows import PlainRows
+from tabbench.data.labelled import read_labelled
 from tabbench.data.loading import NewRows, read_like
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
-from tabbench.fitting.explanation import Explanation, explain_run
+from tabbench.fitting.explanation import Explanation, explain_on, explain_run
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.runs.saved import (
@@ -28,8 +29,9 @@ from tabbench.runs.saved import (
     validated_folder,
 )
 from tabbench.specs.settings import check_device
-from tabbench.stats.metrics import predicted_labels
+from tabbench.stats.metrics import get_metric, predicted_labels
 from tabbench.store.predictions import prediction_columns
+from tabbench.store.result import read_result
 from tabbench.store.runs import MODEL_FOLDER
 
 
@@ -99,15 +101,26 @@ class SavedModel:
             table["lower"], table["upper"] = self._intervals.around(features, output, interval)
         return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
-    def explain(self, metric: str | None = None, repeats: int = 5) -> Explanation:
-        """Rank the columns on the run's held-out rows, shuffling each `repeats` times."""
+    def explain(
+        self, metric: str | None = None, repeats: int = 5, *, data: NewRows | None = None
+    ) -> Explanation:
+        """Rank the columns by shuffling each `repeats` times.
+
+        It uses the run's held-out rows, or else the labelled rows in `data`.
+        """
+        own = OwnMetrics.read(self.config_dirs, self.trust)
+        if data is not None:
+            settings, result = self.fitted.pipelines[0].settings, read_result(self.folder)
+            classes, weight = self.fitted.classes, settings.dataset.weight
+            table = read_labelled(data, self.fitted.layout, classes, weight)
+            name = metric or (result.metric if result else settings.metric_for(table.task).name)
+            scorer = get_metric(name, own.metrics([(self.folder, result)] if result else []))
+            return explain_on(self.fitted, table, scorer, repeats)
         run = judged_folder(self.folder)
         validated = self.fitted
         if (place := validated_folder(run)) != self.folder / MODEL_FOLDER:
             validated = load_fitted(place, self.device, self.trust)
-        return explain_run(
-            run, validated, metric, repeats, OwnMetrics.read(self.config_dirs, self.trust)
-        )
+        return explain_run(run, validated, metric, repeats, own)
 
     @cached_property
     def _intervals(self) -> Intervals:

@@ -1,5 +1,6 @@
 """`tabbench.refit`: the `refit` command as a function."""
 
+import logging
 from collections.abc import Hashable, Sequence
 from os import PathLike, fspath
 from pathlib import Path
@@ -14,12 +15,16 @@ from tabbench.data.loading import load_table
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.progress import Listener
-from tabbench.models.trust import is_trusted, make_importable
+from tabbench.models.trust import admit_model
 from tabbench.runs import refit as shipping
-from tabbench.runs.saved import REFIT_FILE
+from tabbench.runs.recipes import origin_of_run
 from tabbench.specs import Settings
 from tabbench.specs.dataset import FILE_SOURCES
-from tabbench.store.files import check_replaceable
+from tabbench.store.origin import REFIT_FILE, Origin, read_origin
+from tabbench.store.outputs import check_folder
+from tabbench.wording import listing
+
+logger = logging.getLogger(__name__)
 
 Location = str | PathLike[str]
 
@@ -35,6 +40,7 @@ def refit(
     jobs: int = 1,
     trust: str | Sequence[str] = (),
     config_dir: Folders = (),
+    force: bool = False,
     listener: Listener | None = None,
 ) -> SavedModel:
     """Fit a finished run's recipe on every row, test rows included, and save it in `out`.
@@ -42,28 +48,60 @@ def refit(
     `run` is what `load` takes. Any fold of a cross-validation stands for all of them. `data` is
     the DataFrame that the run was given, with `target` if that was not a column's name, or the
     file if it has moved. Without `out` the model goes under refits/ in the results folder.
+    `force` lets `out` be a folder that holds other things.
     """
     catalog_with(config_dir)  # puts the folders on the import path
     named, *others = (folder for one in as_list(run) for folder in matching_folders(one))
-    parent = shipping.read_parent(find_run(named, advise=False))
-    if {folder.resolve() for folder in others} - {folder.resolve() for folder in parent.folds}:
+    parent = find_run(named, advise=False)
+    handed_on = read_origin(parent)
+    origin = handed_on or origin_of_run(parent)
+    if {folder.resolve().name for folder in others} - set(origin.runs):
         raise several_runs([named, *others])
-    default = parent.folder.resolve().parents[1] / "refits" / parent.folder.resolve().name
-    folder = default if out is None else Path(out).expanduser()
-    check_replaceable(folder, REFIT_FILE, "refit")
+    results = Path(*origin.results or ["results"])
+    folder = results / "refits" / origin.runs[0] if out is None else Path(out).expanduser()
+    check_folder(folder, REFIT_FILE, results if (results / "runs").is_dir() else None, force)
     trusted = as_list(trust)
-    for settings, _ in parent.recipe:
-        may_search = is_trusted(settings.model_class, trusted)
-        make_importable(settings.model_class, settings.derived.config_dirs if may_search else ())
-    table = _table_of(parent.settings, data, target)
-    if table.text and table.fingerprint != parent.result.fingerprints.data:
-        # Release 0.1 read free text as categories.
-        as_then = {"dataset.categorical": [*parent.settings.dataset.categorical, *table.text]}
-        table = _table_of(parent.settings.updated(as_then | {"dataset.text": []}), data, target)
+    for settings, _ in origin.recipe:
+        admit_model(settings.model_class, trusted, origin.config_dirs)
+    _check_kept_rows(origin, is_named=parent == named)
+    settings = _data_settings(handed_on, parent, data) if handed_on else origin.recipe[0][0]
+    table = _table_of(settings, data, target)
+    if table.text and table.fingerprint != origin.data_fingerprint:
+        # Runs of format 1 read free text as categories.
+        as_then = {"dataset.categorical": [*settings.dataset.categorical, *table.text]}
+        table = _table_of(settings.updated(as_then | {"dataset.text": []}), data, target)
     resources = {"device": device, "threads": threads, "jobs": jobs}
-    predictor = shipping.refit(parent, table, folder, resources, listener or Listener())
-    own = [settings.model_package for settings, _ in parent.recipe]
-    return SavedModel(folder, predictor, device, [*trusted, *own])
+    predictor = shipping.refit(parent, origin, table, folder, resources, listener or Listener())
+    return SavedModel(folder, predictor, device, trusted)
+
+
+def _check_kept_rows(origin: Origin, is_named: bool) -> None:
+    """A model that keeps training rows is shipped only if the user has chosen it."""
+    keepers = listing(s.about.name for s, _ in origin.recipe if s.about.keeps_rows)
+    if keepers and not is_named and origin.label.endswith(" (race)"):
+        raise InputError(
+            f"The winner, {origin.label}, keeps training rows in its saved model. To ship it all "
+            f"the same, name its run: {origin.run}. The race's own blend keeps none."
+        )
+    if keepers:
+        logger.warning("This model will hold rows of your data, as %s predicts from them.", keepers)
+
+
+def _data_settings(origin: Origin, folder: Path, data: pd.DataFrame | Location | None) -> Settings:
+    """The settings for reading the table of a model that knows only the names of its files."""
+    settings = origin.recipe[0][0]
+    if settings.dataset.source not in FILE_SOURCES or isinstance(data, pd.DataFrame):
+        return settings
+    if data is not None:
+        test_file = settings.dataset.test_path
+        beside = test_file and str(Path(data).expanduser().with_name(test_file))
+        return settings.updated({"dataset.test_path": beside})
+    if not origin.run:
+        raise InputError(
+            f"{folder} holds no rows of your data, and its results folder is not at hand. Name "
+            f"the file that it was trained on, {settings.dataset.path}, with --data."
+        )
+    return origin_of_run(origin.run).recipe[0][0]
 
 
 def _table_of(

@@ -1,10 +1,12 @@
 """The arguments shared by the commands that load a saved model."""
 
 import argparse
+from pathlib import Path
 
 from tabbench.api.loading import SavedModel, load
 from tabbench.api.locating import several_runs
 from tabbench.cli.options import add_config_dir
+from tabbench.store.outputs import Inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser, nargs: int | str = "+") -> None:
@@ -31,3 +33,10 @@ def load_from(arguments: argparse.Namespace) -> SavedModel:
         trust=arguments.trust,
         config_dir=arguments.config_dir,
     )
+
+
+def inputs_of(model: SavedModel, *places: str | Path) -> Inputs:
+    """What a command that uses this model must not write over, beside these `places`."""
+    dataset = model.fitted.pipelines[0].settings.dataset
+    files = [Path(path) for path in (dataset.path, dataset.test_path) if path]
+    return Inputs(places, data=files)

@@ -6,6 +6,7 @@ from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import DEFAULT_SOURCE, read_sources
+from tabbench.store.outputs import Inputs
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
@@ -61,6 +62,10 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let scores without fingerprints, such as a paper's, stand beside your runs",
     )
+
+
+def inputs_of(arguments: argparse.Namespace) -> Inputs:
+    return Inputs(arguments.sources or [DEFAULT_SOURCE])
 
 
 def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import hydra
 from hydra._internal.config_repository import CachingConfigRepository
@@ -68,10 +68,24 @@ class Catalog:
         for name in self.options("model"):
             with composing([f"model={name}"]):
                 parts = _parts(repository, [f"model={quote(name)}"])
-                blocks = [config.get("about") or {} for package, config in parts if not package]
+                blocks = [part.values.get("about") or {} for part in parts if not part.package]
                 about = {key: block[key] for block in blocks for key in block if key in _LISTED}
             models[name] = AboutSpec.parse({"name": name} | about)
         return models
+
+    def lineage(self, model: str) -> dict[str, set[str]]:
+        """The models that this one is built on, and then itself, in the order of their files.
+
+        Each has the dotted keys that its own file sets.
+        """
+        models = self.options("model")
+        with composing([f"model={model}"]):
+            parts = _parts(self._repository(), [f"model={quote(model)}"])
+        return {
+            name: set(flatten(part.values))
+            for part in parts
+            if part.path.startswith("model/") and (name := Path(part.path).name) in models
+        }
 
     def summary(self, group: str, name: str) -> str:
         """The first comment in an option's file."""
@@ -133,8 +147,7 @@ class Catalog:
     def _merged(self, words: Sequence[str]) -> DictConfig:
         """The same for our own files, which need only a plain merge, in a tenth of the time."""
         values: dict[str, Any] = {}
-        for package, config in _parts(self._own_repository, words):
-            plain = OmegaConf.to_container(config)
+        for _, package, plain in _parts(self._own_repository, words):
             values = _overlaid(values, {package: plain} if package else plain)
         del values["hydra"]
         return DictConfig(values, flags={"struct": True})
@@ -175,13 +188,24 @@ def catalog_of(config_dirs: Sequence[str | Path]) -> Catalog:
     return Catalog(config_dirs) if config_dirs else _SHIPPED
 
 
-def _parts(repository: CachingConfigRepository, words: Sequence[str]) -> list[tuple[str, Any]]:
-    """The files that these choices are made of, in order, each with the block that it goes in."""
+class _Part(NamedTuple):
+    """A YAML file, and the block of the config that its values go in."""
+
+    path: str
+    package: str
+    values: Any
+
+
+def _parts(repository: CachingConfigRepository, words: Sequence[str]) -> list[_Part]:
+    """The files that these choices are made of, in order."""
     with private_hydra():
         choices = OverridesParser.create().parse_overrides(list(words))
         parts = create_defaults_list(repository, "config", choices, False, False).defaults
         found: list[Any] = [repository.load_config(str(part.config_path)) for part in parts]
-    return [(part.package or "", file.config) for part, file in zip(parts, found, strict=True)]
+    return [
+        _Part(str(part.config_path), part.package or "", OmegaConf.to_container(file.config))
+        for part, file in zip(parts, found, strict=True)
+    ]
 
 
 def _overlaid(under: Any, over: Any) -> Any:

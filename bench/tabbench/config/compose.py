@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from tabbench.config.catalog import GROUPS, Catalog
 from tabbench.config.datasets import DATA_BLOCKS, compose_datasets
 from tabbench.config.overrides import Override, applied, check_keys, combinations, literal
-from tabbench.config.spaces import edited_space, edits_space
+from tabbench.config.spaces import edited_space, edits_space, space_by_name, without_fixed_keys
 from tabbench.errors import InputError, suggest
 from tabbench.fitting.own_metrics import read_metric
 from tabbench.models.factory import is_installed, missing_package
@@ -130,11 +130,11 @@ def _compose_method(overrides: Sequence[Override], catalog: Catalog) -> dict[str
     name = next(override.text for override in overrides if override.key == "model")
     for_hydra = [override for override in overrides if not edits_space(override)]
     chosen_space = next((override.text for override in for_hydra if override.key == "space"), None)
-    has_none = not chosen_space and not catalog.defaults(for_hydra)["space"]
-    if has_none and name in catalog.options("space"):
-        for_hydra.append(Override("space", (name,)))
+    if not chosen_space:
+        for_hydra += space_by_name(name, catalog)
     config = {k: v for k, v in catalog.compose(for_hydra).items() if k not in DATA_BLOCKS}
     config["about"]["name"] = name
+    config["space"] = without_fixed_keys(config["space"], name, catalog)
     space_changed = {} if chosen_space in (None, name) else {"space": chosen_space}
     return _derive(config, flatten(catalog.defaults(for_hydra)), space_changed, overrides, catalog)
 

@@ -55,6 +55,7 @@ def compose_races(
             models=by_model,
             fallback=fallback[_FALLBACK],
             typed=typed,
+            named=frozenset(str(name) for o in overrides if o.key == "model" for name in o.values),
             absent=_absent(entries, by_model),
         )
         for by_model, fallback in zip(*map(_by_dataset, (everything, fallbacks)), strict=True)

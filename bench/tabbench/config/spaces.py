@@ -1,15 +1,49 @@
-"""What the command line does to a search space.
+"""Which search space a model inherits, and what the command line does to it.
 
-Hydra would merge a new range into the old one, so these overrides are applied here.
+Hydra would merge a new range into the old one, so those overrides are applied here.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
+from tabbench.config.catalog import Catalog
 from tabbench.config.overrides import Override, value_of
 from tabbench.errors import InputError, suggest
 from tabbench.specs.base import flatten, set_keys
 from tabbench.specs.space import SEARCHABLE_BLOCKS, entries_of
+
+
+def space_by_name(model: str, catalog: Catalog) -> list[Override]:
+    """Choose the space with the model's name, or its nearest parent's, if its files choose none."""
+    if model not in catalog.options("model") or catalog.defaults([_model(model)])["space"]:
+        return []
+    named = [name for name in catalog.lineage(model) if name in catalog.options("space")]
+    return [Override("space", (name,)) for name in named[-1:]]
+
+
+def without_fixed_keys(space: Mapping[str, Any], model: str, catalog: Catalog) -> dict[str, Any]:
+    """Drop the ranges that a user's model has from a parent, for the keys that its file sets.
+
+    That is how an ablation is written, and a search must not undo it. Our `_paper` files only move
+    the search's starting point.
+    """
+    if catalog.is_shipped("model", model):
+        return dict(space)
+    entries, lineage = entries_of(space), catalog.lineage(model)
+    for parent, child in pairwise(lineage):
+        if catalog.is_shipped("model", child):
+            continue
+        theirs = catalog.defaults([_model(parent), *space_by_name(parent, catalog)])["space"]
+        for key, searched in entries_of(theirs).items():
+            is_fixed = any(_overlap(key, own) for own in lineage[child])
+            if is_fixed and entries.get(key) == searched and child not in catalog.options("space"):
+                del entries[key]
+    return set_keys({}, entries)
+
+
+def _model(name: str) -> Override:
+    return Override("model", (name,))
 
 
 def edits_space(override: Override) -> bool:

@@ -1,6 +1,6 @@
 """Preprocessed rows, and the description of them that a model is built from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,15 +15,38 @@ class Rows:
     In `x_cat`, index 0 stands for every category that training saw too rarely or never.
     `y` holds class indices or values in the target's units, and is empty for new rows.
     `weights` says how many times each row counts. None counts each once.
+    Under a group or a time split, `groups` or `times` has each row's.
     """
 
     x_num: np.ndarray
     x_cat: np.ndarray
     y: np.ndarray
     weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x_num)
+
+    def take(self, chosen: np.ndarray) -> "Rows":
+        """The rows at these positions, or under this mask."""
+        return replace(self, **{k: v[chosen] for k, v in vars(self).items() if v is not None})
+
+    def set_aside(self, share: float, seed: int) -> np.ndarray:
+        """A mask of about this share of the rows, for a model that needs held-out rows of its own.
+
+        They are the latest rows, whole groups or a random sample, as the run's split has it.
+        """
+        units = self.groups if self.times is None else self.times
+        if units is None or units.min() == units.max():
+            units = np.arange(len(self))
+        _, unit_of, sizes = np.unique(units, return_inverse=True, return_counts=True)
+        order = np.arange(len(sizes))[::-1]
+        if units is not self.times:
+            order = np.random.RandomState(seed).permutation(order)
+        shares = sizes[order].cumsum()[:-1] / len(self)  # one unit always stays
+        count = abs(shares - share).argmin() + 1 if len(shares) else 0
+        return np.isin(unit_of, order[:count])
 
     def matrix(self) -> np.ndarray:
         """All columns side by side, the category indices last."""

@@ -66,7 +66,7 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
 def inner_splits(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[Split]:
     """The rows of each member of a bag, repeat after repeat. They have no test rows.
 
-    There are fewer folds than asked for where rows, groups, times or a class run short.
+    There are fewer folds than asked for where rows, groups or times run short.
     """
     rows = np.union1d(split.train, split.val)
     if spec.kind == "time":
@@ -103,8 +103,7 @@ def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> li
     if count == bag.folds:
         return []
     scarce = {"group": "groups", "time": "times"}.get(spec.kind, "rows")
-    of_class = ", in all or in the rarest class," * bool(table.classes and spec.kind != "time")
-    return [f"Too few {scarce}{of_class} for bag.folds={bag.folds}: using {count}."]
+    return [f"Too few {scarce} for bag.folds={bag.folds}: using {count}."]
 
 
 def _dealt_folds(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> list[Fold]:
@@ -123,7 +122,7 @@ def _dealt_folds(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -
             f"bag.folds={wanted}: {table.name} has too few rows or groups of each class to "
             "hold any out. Set bag.folds=0."
         )
-    count = max(2, min(wanted, spread[spread > 1].min(), len(order), len(rows) // _FEWEST_ROWS))
+    count = max(2, min(wanted, len(order), len(rows) // _FEWEST_ROWS))
     fold_of = np.full(len(units), -1)
     fold_of[order] = np.arange(len(order)) % count
     return [Fold(rows[fold_of[unit_of] != n], rows[fold_of[unit_of] == n]) for n in range(count)]

@@ -68,7 +68,7 @@ def decide(
                 f"The probabilities are not calibrated: that takes {_FEWEST_TO_CALIBRATE} held-out "
                 f"rows, with {FEWEST_OF_A_CLASS} in two classes each. bag.folds=8 holds out more."
             )
-    threshold = spec.threshold_under(metric.name, task)
+    threshold = spec.threshold_under(metric, task)
     if threshold == "auto":
         threshold = threshold_metric(metric).best_threshold(target, held_out, weights)
         if threshold is None:
@@ -89,7 +89,8 @@ def cautions_about(predictions: pd.DataFrame) -> list[str]:
     if not (classes := classes_of(predictions)):
         return []
     cautions, test = [], scored_rows(predictions)
-    if never := sorted(set(test["target"]) - set(test["prediction"])):
+    counted = test[test["weight"] > 0] if "weight" in test else test
+    if never := sorted(set(counted["target"]) - set(test["prediction"])):
         remedy = "decision.threshold=auto" if len(classes) == 2 else "class_weight=balanced"
         kind = "test" if (predictions["part"] == "test").any() else "held-out"
         cautions.append(f"No {kind} row is predicted to be {quoted(never)}. Try {remedy}.")

@@ -1,13 +1,14 @@
 """Which of the user's columns a saved model relies on, judged on rows that it held out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tabbench.data.columns.layout import origins
+from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Predictor
 from tabbench.fitting.own_metrics import OwnMetrics
@@ -18,7 +19,7 @@ from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric, get_metric, require_task
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
-from tabbench.store.rows import read_rows
+from tabbench.store.rows import MOST_VALIDATION_ROWS, read_rows
 from tabbench.store.runs import VALIDATED_FOLDER
 
 
@@ -49,8 +50,6 @@ def explain_run(
     result = read_result(folder)
     if result is None:
         raise InputError(f"{folder} is not a run's folder, so it has no validation rows.")
-    if repeats < 1:
-        raise InputError(f"repeats={repeats}: shuffle each column at least once.")
     if any(one.fold and not len(one.fold["val"]) for one in validated.pipelines):
         raise InputError(
             f"The model in {folder} was refitted on its validation rows, so `explain` needs the "
@@ -63,6 +62,38 @@ def explain_run(
     scorer = get_metric(metric or result.metric, own.metrics([(folder, result)]))
     require_task(scorer, result.task, result.dataset)
     scorer = as_stored(scorer, predictions, positive_of([(folder, result)]), result.threshold)
+    return _explain(validated, features, target, weights, scorer, repeats, training)
+
+
+def explain_on(predictor: Predictor, table: Table, metric: Metric, repeats: int) -> Explanation:
+    """Explain a whole model on labelled rows that the user has given."""
+    require_task(metric, table.task, "this table")
+    decision = predictor.decision
+    rows = np.sort(np.random.RandomState(0).permutation(len(table))[:MOST_VALIDATION_ROWS])
+    features = table.features.iloc[rows].set_axis(table.rows[rows])
+    scorer = metric.about(decision.positive).at(decision.threshold)
+    given = features, table.target[rows], table.weights_of(rows)
+    return _explain(_without_folds(predictor), *given, scorer, repeats, None)
+
+
+def _without_folds(predictor: Predictor) -> Predictor:
+    if isinstance(predictor, Pipeline):
+        return replace(predictor, fold=None)
+    return replace(predictor, members=tuple(map(_without_folds, predictor.members)))
+
+
+def _explain(
+    validated: Predictor,
+    features: pd.DataFrame,
+    target: np.ndarray,
+    weights: Weights,
+    scorer: Metric,
+    repeats: int,
+    training: pd.Series | None,
+) -> Explanation:
+    """`training` has the training rows' targets. Without them there are no neighbours to show."""
+    if repeats < 1:
+        raise InputError(f"repeats={repeats}: shuffle each column at least once.")
     sources = origins(validated.layout)
     score, columns = permutation_importance(
         validated, features, target, scorer, sources, repeats, weights
@@ -73,7 +104,9 @@ def explain_run(
     masks = account.get("masks")
     for step, mask in enumerate(() if masks is None else masks.swapaxes(0, 1), start=1):
         columns[f"step_{step}"] = _shares(mask)
-    neighbours = _neighbours(account, features.index, training) if "neighbours" in account else None
+    neighbours = None
+    if training is not None and "neighbours" in account:
+        neighbours = _neighbours(account, features.index, training)
     shapes = None if _is_a_mix(validated) else shapes_of(validated.pipelines, features)
     if shapes is not None:
         places = pd.Index(columns["column"]).get_indexer(shapes["feature"].map(sources))
@@ -109,7 +142,7 @@ def _is_a_mix(predictor: Predictor) -> bool:
 def _account(
     validated: Predictor,
     features: pd.DataFrame,
-    training: pd.Series,
+    training: pd.Series | None,
     sources: Mapping[str, str],
     columns: np.ndarray,
 ) -> dict[str, np.ndarray]:
@@ -126,13 +159,13 @@ def _account(
         # A generated feature's importance is shared among the columns that it was made of.
         owners = [np.array([sources[n] for n in names]) for names in member.preprocessor.sources]
         belongs = np.array([(own[:, None] == columns).mean(axis=0) for own in owners], np.float32)
-        numbers = member.fold["train"] if member.fold else training.index.to_numpy()
         for name, part in member.model.explain(
             member.preprocessor.transform(features[own])
         ).items():
             if name in ("importance", "masks"):
                 part = part @ belongs
-            part = numbers[part] if name == "neighbours" else part
+            if name == "neighbours" and training is not None:
+                part = (member.fold["train"] if member.fold else training.index.to_numpy())[part]
             whole = account.setdefault(name, np.zeros((len(features), *part.shape[1:]), part.dtype))
             if whole.shape[1:] != part.shape[1:]:  # on few rows, folds differ in their neighbours
                 return {}

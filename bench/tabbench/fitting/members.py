@@ -87,7 +87,9 @@ def _carry_out(order: Order, table: Table, listener: Listener, prepare: Prepare)
         return at_hand.pop(order.folder)
     if order.folder and order.folder.is_dir():
         try:
-            return _load(order.folder, order.settings)
+            stored = _load(order.folder, order.settings)
+            if len(stored.held_out) == len(order.split.val):  # or it is of other folds
+                return stored
         except Exception as error:  # each library has its own for a damaged file
             logger.info("The member in %s is fitted again: %s", order.folder, error)
     # A refit's scores are on its own training rows, which nobody should see.
@@ -96,7 +98,12 @@ def _carry_out(order: Order, table: Table, listener: Listener, prepare: Prepare)
     if size := settings.bag.max_rows:  # or validating each epoch would cost more than training
         split = replace(split, val=sample_of(table, split.val, size // 2, settings.split))
     fit = fit_pipeline(settings, table, split, report, prepare, order.length)
-    member = Member(fit, finite(fit.pipeline.predict(table.features.iloc[order.split.val])))
+    pipeline = fit.pipeline
+    held_out = pipeline.predict(table.features.iloc[order.split.val])
+    if pipeline.model.held_out is not None:
+        watched = order.split.val.searchsorted(split.val)
+        held_out[watched] = pipeline.from_model(pipeline.model.held_out)
+    member = Member(fit, finite(held_out))
     if order.folder:
         with sealed(order.folder) as draft:
             _save(member, draft)

@@ -23,13 +23,13 @@ from tabbench.errors import DivergedError, InputError, UnsupportedError
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
 from tabbench.fitting.scoring import check_log_target
-from tabbench.fitting.weights import weigh
+from tabbench.fitting.weights import class_factors, weigh
 from tabbench.models.base import Model, over_all_classes, require_takes_weights
 from tabbench.models.factory import model_factory
-from tabbench.models.trust import make_importable, require_trusted
+from tabbench.models.trust import admit_model
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.stats.formulas import Weights
-from tabbench.stats.metrics import Metric
+from tabbench.stats.metrics import METRICS, Metric
 from tabbench.store.code import is_unchanged
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
@@ -40,7 +40,7 @@ from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
-_FOLD_FILE = "fold.safetensors"
+FOLD_FILE = "fold.safetensors"
 
 
 @dataclass(frozen=True)
@@ -117,8 +117,11 @@ class Pipeline:
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         """Probabilities with a column for each class of the dataset, or values."""
         with explaining_size(self.settings, features, len(features), len(self.classes)):
-            rows = self.preprocessor.transform(features)
-            output = np.asarray(self.model.predict(rows), np.float64)
+            return self.from_model(self.model.predict(self.preprocessor.transform(features)))
+
+    def from_model(self, output: np.ndarray) -> np.ndarray:
+        """Turn the model's own output into the dataset's classes or units."""
+        output = np.asarray(output, np.float64)
         if not self.classes:
             output = output + self.target_offset
             return _from_log(output) if self.settings.preprocess.target == "log" else output
@@ -140,21 +143,20 @@ class Pipeline:
         self.model.save(folder)
         self.decision.save(folder)
         if self.fold:
-            (folder / _FOLD_FILE).write_bytes(save(self.fold))
+            (folder / FOLD_FILE).write_bytes(save(self.fold))
 
     @classmethod
     def load(cls, folder: Path, device: str = "auto", trust: Sequence[str] = ()) -> Self:
         manifest = read_manifest(folder / PIPELINE_FILE)
         settings, known = Settings.parse(manifest["settings"]), manifest["known_classes"]
-        require_trusted([settings.model_class], ["tabbench.models", *trust])
-        make_importable(settings.model_class, settings.derived.config_dirs)
+        admit_model(settings.model_class, trust, settings.derived.config_dirs)
         if (code := settings.derived.code) and not is_unchanged(settings.model_class, code):
             logger.warning("The source of %s has changed since training.", settings.model_class)
         preprocessor = Preprocessor.load(folder)
         model = model_factory(settings)(preprocessor.schema(len(known)))
         model.trust = tuple(trust)
         model.load(folder, device)
-        fold = load_file(folder / _FOLD_FILE) if (folder / _FOLD_FILE).exists() else None
+        fold = load_file(folder / FOLD_FILE) if (folder / FOLD_FILE).exists() else None
         classes, layout = tuple(manifest["classes"]), manifest["layout"]
         decision, offset = Decision.load(folder), manifest.get("target_offset", 0.0)
         return cls(settings, preprocessor, model, classes, known, layout, fold, decision, offset)
@@ -201,12 +203,17 @@ def fit_pipeline(
             deadline=deadline,
             report=report,
             length=length,
+            loss=_loss_to_stop_on(settings, table, split, prepared),
         )
         model = make_model(prepared.schema)
         model.check()
         train, val = weigh(prepared.train, prepared.val, table, split, settings.class_weight)
         if train.weights is not None:
             require_takes_weights(model, settings.about.name)
+        if table.split_key is not None:
+            units = "times" if settings.split.kind == "time" else "groups"
+            train = replace(train, **{units: table.split_key[split.train]})
+            val = replace(val, **{units: table.split_key[split.val]})
         history = model.fit(train, val, context)
     pipeline = Pipeline(
         settings,
@@ -236,6 +243,23 @@ def _in_models_terms(settings: Settings, table: Table, prepared: Prepared) -> Me
         return metric.formula(target, output, weights)
 
     return replace(metric, formula=formula)
+
+
+def _loss_to_stop_on(
+    settings: Settings, table: Table, split: Split, prepared: Prepared
+) -> Metric | None:
+    """The loss that training lowers, class weights included, under `trainer.stop_on=loss`."""
+    if settings.trainer.stop_on != "loss":
+        return None
+    loss = METRICS["log_loss" if table.classes else "rmse"]
+    if not settings.class_weight:
+        return loss
+    factors = class_factors(table, split, settings.class_weight)[prepared.known_classes]
+
+    def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
+        return loss.formula(target, output, factors[target] * (1 if weights is None else weights))
+
+    return replace(loss, formula=formula)
 
 
 def _from_log(output: np.ndarray) -> np.ndarray:

@@ -16,18 +16,14 @@ from tabbench.specs.settings import ClassWeight
 def weigh(
     train: Rows, val: Rows, table: Table, split: Split, class_weight: ClassWeight
 ) -> tuple[Rows, Rows]:
-    """A split's training and validation rows with their weights, if there are any."""
+    """Give a split's training and validation rows their weights, if there are any."""
     weights = table.weights_of(split.train)
+    if weights is not None:
+        weights = weights / _typical(weights)
+        weights = None if (weights == 1).all() else weights  # a forest draws otherwise with any
     if class_weight:
-        if not table.classes:
-            raise UnsupportedError("class_weight has no effect on a regression task.")
-        y = table.target[split.train]
-        if class_weight == "balanced":
-            totals = np.bincount(y, weights)
-            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
-        else:
-            factors = weights_by_class(table.classes, class_weight)
-        weights = factors[y] * (1 if weights is None else weights)
+        factors = class_factors(table, split, class_weight)
+        weights = factors[table.target[split.train]] * (1 if weights is None else weights)
     # A refit stops on nothing, and the few rows that stand in for validation may all weigh 0.
     val_weights = None if split.kind == "refit" else table.weights_of(split.val)
     for part, given in {"training": weights, "validation": val_weights}.items():
@@ -37,6 +33,27 @@ def weigh(
                 "Leave out the rows that do not count, or choose another split."
             )
     return replace(train, weights=weights), replace(val, weights=val_weights)
+
+
+def class_factors(table: Table, split: Split, class_weight: ClassWeight) -> np.ndarray:
+    """What `class_weight` multiplies the rows of each class by."""
+    if not table.classes:
+        raise UnsupportedError("class_weight has no effect on a regression task.")
+    y = table.target[split.train]
+    if isinstance(class_weight, dict):
+        factors = weights_by_class(table.classes, class_weight)
+        return factors / _typical(factors[y])
+    totals = np.bincount(y, table.weights_of(split.train), len(table.classes))
+    mean = totals.sum() / max(np.count_nonzero(totals), 1)
+    return np.divide(mean, totals, out=np.ones(len(totals)), where=totals > 0)
+
+
+def _typical(weights: np.ndarray) -> float:
+    """The weight that a model sees as 1, so that the unit does not change its penalties.
+
+    It is the median, because under the mean one huge weight would make all the others tiny.
+    """
+    return float(np.median(weights[weights > 0])) if weights.any() else 1.0
 
 
 def weights_by_class(classes: Sequence[str], named: dict[str, float]) -> np.ndarray:

@@ -24,12 +24,16 @@ class Model(ABC):
     `hardware` and `details` end up in result.json. `trust` lists the modules whose classes
     `load` may build. `precision` is the type that it computes in. `chosen` names the arguments
     that the user or a search has set, as against those left as the YAML file has them.
+
+    A model whose `fit` chooses much more than an epoch on the validation rows sets `held_out`:
+    predictions for those rows that its choice does not flatter.
     """
 
     trust: tuple[str, ...] = ()
     precision: type[np.floating] = np.float64
     threads: Any = None  # for predicting; each library has its own word for all of them
     chosen: Collection[str] = ()
+    held_out: np.ndarray | None = None
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema

@@ -1,7 +1,8 @@
-"""What the gradient-boosted trees share: rounds that stop early on the run's own metric."""
+"""What the gradient-boosted trees share: rounds that tabbench itself stops early."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -10,11 +11,17 @@ import numpy as np
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.models.base import Model, refuse_idle
+from tabbench.models.positional import refuse_positional
 from tabbench.training.context import Context
 from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
 _AUTO_PATIENCE = 100
+_CHANGE_THE_LOSS = (
+    *("objective", "loss_function", "scale_pos_weight", "class_weights", "auto_class_weights"),
+    *("is_unbalance", "unbalance", "unbalanced_sets"),
+    *("pos_bagging_fraction", "pos_subsample", "neg_bagging_fraction", "neg_subsample"),
+)
 SET_ROUNDS = "Set model.n_estimators."
 SET_PATIENCE = "Early stopping is tabbench's own: set trainer.patience."
 SET_METRIC = "Scoring is tabbench's own: set metric."
@@ -32,6 +39,9 @@ class Booster(Model):
     def parameters(self) -> dict[str, Any]:
         ours = "n_estimators", "gpu"
         return {key: value for key, value in self.arguments.items() if key not in ours}
+
+    def check(self) -> None:
+        refuse_positional(self.parameters)
 
     def refuse_overruled(self, spellings: Sequence[str], supplied: bool = False) -> None:
         """Of one parameter's `spellings`, the library heeds the first that it is given.
@@ -74,6 +84,9 @@ class Booster(Model):
         return [self.schema.n_num + i for i in range(len(self.schema.cat_cardinalities))]
 
     def early_stopping(self, context: Context) -> EarlyStopping:
+        # Under another objective the standard loss may rise from the first round on.
+        if any(self.arguments.get(name) for name in _CHANGE_THE_LOSS):
+            context = replace(context, loss=None)
         patience = self.trainer.patience
         rounds = _AUTO_PATIENCE if patience == "auto" else patience
         return EarlyStopping(context, rounds, self.trainer.min_gain)

@@ -35,6 +35,7 @@ class CatBoost(Booster):
     takes_weights = True
 
     def check(self) -> None:
+        super().check()
         refuse_idle(self.parameters, _IDLE)
         self.refuse_overruled(["iterations", "n_estimators"])
         self.refuse_overruled(["objective", "loss_function"])
@@ -89,8 +90,8 @@ class CatBoost(Booster):
     def _fit_then_review(
         self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
     ) -> None:
-        """On a GPU CatBoost takes no callbacks. It stops by its own loss, and the run's metric
-        then picks the round."""
+        """On a GPU CatBoost takes no callbacks. It stops by its own loss, and the rounds are
+        scored afterwards to pick the best."""
         known = np.isin(val.y, train.y) if self.schema.n_classes else slice(None)
         weights = None if val.weights is None else val.weights[known]
         watched = self._pool(Rows(val.x_num[known], val.x_cat[known], val.y[known], weights))

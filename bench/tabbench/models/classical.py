@@ -21,6 +21,7 @@ from tabbench.data.encoded import Rows
 from tabbench.models.base import over_all_classes, predict_with, refuse_idle
 from tabbench.models.estimator import EstimatorModel
 from tabbench.models.leaves import mean_shares, take_shares
+from tabbench.models.votes import VotingEstimator
 from tabbench.training.context import Context
 from tabbench.training.limits import require_memory
 from tabbench.training.stopping import History
@@ -58,7 +59,7 @@ class Linear(EstimatorModel):
         return LogisticRegression(C=1 / alpha if alpha else float("inf"), **arguments)
 
 
-class KNearest(EstimatorModel):
+class KNearest(VotingEstimator):
     """scikit-learn's takes no row weights. Here they multiply the neighbours' votes."""
 
     takes_weights = True
@@ -70,7 +71,7 @@ class KNearest(EstimatorModel):
         knn = KNeighborsRegressor if self.schema.task == "regression" else KNeighborsClassifier
         count = min(self.arguments["n_neighbors"], n_rows)
         # Search trees gain little beyond a few columns, and skops could not store them.
-        return knn(algorithm="brute", **self.arguments | {"n_neighbors": count})
+        return knn(algorithm="brute", **self.parameters | {"n_neighbors": count})
 
     def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
         x, y = self.inputs(train), train.y
@@ -89,7 +90,7 @@ class KNearest(EstimatorModel):
         size = max(_SEARCH_ROWS, _SEARCH_PRODUCTS // cells)
         with threadpool_limits(self.threads):
             blocks = [self._vote(x[start : start + size]) for start in range(0, len(x), size)]
-        return np.concatenate(blocks)
+        return self.with_prior(np.concatenate(blocks), self.estimator.n_neighbors)
 
     def _vote(self, x: np.ndarray) -> np.ndarray:
         if not hasattr(self.estimator, "voters_"):
@@ -108,7 +109,7 @@ class KNearest(EstimatorModel):
         return proba
 
 
-class RandomForest(EstimatorModel):
+class RandomForest(VotingEstimator):
     """With many classes, the trees hold only their splits, and `shares` what their leaves say."""
 
     takes_weights = True
@@ -118,7 +119,7 @@ class RandomForest(EstimatorModel):
     def make_estimator(self, n_rows: int) -> Any:
         refuse_idle(self.arguments, {"n_jobs": _SET_THREADS, "warm_start": _FITTED_ONCE})
         is_regression = self.schema.task == "regression"
-        arguments = dict(self.arguments)
+        arguments = self.parameters
         if arguments["max_features"] == "auto":  # Breiman's choices
             arguments["max_features"] = 1 / 3 if is_regression else "sqrt"
         return (self.regressor if is_regression else self.classifier)(**arguments)
@@ -145,9 +146,11 @@ class RandomForest(EstimatorModel):
 
     def predict(self, rows: Rows) -> np.ndarray:
         if self.shares is None:
-            return super().predict(rows)
-        proba = mean_shares(self.estimator, self.shares, rows.matrix())
-        return over_all_classes(proba, self.estimator.classes_, self.schema.n_classes)
+            output = super().predict(rows)
+        else:
+            proba = mean_shares(self.estimator, self.shares, rows.matrix())
+            output = over_all_classes(proba, self.estimator.classes_, self.schema.n_classes)
+        return self.with_prior(output, len(self.estimator.estimators_))
 
     def save(self, folder: Path) -> None:
         super().save(folder)

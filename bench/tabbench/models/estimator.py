@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.models.base import Model, predict_with
+from tabbench.models.positional import refuse_positional
 from tabbench.models.trust import require_trusted
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
@@ -52,6 +53,7 @@ class EstimatorModel(Model):
         return has_fit_parameter(self._build(n_rows=1), "sample_weight")
 
     def check(self) -> None:
+        refuse_positional(self.arguments)
         self._build(n_rows=1)
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:

@@ -27,6 +27,7 @@ _IDLE = {
     "metric metric_freq is_provide_training_metric eval_at multi_error_top_k "
     "auc_mu_weights": SET_METRIC,
     "categorical_feature label_column weight_column group_column ignore_column": SET_COLUMNS,
+    "monotone_constraints_method monotone_penalty": "It belongs to monotone_constraints.",
     "config task data valid header two_round save_binary precise_float_parser parser_config_file "
     "input_model output_model output_result snapshot_freq convert_model convert_model_language "
     "refit_decay_rate": "Only LightGBM's own command line reads it.",
@@ -70,6 +71,7 @@ class LightGBM(SteppedBooster):
             advice = "Set class_weight." if name == "class_weight" else suggest(name, main_of)
             raise InputError(f"LightGBM has no parameter model.{name}. {advice}")
         refuse_idle(given, {" ".join(_spelt_anyhow(k)): advice for k, advice in _IDLE.items()})
+        super().check()
         in_force = {f"{main_of[name]}={value}".lower() for name, value in given.items()}
         for names, conditions in _CONDITIONAL.items():
             if in_force.isdisjoint(conditions):

@@ -174,8 +174,10 @@ class NeuralModel(Model):
         return Batch.from_rows(rows, self.device)
 
     def _predict(self, rows: Batch) -> np.ndarray:
-        output = predict(self.network, rows).cpu().numpy().astype(np.float64)
-        return output * self.target_std + self.target_mean
+        return self._in_target_units(predict(self.network, rows).cpu().numpy())
+
+    def _in_target_units(self, output: np.ndarray) -> np.ndarray:
+        return output.astype(np.float64) * self.target_std + self.target_mean
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from importlib.util import find_spec
 
 from tabbench.errors import InputError
 
+_OURS = "tabbench.models"
+
 
 def is_trusted(class_path: str, trust: Sequence[str]) -> bool:
     return class_path.startswith(tuple(f"{module}." for module in trust))
@@ -25,6 +27,12 @@ def require_trusted(
             f"{subject} is made of {', '.join(foreign)}, and loading it runs that code from "
             f"outside tabbench. If you trust it, add {flags} (in Python, trust={list(packages)})."
         )
+
+
+def admit_model(model_class: str, trust: Sequence[str], config_dirs: Sequence[str]) -> None:
+    """Make the class that a stored file names importable, if it is ours or trusted."""
+    require_trusted([model_class], [_OURS, *trust])
+    make_importable(model_class, config_dirs)
 
 
 def make_importable(

@@ -42,6 +42,7 @@ class XGBoost(SteppedBooster):
     takes_weights = True
 
     def check(self) -> None:
+        super().check()
         refuse_idle(self.parameters, _IDLE)
         supplied = self._supplied(seed=0, threads=1)
         for spellings in _SPELLINGS:

@@ -23,6 +23,8 @@ from tabbench.fitting.own_metrics import OwnMetrics, Stored
 from tabbench.fitting.scoring import as_stored, positive_of
 from tabbench.runs.saved import intervals_from, validated_folder
 from tabbench.specs import DecisionSpec
+from tabbench.stats.bootstrap import resample
+from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import DEFAULT_METRIC, Metric, get_metric, score_all
 from tabbench.store.checksums import damage_in, sealed
 from tabbench.store.files import atomic, remove
@@ -38,11 +40,12 @@ from tabbench.store.predictions import (
 from tabbench.store.result import Fingerprints, Result, Seconds, read_result, write_result
 from tabbench.store.rows import ROWS_FOLDER, read_rows
 from tabbench.store.runs import MODEL_FOLDER, VALIDATED_FOLDER, RunStore
-from tabbench.wording import names_matching
+from tabbench.wording import listing, names_matching
 
 logger = logging.getLogger(__name__)
 
 NAME = "ensemble"
+_CLEARLY = 2  # standard errors
 
 
 @dataclass(frozen=True)
@@ -114,12 +117,13 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
         positive = positive_of([run for run in stored if run[1].fingerprints.data == prints.data])
         subject = {"config_id": config_id, "run_id": run_id, "positive": positive}
         metric = as_stored(metric, candidates[0].predictions, positive)
+        candidates = _without_weak_holdouts(candidates, metric)
         with locked(folder):
             result = _build(
                 folder, candidates, request, metric, own_metric=specs.get(metric.name), **subject
             )
         for earlier, old in stored:
-            is_namesake = (old.model, old.label) == (NAME, request.name)
+            is_namesake = (old.model, old.label) == (NAME, request.name) and not old.is_race
             if is_namesake and (old.fingerprints, old.fold) == (prints, fold) and earlier != folder:
                 remove(earlier)
         yield folder, result
@@ -136,8 +140,9 @@ def build_ensemble(
 def _choose(stored: Sequence[Stored], request: Request) -> list[Stored]:
     runs = [(folder, r) for folder, r in stored if r.model != NAME and r.status != "failed"]
     labels = {result.label for _, result in runs}
-    if not request.name.strip() or request.name in labels - {NAME}:
-        raise InputError(f"--name {request.name!r}: choose a name that no model here has.")
+    races = {result.label for _, result in stored if result.is_race}
+    if not request.name.strip() or request.name in (labels | races) - {NAME}:
+        raise InputError(f"--name {request.name!r}: choose a name that no model or race here has.")
     if not request.models:
         return runs
     names = sorted(labels | {result.model for _, result in runs})
@@ -154,19 +159,57 @@ def _readable(runs: Sequence[Stored]) -> Iterator[_Candidate]:
             logger.warning("The ensemble leaves out %s. %s", result.label, error)
 
 
+def _without_weak_holdouts(candidates: list[_Candidate], metric: Metric) -> list[_Candidate]:
+    """Leave out holdout runs that stand beside bags, unless one clearly beats the bags' blend.
+
+    With them, the weights could be chosen only on the few rows that they held out.
+    """
+    bags = [c for c in candidates if "bag" in c.result.details]
+    holdouts = [c for c in candidates if "bag" not in c.result.details]
+    if not (bags and holdouts) or (shared := _shared_rows(candidates)).empty:
+        return candidates
+    target, outputs, row_weights = _held_out_arrays(bags, _shared_rows(bags))
+    weights = greedy_weights(target, outputs, metric, row_weights).tolist()
+    blended = weighted_mean(_held_out_arrays(bags, shared)[1], weights)
+    target, outputs, row_weights = _held_out_arrays(holdouts, shared)
+    if drawn := resample(metric, target, [blended, *outputs], weights=row_weights):
+        errors = metric.error(drawn.scores)
+        leads = errors[0] - errors[1:]
+        if (leads.mean(axis=1) > _CLEARLY * leads.std(axis=1)).any():
+            return candidates
+    logger.warning(
+        "The ensemble on %s leaves out %s: the bags are as good, and have more held-out rows to "
+        "choose weights on. To blend a model with them, run it with bag.folds.",
+        holdouts[0].result.dataset,
+        listing(holdout.result.label for holdout in holdouts),
+    )
+    return bags
+
+
+def _shared_rows(candidates: Sequence[_Candidate]) -> pd.Index:
+    return reduce(pd.Index.intersection, (candidate.held_out for candidate in candidates))
+
+
+def _held_out_arrays(
+    candidates: Sequence[_Candidate], rows: pd.Index
+) -> tuple[np.ndarray, list[np.ndarray], Weights]:
+    """The target of these rows, each candidate's predictions for them, and their weights."""
+    arrays = [scorer_arrays(candidate.on(rows), "val") for candidate in candidates]
+    return arrays[0][0], [output for _, output, _ in arrays], arrays[0][2]
+
+
 def _build(
     folder: Path, candidates: Sequence[_Candidate], request: Request, metric: Metric, **subject: Any
 ) -> Result:
     results = [candidate.result for candidate in candidates]
-    shared = reduce(pd.Index.intersection, (candidate.held_out for candidate in candidates))
+    shared = _shared_rows(candidates)
     if shared.empty:
         raise InputError(
             f"The runs on {results[0].dataset} share no held-out rows. Choose some with --model."
         )
-    held_out = [scorer_arrays(candidate.on(shared), "val") for candidate in candidates]
-    (target, _, row_weights), outputs = held_out[0], [output for _, output, _ in held_out]
+    target, outputs, row_weights = _held_out_arrays(candidates, shared)
     task, spec = results[0].task, _decision_for(results, request.decision)
-    judge = metric.at(spec.threshold_under(metric.name, task))
+    judge = metric.at(spec.threshold_under(metric, task))
     crossed = None
     if request.cross_fit or results[0].scored_part == "val":
         folds = folds_over(candidates[0].on(shared).query("part == 'val'"), results[0].split)
@@ -216,6 +259,7 @@ def _build(
             "options": request.options,
         }
         | {key: value for key, value in first.details.items() if key == "timed_rows"},
+        versions={k: v for member, _ in members for k, v in member.result.versions.items()},
         finished=datetime.now(UTC).isoformat(),
         **first.model_dump(include=inherited),
         **subject,

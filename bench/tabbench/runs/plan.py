@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+from tabbench.data.scorable import require_scorable
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
@@ -171,6 +172,7 @@ def check_names(runs: Iterable[Run], store: RunStore) -> None:
 def _with_metric_for(table: Table, settings: Settings) -> Settings:
     """Check the metric and the decision, and make naming a default the same as naming none."""
     check_scoring(settings, table)
-    decision = settings.decision.checked(settings.metric_on(table).name, table.task, table.name)
+    require_scorable(table, settings.split)
+    decision = settings.decision.checked(settings.metric_on(table), table.task, table.name)
     metric = None if settings.metric == DEFAULT_METRIC[table.task] else settings.metric
     return settings.model_copy(update={"metric": metric, "decision": decision})

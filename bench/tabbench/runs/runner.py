@@ -2,6 +2,7 @@
 
 import logging
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tabbench.data.columns.layout import Layout, reads_alike
 from tabbench.data.splits import Split, bag_notices
@@ -35,29 +36,36 @@ def stored_result(run: Run, layout: Layout | None = None) -> Result | None:
     stored = None if run.settings.force else read_result(run.folder)
     if stored is None or not run.is_satisfied_by(stored):
         return None
-    if layout:
-        adopt_reading(run, layout)
-    label = run.label if run.settings.name else stored.label
-    dataset = run.dataset if run.settings.dataset.name else stored.dataset
-    if (label, dataset) != (stored.label, stored.dataset):
-        stored = stored.model_copy(update={"label": label, "dataset": dataset})
-        write_result(run.folder, stored)
-    return stored
+    if layout and adopt_reading(run.folder, layout):
+        write_settings(run.folder / CONFIG_FILE, run.settings)
+    label = run.label if run.settings.name else None
+    return renamed(run.folder, stored, label, run.dataset if run.settings.dataset.name else None)
 
 
-def adopt_reading(run: Run, layout: Layout) -> None:
+def renamed(folder: Path, stored: Result, label: str | None, dataset: str | None) -> Result:
+    """Give a stored result the names that the user has now chosen, if any."""
+    names = {"label": label or stored.label, "dataset": dataset or stored.dataset}
+    if (result := stored.model_copy(update=names)) != stored:
+        write_result(folder, result)
+    return result
+
+
+def adopt_reading(run: Path, layout: Layout) -> bool:
     """Give a finished run's model the rules by which the user now reads its table.
 
     A setting such as `dataset.missing` may leave the table as it was, and yet matter in new rows.
+    Returns whether that changed anything.
     """
-    for path in (run.folder / MODEL_FOLDER).rglob(PIPELINE_FILE):
+    has_changed = False
+    for path in (run / MODEL_FOLDER).rglob(PIPELINE_FILE):
         try:
             manifest = read_manifest(path)
         except (OSError, ValueError, KeyError):  # loading the model will report that
             continue
         if not reads_alike(manifest["layout"], layout):
             write_manifest(path, manifest | {"layout": layout})
-            write_settings(run.folder / CONFIG_FILE, run.settings)
+            has_changed = True
+    return has_changed
 
 
 def execute(run: Run, table: Table, split: Split, listener: Listener | None = None) -> Result:

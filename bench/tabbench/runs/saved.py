@@ -15,20 +15,20 @@ from tabbench.fitting.blend import Predictor, holds_predictor, load_predictor
 from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
 from tabbench.fitting.method import Fitted
 from tabbench.fitting.scoring import positive_of
+from tabbench.models.trust import admit_model
 from tabbench.store.checksums import sealed, verify
-from tabbench.store.predictions import PREDICTIONS_FILE, read_predictions, scorer_arrays
+from tabbench.store.origin import REFIT_FILE, read_origin
+from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, read_rows, write_rows
 from tabbench.store.runs import (
     CONFIG_FILE,
-    HISTORY_FILE,
     MODEL_FOLDER,
     VALIDATED_FOLDER,
     read_settings,
 )
 
-REFIT_FILE = "refit.json"
-PARENT_FOLDER = "parent"  # in a refit's folder
+PARENT_FOLDER = "parent"  # where a refit without an origin has a copy of its run
 
 
 def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
@@ -81,21 +81,19 @@ def validated_folder(folder: Path) -> Path:
 
 
 def judged_folder(folder: Path) -> Path:
-    """The run that has held-out rows for the model in `folder`: its own, or a refit's parent."""
-    if not (folder / REFIT_FILE).is_file():
+    """The run with held-out rows for the model in `folder`: its own, or the one it came from."""
+    if origin := read_origin(folder):
+        run = origin.run
+    elif (folder / REFIT_FILE).is_file():
+        run = folder / PARENT_FOLDER
+    else:
         return folder
-    if not (folder / PARENT_FOLDER / MODEL_FOLDER).is_dir():
+    if not (run and (run / MODEL_FOLDER).is_dir()):
         raise InputError(
-            f"A refit inherits its importances, but {folder / PARENT_FOLDER} holds no model. "
-            "Repeat the parent run with save_model=true, and explain that."
+            f"{folder} holds no rows of your data, and no results folder with its run's saved "
+            "model is at hand. Name a file of labelled rows with --data."
         )
-    return folder / PARENT_FOLDER
-
-
-def stored_tables(folder: Path) -> list[Path]:
-    """The files of a run that a command's output could be named after, and must not replace."""
-    own = [folder / PREDICTIONS_FILE, folder / HISTORY_FILE, *(folder / ROWS_FOLDER).glob("*")]
-    return [*own, *(folder / PARENT_FOLDER).rglob("*.parquet")]
+    return run
 
 
 def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
@@ -103,6 +101,9 @@ def load_fitted(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
     place = next(filter(holds_predictor, (folder / MODEL_FOLDER, folder)), None)
     if place is None:
         raise InputError(why_no_model(folder))
+    if trust and (origin := read_origin(folder)):
+        for settings, _ in origin.recipe:
+            admit_model(settings.model_class, trust, origin.config_dirs)
     with _loading(place):
         return load_predictor(place, device, trust)
 

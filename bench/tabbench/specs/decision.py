@@ -6,9 +6,7 @@ from pydantic import Field
 
 from tabbench.errors import InputError
 from tabbench.specs.base import Spec
-from tabbench.stats.metrics import Task, Threshold
-
-_CHOSEN_FOR = ("f1", "mcc")  # on a rare class, 0.5 is far from their best
+from tabbench.stats.metrics import Metric, Task, Threshold
 
 
 class DecisionSpec(Spec):
@@ -17,17 +15,17 @@ class DecisionSpec(Spec):
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
     calibrate: bool = False
 
-    def threshold_under(self, metric: str, task: Task) -> Threshold:
+    def threshold_under(self, metric: Metric, task: Task) -> Threshold:
         """None is the likeliest class."""
-        if self.threshold is None and task == "binary" and metric in _CHOSEN_FOR:
+        if self.threshold is None and task == "binary" and metric.chooses_threshold:
             return "auto"
         return self.threshold
 
-    def checked(self, metric: str, task: Task, dataset: str) -> Self:
+    def checked(self, metric: Metric, task: Task, dataset: str) -> Self:
         """Refuse what the task has no use for. Naming the default is the same as naming none."""
         if self.threshold is not None and task != "binary":
             raise InputError(f"decision.threshold needs two classes, but {dataset} is {task}.")
         if self.calibrate and task == "regression":
             raise InputError(f"decision.calibrate needs classes, but {dataset} is regression.")
-        is_default = self.threshold == ("auto" if metric in _CHOSEN_FOR else 0.5)
+        is_default = self.threshold == ("auto" if metric.chooses_threshold else 0.5)
         return self.model_copy(update={"threshold": None}) if is_default else self

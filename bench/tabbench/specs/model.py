@@ -26,6 +26,7 @@ class AboutSpec(Spec):
     cost: Literal["seconds", "a minute", "minutes"] | None = None
     try_first: bool = False
     early_stopping: bool = True
+    keeps_rows: bool = False
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
     files: tuple[str, ...] = ()
@@ -38,6 +39,7 @@ class TrainerSpec(Spec):
     batch_size: PositiveInt | Literal["auto"] = "auto"
     max_epochs: PositiveInt = 200
     patience: PositiveInt | Literal["auto"] | None = 16
+    stop_on: Literal["metric", "loss"] = "metric"
     min_gain: float = Field(default=0.0, ge=0, lt=1)
     average_epochs: PositiveFloat | None = None
     muon_lr: PositiveFloat | None = None

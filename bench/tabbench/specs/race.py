@@ -37,6 +37,7 @@ class Entry(Spec):
 class RaceLimits(Spec):
     time_limit: PositiveFloat = 300
     predict_limit: PositiveFloat | None = None  # seconds for 1,000 rows
+    keep_rows: bool | None = None  # None allows only the models that were named
 
 
 class RaceSpec(RaceLimits):
@@ -49,6 +50,12 @@ class RaceSpec(RaceLimits):
     fallback: Settings
     typed: frozenset[str]
     absent: tuple[str, ...] = ()
+    named: frozenset[str] = frozenset()  # the models that the user has asked for by name
+
+    def may_blend(self, settings: Settings) -> bool:
+        """Whether a candidate may join the saved blend, as against only being ranked."""
+        is_allowed = settings.about.name in self.named if self.keep_rows is None else self.keep_rows
+        return is_allowed or not settings.about.keeps_rows
 
     @property
     def settings(self) -> Settings:

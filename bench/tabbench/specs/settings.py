@@ -110,7 +110,7 @@ class Settings(Spec):
     def metric_for_choosing(self, table: _Scored) -> Metric:
         """For epochs, trials and weights: each is judged at the threshold that it would get."""
         metric = self.metric_on(table)
-        return metric.at(self.decision.threshold_under(metric.name, table.task))
+        return metric.at(self.decision.threshold_under(metric, table.task))
 
     @model_validator(mode="before")
     @classmethod

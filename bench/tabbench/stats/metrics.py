@@ -103,6 +103,14 @@ class Metric:
         return "regression" in self.tasks
 
     @property
+    def chooses_threshold(self) -> bool:
+        """Whether its threshold is by default the best one on held-out rows, and not 0.5.
+
+        0.5 is right for accuracy. For precision or recall the best one would give a trivial model.
+        """
+        return self.from_labels and self.name != "accuracy" and not self.loophole
+
+    @property
     def with_direction(self) -> str:
         return f"{self.name} ({'higher' if self.higher_is_better else 'lower'} is better)"
 

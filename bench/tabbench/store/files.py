@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from tabbench.errors import InputError, StoreError
+from tabbench.errors import StoreError
 
 
 @contextmanager
@@ -35,12 +35,6 @@ def atomic(path: Path) -> Iterator[Path]:
             remove(draft)
 
 
-def check_replaceable(out: Path, marker: str, kind: str) -> None:
-    """Refuse to replace anything but an empty folder, or one of this `kind`, known by a file."""
-    if out.exists() and not (out / marker).is_file() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} exists, and is not an earlier {kind}. Name a new folder.")
-
-
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")
@@ -48,7 +42,7 @@ def write_text(path: Path, text: str) -> None:
 
 def remove(path: Path) -> None:
     """Delete a file or folder if it is there. A folder vanishes at once, not file by file."""
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path.rename(path.with_name(f".{uuid4().hex[:8]}.tmp")))
     else:
         path.unlink(missing_ok=True)

@@ -12,8 +12,10 @@ from tabbench.specs.space import search_space
 
 # Raised when a change to splitting, preprocessing, training or scoring alters results.
 PROTOCOL_REVISION = 1
-# Raised when a change to sampling or pruning alters results. Untuned runs stay valid.
+# Raised when a change to sampling alters results. Untuned runs stay valid.
 TUNING_REVISION = 1
+# The same for pruning by learning curves, and only for the studies that do so.
+PRUNING_REVISION = 2
 
 
 def config_id(settings: Settings) -> str:
@@ -55,6 +57,8 @@ def _search_of(settings: Settings) -> dict[str, Any]:
         exclude={"trials", "time_limit", "ensemble", "regimes"}, exclude_defaults=True
     )
     ranges = {key: searched.essentials() for key, searched in space.items()}
+    if settings.tune.prune and settings.about.early_stopping and not settings.bag.folds:
+        method["pruning"] = PRUNING_REVISION
     return method | {"revision": TUNING_REVISION, "space": ranges}
 
 
@@ -64,6 +68,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "bag": settings.bag.essentials(),
         "decision": settings.decision.essentials(),
         "class_weight": settings.class_weight,
+        "threshold": _default_threshold_of(settings),
     }
     return {
         "protocol": PROTOCOL_REVISION,
@@ -79,6 +84,14 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "preprocess": _preprocessing_of(settings),
         "metric": own.essentials() if (own := settings.derived.own_metric) else settings.metric,
     } | {name: block for name, block in later.items() if block}
+
+
+def _default_threshold_of(settings: Settings) -> str | None:
+    """Tells runs that choose their threshold from stored ones with the same settings that did
+    not. Under f1 and mcc there are no such runs."""
+    if settings.decision.threshold or settings.metric in ("f1", "mcc"):
+        return None
+    return "auto" if settings.metric_for("binary").chooses_threshold else None
 
 
 def _preprocessing_of(settings: Settings) -> dict[str, Any]:

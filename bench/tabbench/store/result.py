@@ -134,6 +134,11 @@ class Result(Outcome, Subject):
         return "val" if self.rows.get("test") == 0 else "test"
 
     @property
+    def is_race(self) -> bool:
+        """Whether it is the blend that a race ended with."""
+        return "members" in self.details and "time_limit" in self.details
+
+    @property
     def seconds_per_thousand(self) -> float:
         """To predict that many rows."""
         return 1000 * self.seconds.predict / self.details.get("timed_rows", self.rows["test"])

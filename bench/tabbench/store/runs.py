@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -80,6 +81,15 @@ def read_settings(path: Path) -> Settings:
         return Settings.parse(yaml.safe_load(path.read_bytes()))
     except (OSError, yaml.YAMLError) as error:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
+
+
+def stored_config(folder: str | Path) -> dict[str, Any]:
+    """A run's settings as plain values, if it has any. They only add to what its result says."""
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        return dict(yaml.load((Path(folder) / CONFIG_FILE).read_bytes(), loader))
+    except (OSError, yaml.YAMLError, TypeError, ValueError):
+        return {}
 
 
 def refit_advice(folder: Path, result: Result) -> str:

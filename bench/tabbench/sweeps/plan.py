@@ -23,7 +23,7 @@ from tabbench.runs.runner import adopt_reading, entry_of, stored_result
 from tabbench.specs import ClusterSpec, Settings
 from tabbench.store.code import is_unchanged
 from tabbench.store.result import read_result
-from tabbench.store.runs import RunStore
+from tabbench.store.runs import CONFIG_FILE, RunStore, write_settings
 from tabbench.store.sweeps import SweepFolder
 
 _STALE = "has changed since the sweep was planned. Repeat the command."
@@ -44,7 +44,8 @@ class Sweep:
 
     def rename_finished(self) -> None:
         for run in self.finished:
-            adopt_reading(run, self.layouts[run.fingerprints.data])
+            if adopt_reading(run.folder, self.layouts[run.fingerprints.data]):
+                write_settings(run.folder / CONFIG_FILE, run.settings)
             if run.settings.name or run.settings.dataset.name:
                 stored_result(run)
 

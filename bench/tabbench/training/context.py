@@ -24,7 +24,8 @@ class Length:
 class Context:
     """`deadline` is a reading of `time.monotonic`. `report(step, score)` hears each validation
     score, and may raise to abandon the fit, as pruning does. A refit is given the `length`
-    to train for, and its validation rows are merely some of its training rows."""
+    to train for, and its validation rows are merely some of its training rows.
+    If there is a `loss`, early stopping watches that in place of the `metric`."""
 
     metric: Metric
     seed: int = 0
@@ -33,6 +34,12 @@ class Context:
     deadline: float = math.inf
     report: Callable[[int, float], None] = _ignore
     length: Length | None = None
+    loss: Metric | None = None
+
+    @property
+    def watched(self) -> Metric:
+        """What decides which epoch is best."""
+        return self.loss or self.metric
 
     @property
     def out_of_time(self) -> bool:

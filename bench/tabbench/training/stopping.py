@@ -1,4 +1,4 @@
-"""Early stopping on the run's metric, for networks and boosters alike."""
+"""Early stopping on the run's metric or on the loss, for networks and boosters alike."""
 
 import math
 import time
@@ -50,6 +50,8 @@ class EarlyStopping:
         if not np.isfinite(predictions).all():
             raise diverged("its validation predictions are", self.history.epochs + 1)
         metric = self.context.metric
+        if loss := self.context.loss:
+            extra["val_loss"] = loss(target, predictions, weights)
         # Ties are rare, so the loss waits for one. The copy is for boosters that reuse a buffer.
         tiebreak = cache(partial(metric.tiebreak, target, predictions.copy(), weights))
         return self.record(metric(target, predictions, weights), tiebreak=tiebreak, **extra)
@@ -57,11 +59,15 @@ class EarlyStopping:
     def record(
         self, score: float, *, tiebreak: Callable[[], float] = lambda: 0, **extra: float
     ) -> bool:
-        """Add an epoch with a ready score. `extra` values go into its row of the history."""
+        """Add an epoch with a ready score. `extra` values go into its row of the history.
+
+        If they include a `val_loss`, the epoch is judged by that.
+        """
         history = self.history
         epoch, seconds = history.epochs + 1, round(time.monotonic() - self._started, 3)
         history.curve.append({"epoch": epoch, "val_score": score, **extra, "seconds": seconds})
-        error = self.context.metric.sort_key(score)
+        watched = self.context.watched if "val_loss" in extra else self.context.metric
+        error = watched.sort_key(extra.get("val_loss", score))
         is_tie = error == self._best_error
         improved = tiebreak() < self._best_tiebreak() if is_tie else error < self._best_error
         if length := self.context.length:

@@ -14,8 +14,6 @@ from tabbench.store.study import Trial, best_of
 # Four to each doubling, so that even a booster's curve is short enough to store.
 _CHECKPOINTS = {round(2 ** (step / 4)) for step in range(100)}
 _FIRST_EPOCH = 4
-_WARM_UP = 0.25  # of the epochs that the leader took to reach its best
-_HOPE = 0.5  # the gain still to come, as a share of that over the latter half of the epochs
 
 
 class Pruner:
@@ -42,13 +40,22 @@ class Pruner:
         epoch = len(self._lowest) - 1
         if not (self._leader and self._leader.curve and epoch in _CHECKPOINTS):
             return False
-        leader = self._leader.curve
-        best_epoch = max(leader)
-        if epoch < max(_FIRST_EPOCH, _WARM_UP * best_epoch):
+        best_epoch, to_beat = max(self._leader.curve.items())
+        if epoch < max(_FIRST_EPOCH, best_epoch):
             return False
-        is_behind = self.lowest > leader.get(min(epoch, best_epoch), math.inf)
-        gain = self._lowest[epoch // 2] - self.lowest
-        return is_behind and self.lowest - _HOPE * gain > leader[best_epoch]
+        return self.lowest - self._gain_to_come(epoch) > to_beat
+
+    def _gain_to_come(self, epoch: int) -> float:
+        """A hopeful guess, from the gains in the last two doublings of the epochs.
+
+        It takes each further doubling to shrink the gain as the last one did. A slow learner's
+        gains are not shrinking yet, so it goes on.
+        """
+        quarter, half = self._lowest[epoch // 4], self._lowest[epoch // 2]
+        earlier, latest = quarter - half, half - self.lowest
+        if not latest:
+            return 0
+        return latest * max(1, latest / (earlier - latest)) if latest < earlier else math.inf
 
 
 class FoldPruner:

@@ -10,14 +10,15 @@ import math
 
 import pandas as pd
 
-from tabbench.cli import selecting
+from tabbench.cli import selecting, writing
 from tabbench.cli.console import console, paragraph, say
 from tabbench.cli.views.leaderboard import table_of
 from tabbench.reporting.ranking.changes import Change, Comparison, compare_scores
 from tabbench.reporting.render.display import Column, number_column
-from tabbench.reporting.render.output import check_output, write_csv
+from tabbench.reporting.render.output import write_csv
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_sources
+from tabbench.store.outputs import Inputs, check_files
 from tabbench.wording import counted, listing, p_value_text, score_text
 
 _MOST_ROWS = 40
@@ -28,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("after", metavar="B.csv", help="the later scores")
     selecting.add_filters(parser)
     parser.add_argument("--csv", metavar="OUT", help="write a row per dataset and model")
+    writing.add_force(parser)
     parser.add_argument(
         "--fail-on-regression",
         action="store_true",
@@ -44,10 +46,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     sources = arguments.before, arguments.after
-    out = None if arguments.csv is None else check_output(arguments.csv, sources)
+    (out,) = check_files([arguments.csv], Inputs(sources), arguments.force)
     before, after = (read_sources([source]) for source in sources)
     filters = arguments.metric, arguments.model, arguments.dataset, arguments.task
-    selection = Selection(*filters, own=selecting.own_metrics(arguments))
+    own = selecting.own_metrics(arguments)
+    selection = Selection(*filters, own=own, config_dirs=arguments.config_dir)
     comparison = compare_scores(before, after, selection)
     if out:
         write_csv(comparison.cells.merge(comparison.ranks, on="model", how="left"), out)

@@ -7,18 +7,17 @@ with its shape functions.
 
 import argparse
 from collections.abc import Sequence
-from itertools import combinations
 
 import pandas as pd
 from rich.bar import Bar
 from rich.table import Column
 
-from tabbench.cli import saved_model
+from tabbench.cli import saved_model, writing
 from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.fitting.explanation import Explanation
-from tabbench.reporting.render.output import check_output, write_csv
-from tabbench.runs.saved import stored_tables
+from tabbench.reporting.render.output import write_csv
+from tabbench.store.outputs import check_files
 from tabbench.wording import score_text
 
 _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
@@ -26,6 +25,7 @@ _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
 
 def configure(parser: argparse.ArgumentParser) -> None:
     saved_model.add_arguments(parser)
+    parser.add_argument("--data", metavar="FILE", help="labelled rows to use (the run's own)")
     parser.add_argument("--metric", help="the score that shuffling harms (the run's own)")
     parser.add_argument("--repeats", type=int, default=5, help="shuffles of each column (5)")
     parser.add_argument("--top", type=int, default=30, metavar="N", help="columns to show (30)")
@@ -36,23 +36,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--neighbours", metavar="OUT", help="write all rows' neighbours as CSV")
     parser.add_argument("--shapes", metavar="OUT", help="write an EBM's shape functions as CSV")
     parser.add_argument("--figure", metavar="OUT", help="draw a .png, .pdf or .svg file")
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     if arguments.top < 1:
         raise InputError(f"--top {arguments.top}: show at least one column.")
     model = saved_model.load_from(arguments)
-    in_use = stored_tables(model.folder)
-    tables = arguments.csv, arguments.neighbours, arguments.shapes
-    for first, second in combinations(filter(None, tables), 2):
-        check_output(second, [first])
-    csv, neighbours, shapes, figure = (
-        path and check_output(path, in_use) for path in (*tables, arguments.figure)
-    )
+    named = arguments.csv, arguments.neighbours, arguments.shapes, arguments.figure
+    inputs = saved_model.inputs_of(model, *arguments.run, *filter(None, [arguments.data]))
+    csv, neighbours, shapes, figure = check_files(named, inputs, arguments.force)
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--figure {figure}: the name must end in .png, .pdf or .svg.")
-    explanation = model.explain(arguments.metric, arguments.repeats)
-    _show_columns(explanation, arguments.top)
+    explanation = model.explain(arguments.metric, arguments.repeats, data=arguments.data)
+    _show_columns(explanation, arguments.top, "rows" if arguments.data else "validation rows")
     _show_steps(explanation.columns)
     if csv:
         write_csv(explanation.columns, csv)
@@ -79,10 +76,10 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _show_columns(explanation: Explanation, top: int) -> None:
+def _show_columns(explanation: Explanation, top: int, kind: str) -> None:
     columns = explanation.columns
     score = f"{explanation.metric} is {score_text(explanation.score)}"
-    say(f"On {explanation.n_rows:,} validation rows {score}. Shuffling a column worsens it by:")
+    say(f"On {explanation.n_rows:,} {kind} {score}. Shuffling a column worsens it by:")
     has_own = "own_share" in columns
     headers = ["importance", "±", *["own share"] * has_own]
     table = plain_table(

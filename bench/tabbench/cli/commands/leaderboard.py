@@ -12,17 +12,17 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from tabbench.cli import selecting
+from tabbench.cli import selecting, writing
 from tabbench.cli.console import say
 from tabbench.cli.views.leaderboard import show_leaderboard
 from tabbench.errors import InputError
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.leaderboard import Leaderboard, build_leaderboard
 from tabbench.reporting.render.markup import by_dataset, latex, markdown, ranking
-from tabbench.reporting.render.output import check_output, csv_text
+from tabbench.reporting.render.output import csv_text
 from tabbench.reporting.scores.selection import Selection
 from tabbench.reporting.scores.sources import read_runs
-from tabbench.store.files import write_text
+from tabbench.store.outputs import check_files, write_file
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("files to write (- prints one in place of the table)")
     for name, (summary, _) in _FORMATS.items():
         group.add_argument(f"--{name}", dest=name, metavar="OUT", help=summary)
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -49,13 +50,12 @@ def main(arguments: argparse.Namespace) -> int:
     printed = [name for name, out in asked.items() if out == _STANDARD_OUTPUT]
     if len(printed) > 1:
         raise InputError(f"--{printed[0]} and --{printed[1]} cannot both be printed. Name a file.")
-    files: dict[str, Path] = {}
-    for name, out in asked.items():
-        if name not in printed:
-            files[name] = check_output(out, [*arguments.sources, *files.values()])
+    names = [name for name in asked if name not in printed]
+    paths = check_files(map(asked.get, names), selecting.inputs_of(arguments), arguments.force)
+    files = dict(zip(names, filter(None, paths), strict=True))
     board = selecting.read_leaderboard(arguments)
     for name, path in files.items():
-        write_text(path, _FORMATS[name][1](board))
+        write_file(path, _FORMATS[name][1](board))
     if printed:
         print(_FORMATS[printed[0]][1](board), end="")
         for note in board.notes:

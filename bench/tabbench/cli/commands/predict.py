@@ -15,15 +15,14 @@ from typing import Any
 import pandas as pd
 
 from tabbench.api.loading import SavedModel
-from tabbench.cli import saved_model
+from tabbench.cli import saved_model, writing
 from tabbench.cli.console import say
 from tabbench.config.overrides import parse_override, value_of
 from tabbench.data.loading import read_cells
 from tabbench.data.readers.cells import cell_text, find_column
 from tabbench.errors import InputError
-from tabbench.reporting.render.output import check_output, csv_text, write_csv
-from tabbench.runs.saved import stored_tables
-from tabbench.store.files import atomic
+from tabbench.reporting.render.output import csv_text, write_csv
+from tabbench.store.outputs import check_files, write_file
 from tabbench.wording import counted
 
 
@@ -43,14 +42,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--interval", type=float, metavar="SHARE", help="add bounds that hold this share, as in 0.9"
     )
     parser.add_argument("--out", "-o", help="a CSV or .parquet file (standard output)")
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     later = map(Path, [arguments.file, *arguments.reading])
     arguments.run += [path for path in later if path.parent.name == "runs" and path.is_dir()]
     model = saved_model.load_from(arguments)
-    in_use = [arguments.file, *stored_tables(model.folder)]
-    out = None if arguments.out in (None, "", "-") else check_output(arguments.out, in_use)
+    named = None if arguments.out in ("", "-") else arguments.out
+    inputs = saved_model.inputs_of(model, *arguments.run, arguments.file)
+    (out,) = check_files([named], inputs, arguments.force)
     if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
         raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
     reading = _dataset_keys(arguments.reading)
@@ -69,8 +70,7 @@ def main(arguments: argparse.Namespace) -> int:
         print(csv_text(predictions), end="")
         return 0
     if out.suffix.lower() == ".parquet":
-        with atomic(out) as draft:
-            predictions.to_parquet(draft, index=False)
+        write_file(out, predictions.to_parquet(index=False))
     else:
         write_csv(predictions, out)
     say(f"Wrote {counted(len(predictions), 'prediction')} to {out}")

@@ -2,7 +2,8 @@
 
 `time_limit` is in seconds of wall time, from the start to the saved model (300). `predict_limit`
 caps the seconds that the model may take for 1,000 rows. `model=a,b` races those models in place
-of the portfolio. Ctrl-C keeps the best so far.
+of the portfolio. `keep_rows=true` lets the saved model hold training rows.
+Ctrl-C keeps the best so far.
 
 examples:
   tabbench race dataset.path=houses.csv dataset.target=price time_limit=180 --out houses-model
@@ -13,7 +14,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from tabbench.cli import options
+from tabbench.cli import options, writing
 from tabbench.cli.commands.leaderboard import show_leaderboard_of
 from tabbench.cli.views.race import RaceLine, show_race
 from tabbench.cli.views.run import show_data
@@ -25,8 +26,9 @@ from tabbench.sweeps.race.workers import IMPORTS
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_overrides(parser)
-    parser.add_argument("--out", "-o", metavar="DIR", help="a new folder for a copy of the model")
+    parser.add_argument("--out", "-o", metavar="DIR", help="a folder for the model to hand on")
     parser.add_argument("--portfolio", metavar="FILE", help="your own list of what to try")
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -38,7 +40,9 @@ def main(arguments: argparse.Namespace) -> int:
     out = Path(arguments.out).expanduser() if arguments.out else None
     races = []
     with RaceLine("race") as line:
-        for raced in run_races(specs, out, arguments.started, line.watch, show_data):
+        for raced in run_races(
+            specs, out, arguments.started, line.watch, show_data, force=arguments.force
+        ):
             show_race(raced, out or raced.folder, specs[0])
             races.append(raced)
     if races[-1].verdict.interrupted:

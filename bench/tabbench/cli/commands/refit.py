@@ -11,11 +11,11 @@ examples:
 import argparse
 
 from tabbench.api.refitting import refit
-from tabbench.cli import saved_model
+from tabbench.cli import saved_model, writing
 from tabbench.cli.console import say
 from tabbench.cli.views.run import StatusLine, show_how_to_predict
-from tabbench.runs.saved import REFIT_FILE
 from tabbench.store.manifest import read_manifest
+from tabbench.store.origin import REFIT_FILE
 from tabbench.wording import counted, duration
 
 
@@ -24,13 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", "-o", metavar="DIR", help="a new folder (under refits/ in the results folder)"
     )
-    parser.add_argument("--data", metavar="FILE", help="the run's data file, if it has moved")
+    parser.add_argument("--data", metavar="FILE", help="the data file, if it cannot be found")
     parser.add_argument("--threads", type=int, help="for each fit (the allocated cores)")
     parser.add_argument("--jobs", type=int, default=1, help="fits at a time (1)")
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    keys = "data", "device", "threads", "jobs", "trust", "config_dir"
+    keys = "data", "device", "threads", "jobs", "trust", "config_dir", "force"
     with StatusLine("refit") as line:
         options = {key: getattr(arguments, key) for key in keys}
         model = refit(arguments.run, arguments.out, listener=line, **options)

@@ -8,10 +8,10 @@ examples:
 import argparse
 from pathlib import Path
 
-from tabbench.cli import selecting
+from tabbench.cli import selecting, writing
 from tabbench.cli.console import paragraph, say
 from tabbench.errors import InputError
-from tabbench.reporting.render.output import check_output
+from tabbench.store.outputs import check_files, require_writable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +22,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--figure-format", choices=["pdf", "svg", "png"], help="for --figures (default: pdf)"
     )
+    writing.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
-    out = check_output(arguments.out, arguments.sources)
+    (out,) = check_files([arguments.out], selecting.inputs_of(arguments), arguments.force)
+    assert out
     folder = Path(arguments.figures).expanduser() if arguments.figures else None
     if folder and folder.is_file():
         raise InputError(f"--figures {folder} is a file. Name a folder.")
     if arguments.figure_format and not folder:
         raise InputError("--figure-format needs a folder to save in. Add --figures DIR.")
+    if folder:
+        require_writable(folder)
     board = selecting.read_leaderboard(arguments)
     # Imported here so that help and wrong input do not wait for Matplotlib.
     from tabbench.reporting.render.page import write_report

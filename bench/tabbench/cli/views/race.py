@@ -29,14 +29,19 @@ class RaceLine(StatusLine):
 def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     result, verdict = raced.result, raced.verdict
     stored = " (stored result; force=true redoes it)" * raced.was_stored
-    say(f"\n{result.label} on {result.dataset}, in {verdict.seconds:.0f} s{stored}", "bold")
+    spent = f"{verdict.seconds:.0f} s"
+    if verdict.earlier_seconds >= 0.5:
+        spent += f", after {verdict.earlier_seconds:.0f} s of earlier fits"
+    say(f"\n{result.label} on {result.dataset}, in {spent}{stored}", "bold")
     finished = [row for row in verdict.standings if row.state == State.DONE]
     _show_finished(finished, verdict)
     _show_others([row for row in verdict.standings if row not in finished], verdict)
     console.print()
     if spec.absent:
         say(_absent_text(spec))
-    paragraph(_blend_text(finished, verdict))
+    paragraph(_blend_text([row for row in finished if row.may_blend], verdict, finished[0]))
+    if barred := [row.name for row in finished if not row.may_blend]:
+        paragraph(_kept_rows_text(barred, verdict))
     paragraph(_expected_text(verdict), "bold")
     show_decision(result)
     for notice in verdict.notices:
@@ -59,7 +64,7 @@ def _show_finished(finished: list[Standing], verdict: Verdict) -> None:
         Column("finished", overflow="fold"), *(Column(title, justify="right") for title in numbers)
     )
     for row in finished:
-        weight = f"{row.weight:.0%}" if row.weight else ""
+        weight = f"{row.weight:.0%}" if row.weight else "" if row.may_blend else "keeps rows"
         table.add_row(row.name, _score(row.score), _score(row.first_fold), weight)
     console.print(table)
 
@@ -85,9 +90,10 @@ def _absent_text(spec: RaceSpec) -> str:
     return f"Not installed, so not tried: {listing(spec.absent)}.{how}"
 
 
-def _blend_text(finished: list[Standing], verdict: Verdict) -> str:
+def _blend_text(finished: list[Standing], verdict: Verdict, first: Standing) -> str:
     members, best = [row for row in finished if row.weight], finished[0]
-    text = f"The best single model is {best.name}."
+    kind = "single model" if best is first else "single model that keeps no rows"
+    text = f"The best {kind} is {best.name}."
     if members == [best]:
         return f"{text} No blend improves on it."
     blend = f"the blend of {counted(len(members), 'model')}"
@@ -96,6 +102,13 @@ def _blend_text(finished: list[Standing], verdict: Verdict) -> str:
     change = f"{abs(verdict.gain):.1%} {'less' if verdict.gain >= 0 else 'more'}"
     luck = " The single model's score has the luck of being picked." * (verdict.gain < 0)
     return f"{text} Out of fold, {blend} has {change} error.{luck}"
+
+
+def _kept_rows_text(barred: list[str], verdict: Verdict) -> str:
+    text = f"The saved model leaves out {listing(barred)}, which would put rows of your data in it."
+    if (verdict.gain_with_rows or 0) < 0.0005:
+        return f"{text} That costs no accuracy."
+    return f"{text} With keep_rows=true it would have {verdict.gain_with_rows:.1%} less error."
 
 
 def _expected_text(verdict: Verdict) -> str:

@@ -66,9 +66,9 @@ class EBM(Model):
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         arguments = parse_arguments(_Arguments, self.arguments)
-        counted = slice(None) if train.weights is None else train.weights > 0  # 0 is refused
-        x, y = train.matrix()[counted].astype(np.float64), train.y[counted]
-        weights = None if train.weights is None else train.weights[counted]
+        if train.weights is not None:
+            train = train.take(train.weights > 0)  # the package refuses a weight of 0
+        x, y = train.matrix().astype(np.float64), train.y
         self.classes = np.unique(y) if self.schema.n_classes else np.empty(0, np.int64)
         if len(self.classes) == 1:
             raise InputError("Only one class has training rows with a weight above zero.")
@@ -77,7 +77,8 @@ class EBM(Model):
         bags: list[list[Term]] = []
         with _package_settings(), starting_in_time(context.deadline, lambda: bags):
             for seed in seeds.tolist():
-                machine = self._machine(arguments, seed, context).fit(x, y, weights)
+                roles = _roles(train, arguments.validation_size, seed)
+                machine = self._machine(arguments, seed, context).fit(x, y, train.weights, roles)
                 is_late = context.out_of_time
                 if not (is_late and bags):  # a fit that was cut short would dilute whole ones
                     bags.append(terms_of(machine, cardinalities))
@@ -136,6 +137,16 @@ class EBM(Model):
             n_jobs=1,
             random_state=seed,
         )
+
+
+def _roles(train: Rows, share: float, seed: int) -> np.ndarray | None:
+    """1 for each row to learn from and -1 for each to stop on, where groups or times decide that.
+
+    Otherwise the package draws its own sample, which has its share of each class.
+    """
+    if not share or (train.groups is None and train.times is None):
+        return None
+    return np.where(train.set_aside(share, seed), -1, 1).astype(np.int8)[:, None]
 
 
 class _OwnSharedMemory(ExitStack):

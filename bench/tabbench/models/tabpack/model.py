@@ -1,6 +1,6 @@
 """TabPack as the training loop and the runner see it."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -28,15 +28,17 @@ from tabbench.training.loop import Trainer
 from tabbench.training.network import Network, Recipe, task_loss
 from tabbench.training.stopping import History, diverged
 
-_HELD_OUT_OF_A_REFIT = 10  # one row in so many
+_HELD_OUT_OF_A_REFIT = 0.1
 
 
 class PackNetwork(Network):
     """Its buffers are the ensemble, which is what it predicts with. The running members belong
-    to the optimiser. Before training, it must be given `selection` and its `held_out` rows."""
+    to the optimiser. Before training, it must be given `selection` and its `held_out` rows.
+    The selections in `on_halves` follow along, each judging by half of those rows."""
 
     eval_batch_size = 256
     selection: Selection
+    on_halves: Sequence[Selection] = ()
     held_out: Batch
 
     def __init__(self, schema: Schema, spec: PackSpec) -> None:
@@ -71,7 +73,10 @@ class PackNetwork(Network):
         with torch.no_grad():
             chunks = self.held_out.chunks(self.eval_batch_size)
             outputs = torch.cat([_predictions(pack, chunk) for chunk in chunks], dim=1)
-        goes_on = self.selection.observe(members_of(pack), outputs.cpu().numpy(), trainer.epoch)
+        predictions = outputs.cpu().numpy()
+        goes_on = self.selection.observe(members_of(pack), predictions, trainer.epoch)
+        for selection in self.on_halves:  # they only predict, and so keep no weights
+            selection.observe([{}] * len(goes_on), predictions, trainer.epoch, goes_on)
         if not self.selection.ensemble:
             raise diverged("its members' predictions are", trainer.epoch + 1)
         if not all(goes_on):
@@ -99,7 +104,11 @@ def _predictions(pack: Pack, batch: Batch) -> Tensor:
 
 
 class TabPack(NeuralModel):
-    """Unlike other networks, it chooses among its members on the validation rows as it trains."""
+    """Unlike other networks, it chooses among its members on the validation rows as it trains.
+
+    That flatters its predictions for those rows. So it makes the same choice on each half of
+    them too, and reports for each row what the other half's choice predicts.
+    """
 
     network: PackNetwork
     takes_weights = True
@@ -108,30 +117,38 @@ class TabPack(NeuralModel):
         super().__init__(schema, trainer, arguments, PackNetwork)
 
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
-        self._choosing = val
+        halves: list[np.ndarray] = []
+        choosing = val
         if context.length:  # then `val` are training rows
-            order = np.random.RandomState(context.seed).permutation(len(train))
-            aside, rest = np.split(order, [-(-len(train) // _HELD_OUT_OF_A_REFIT)])
-            self._choosing, train = _some(train, aside), _some(train, rest)
+            aside = train.set_aside(_HELD_OUT_OF_A_REFIT, context.seed)
+            choosing, train = train.take(aside), train.take(~aside)
+        elif (half := val.set_aside(0.5, context.seed)).any():
+            halves = [half, ~half]
+        self._choosing = choosing, halves
         try:
             history = super().fit(train, val, context)
         finally:
             del self._choosing
-        del self.network.selection, self.network.held_out
-        self.details["ensemble_size"] = size_of(self.network.ensemble)
+        network = self.network
+        if halves:
+            first, second = (selection.predictions for selection in network.on_halves)
+            self.held_out = self._in_target_units(np.where(halves[0], second.T, first.T).T)
+        del network.selection, network.on_halves, network.held_out
+        self.details["ensemble_size"] = size_of(network.ensemble)
         return history
 
     def _before_training(self, context: Context) -> None:
-        rows, metric, spec = self._choosing, context.metric, self.network.spec
+        (rows, halves), metric, spec = self._choosing, context.watched, self.network.spec
 
-        def judge(output: np.ndarray) -> tuple[float, float]:
-            given = rows.y, output.astype(float) * self.target_std + self.target_mean, rows.weights
-            return metric.sort_key(metric(*given)), metric.tiebreak(*given)
+        def selection_on(chosen: np.ndarray) -> Selection:
+            part = rows.take(chosen)
+
+            def judge(output: np.ndarray) -> tuple[float, float]:
+                given = part.y, self._in_target_units(output[chosen]), part.weights
+                return metric.sort_key(metric(*given)), metric.tiebreak(*given)
+
+            return Selection(judge, spec.member_patience, spec.max_ensemble)
 
         self.network.held_out = self._on_device(rows)
-        self.network.selection = Selection(judge, spec.member_patience, spec.max_ensemble)
-
-
-def _some(rows: Rows, positions: np.ndarray) -> Rows:
-    parts = {name: part[positions] for name, part in vars(rows).items() if part is not None}
-    return replace(rows, **parts)
+        self.network.selection = selection_on(np.ones(len(rows), bool))
+        self.network.on_halves = [selection_on(half) for half in halves]

@@ -28,21 +28,36 @@ class Selection:
         self._stopped: list[Checkpoint] = []
         self._error = np.inf, np.inf
 
-    def observe(self, members: Sequence[Pack], predictions: np.ndarray, epoch: int) -> list[bool]:
-        """Take in the running members' epoch, and say which go on. One that diverges stops."""
+    def observe(
+        self,
+        members: Sequence[Pack],
+        predictions: np.ndarray,
+        epoch: int,
+        decided: Sequence[bool] | None = None,
+    ) -> list[bool]:
+        """Take in the running members' epoch, and say which go on, unless that is `decided`.
+
+        One that diverges stops.
+        """
         now = [
             Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
             for member, own in zip(members, predictions, strict=True)
         ]
         running: list[Checkpoint] = []
-        goes_on = []
+        goes_on: list[bool] = []
         for latest, earlier in zip_longest(now, self._best):
             best = min(filter(None, (earlier, latest)), key=lambda c: c.error, default=None)
-            goes_on.append(bool(latest and best and epoch - best.epoch < self.patience))
+            is_gaining = bool(latest and best and epoch - best.epoch < self.patience)
+            goes_on.append(decided[len(goes_on)] if decided else is_gaining)
             (running if goes_on[-1] else self._stopped).extend(filter(None, [best]))
         self._best = running
         self._improve(list(dict.fromkeys(filter(None, [*self.ensemble, *self._stopped, *now]))))
         return goes_on
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """The ensemble's, for the validation rows."""
+        return np.mean([checkpoint.predictions for checkpoint in self.ensemble], axis=0)
 
     def _improve(self, pool: list[Checkpoint]) -> None:
         """Greedily, with equal weights and without replacement."""

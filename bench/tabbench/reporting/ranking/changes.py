@@ -12,8 +12,10 @@ from tabbench.reporting.ranking.evidence import fold_size_ratio
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.ranking.ranks import mean_ranks, places
 from tabbench.reporting.scores.names import named_as_in
+from tabbench.reporting.scores.outdated import with_outdated_marked
 from tabbench.reporting.scores.selection import Selection, passes_filters, select, with_one_metric
 from tabbench.reporting.scores.table import ROUNDING, Scores
+from tabbench.reporting.scores.versions import versions_to_compare
 from tabbench.stats import significance
 from tabbench.stats.metrics import Metric
 from tabbench.wording import listing
@@ -54,7 +56,8 @@ class Comparison:
 
 def compare_scores(before: Scores, after: Scores, selection: Selection) -> Comparison:
     unfiltered = Selection(selection.metrics, own=selection.own)
-    sides = [select(side, unfiltered) for side in (before, after)]
+    marked = (with_outdated_marked(side, selection.config_dirs) for side in (before, after))
+    sides = [select(side, unfiltered) for side in versions_to_compare(*marked)]
     old, new = (side.rows.assign(source=name) for side, name in zip(sides, SIDES, strict=True))
     rows = pd.concat([old, named_as_in(old, new)], ignore_index=True)
     rows, membership = _common_names(rows[passes_filters(rows, selection)])

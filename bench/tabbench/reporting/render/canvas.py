@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
-from tabbench.store.files import atomic
+from tabbench.store.outputs import write_file
 
 ACCENT, MUTED = "#1763a6", "#8b939c"
 WIDTH = 9.0  # inches
@@ -117,5 +117,4 @@ def save_figure(figure: Figure, path: Path) -> None:
     drawn = io.BytesIO()  # on a full disk, the PDF writer fails with errors of its own
     kind = path.suffix[1:].lower()
     figure.savefig(drawn, format=kind, dpi=150, metadata=_UNDATED.get(kind))
-    with atomic(path) as draft:
-        draft.write_bytes(drawn.getvalue())
+    write_file(path, drawn.getvalue())

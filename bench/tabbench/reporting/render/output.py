@@ -1,14 +1,12 @@
-"""Writing CSV files that are safe to open in a spreadsheet, and over nothing that is needed."""
+"""Writing CSV files that are safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from tabbench.errors import InputError
-from tabbench.store.files import write_text
+from tabbench.store.outputs import write_file
 
 # What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
 # undone.
@@ -39,14 +37,4 @@ def _guarded(column: pd.Series) -> pd.Series:
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
-    write_text(path, csv_text(frame))
-
-
-def check_output(path: str | Path, inputs: Iterable[str | Path]) -> Path:
-    """Refuse a place to write where that would destroy something."""
-    target = Path(path).expanduser()
-    if target.is_dir():
-        raise InputError(f"{path} is a folder. Name a file to write.")
-    if target.resolve() in {Path(source).expanduser().resolve() for source in inputs}:
-        raise InputError(f"{path} is already read or written by this command. Choose another name.")
-    return target
+    write_file(path, csv_text(frame))

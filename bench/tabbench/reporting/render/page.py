@@ -15,7 +15,7 @@ from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render import curves, diagnostics, figures, regimes
 from tabbench.reporting.render.canvas import house_style, inline_svg, save_figure
 from tabbench.reporting.render.display import dataset_columns, marked_names, summary_columns
-from tabbench.store.files import write_text
+from tabbench.store.outputs import write_file
 from tabbench.store.runs import refit_advice
 from tabbench.wording import counted, listing
 
@@ -163,7 +163,7 @@ def write_report(
         warnings=_warnings(board),
         version=tabbench.__version__,
     )
-    write_text(path, page)
+    write_file(path, page)
     return files
 
 

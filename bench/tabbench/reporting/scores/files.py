@@ -72,7 +72,9 @@ def _from_leaderboard(sheet: pd.DataFrame, titles: list[str], path: Path) -> pd.
     named = sheet.rename(columns=column_key)
     timings = read_numbers(named.filter(["fit_seconds", "predict_seconds"]), path)
     cells = read_numbers(sheet[titles], path).melt(var_name="title", ignore_index=False)
-    return cells.join(timings.assign(model=named["model"])).assign(
+    marks = named.get("outdated", pd.Series("", named.index)).str.casefold()
+    outdated = marks.map({"true": "yes"}).fillna("")
+    return cells.join(timings.assign(model=named["model"], outdated=outdated)).assign(
         dataset=lambda rows: rows["title"].map(lambda title: title.rpartition("/")[0].strip()),
         metric=lambda rows: rows["title"].map(_metric_in),
         status="done",

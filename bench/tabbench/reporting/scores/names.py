@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from tabbench.errors import InputError
-from tabbench.reporting.scores.table import ROUNDING, RUN_KEY, Scores, stored_config
+from tabbench.reporting.scores.table import ROUNDING, RUN_KEY, Scores
+from tabbench.store.runs import stored_config
 from tabbench.wording import counted, listing
 
 _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]

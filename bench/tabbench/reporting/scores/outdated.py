@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from tabbench.errors import InputError
-from tabbench.reporting.scores.table import Scores, stored_config
+from tabbench.reporting.scores.table import Scores
 from tabbench.store.code import Source
+from tabbench.store.runs import stored_config
 from tabbench.wording import listing
 
 
@@ -18,18 +20,17 @@ def with_outdated_marked(scores: Scores, config_dirs: Sequence[str | Path] = ())
     folders = {result.config_id: folder for folder, result in results.items()}
     configs = {config_id: stored_config(folder) for config_id, folder in folders.items()}
     about = {config_id: config.get("about", {}) for config_id, config in configs.items()}
-    latest: dict[str, int] = defaultdict(int)
-    for config_id, folder in folders.items():
-        model = results[folder].model
-        latest[model] = max(latest[model], about[config_id].get("revision", 1))
-
+    origins = {config_id: _origin(config) for config_id, config in configs.items()}
+    latest: dict[Hashable, int] = defaultdict(int)
+    for config_id, origin in origins.items():
+        latest[origin] = max(latest[origin], about[config_id].get("revision", 1))
     find, given = cache(_find), [str(Path(folder).expanduser()) for folder in config_dirs]
     stale = set()
     unchecked: dict[str, dict[str, str]] = defaultdict(dict)  # class -> version -> a label
     for config_id, folder in folders.items():
         config = configs[config_id]
         derived = config.get("derived", config)  # the first release had no such block
-        if about[config_id].get("revision", math.inf) < latest[results[folder].model]:
+        if about[config_id].get("revision", math.inf) < latest[origins[config_id]]:
             stale.add(config_id)
         elif code := derived.get("code"):
             class_path = config["model"]["_target_"]
@@ -62,6 +63,15 @@ def without_outdated(scores: Scores) -> Scores:
     labels = listing(scores.rows["model"][is_outdated])
     note = f"Left out, as their code is outdated: runs of {labels}."
     return scores.revised(scores.rows[~is_outdated], note) if is_outdated.any() else scores
+
+
+def _origin(config: dict[str, Any]) -> Hashable:
+    """What runs share if their revisions count the same thing. A user's model may have the name
+    of one of ours, and even its class. A folder that is gone may have held such a file."""
+    name = config.get("about", {}).get("name")
+    folders = map(Path, config.get("derived", config).get("config_dirs", ()))
+    own = [f for f in folders if (f / "model" / f"{name}.yaml").is_file() or not f.is_dir()]
+    return name, config.get("model", {}).get("_target_"), tuple(own)
 
 
 def _find(class_path: str, folders: tuple[str, ...]) -> Source | None:

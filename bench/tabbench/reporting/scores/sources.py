@@ -16,10 +16,10 @@ from tabbench.reporting.scores.table import (
     COLUMNS,
     OUT_OF_FOLD,
     Scores,
-    stored_config,
     with_all_columns,
 )
 from tabbench.store.result import RESULT_FILE, Result, read_result
+from tabbench.store.runs import stored_config
 from tabbench.wording import counted
 
 DEFAULT_SOURCE = "results"

@@ -2,15 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
 from tabbench.stats.metrics import METRICS, Metric
 from tabbench.store.result import Result
-from tabbench.store.runs import CONFIG_FILE
 
 # The columns of a scores CSV, each with the value that stands for "not known".
 COLUMNS: dict[str, str | float] = {
@@ -99,12 +96,3 @@ class StoredRun:
 def with_all_columns(rows: pd.DataFrame) -> pd.DataFrame:
     unknown = COLUMNS | {"source": "", "folder": ""}
     return rows.assign(**{k: v for k, v in unknown.items() if k not in rows})[list(unknown)]
-
-
-def stored_config(folder: str) -> dict[str, Any]:
-    """A run's settings as plain values, if it has any. They only add to what its result says."""
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-    try:
-        return dict(yaml.load((Path(folder) / CONFIG_FILE).read_bytes(), loader))
-    except (OSError, yaml.YAMLError, TypeError, ValueError):
-        return {}

@@ -20,7 +20,7 @@ _MOST_TUNED = 48
 
 def leaders(field: Field) -> list[Entrant]:
     """The finished entrants that a quick blend takes, the heaviest first."""
-    done, table = field.having(State.DONE), field.table
+    done, table = field.to_blend(State.DONE), field.table
     sample = np.random.RandomState(0).permutation(len(field.held_out_rows))[:_ROWS]
     rows = field.held_out_rows[sample]
     outputs = [entrant.held_out[sample] for entrant in done if entrant.held_out is not None]

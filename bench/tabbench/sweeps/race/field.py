@@ -60,6 +60,8 @@ class Entrant:
     fit_seconds: float = 0
     to_start: list[int] = field(default_factory=list)
     running: int = 0
+    may_blend: bool = True
+    was_killed: bool = False
 
     @property
     def bag(self) -> BagSpec:
@@ -84,10 +86,13 @@ class Entrant:
 class Field:
     """`folder` keeps the fits and a list of the finished entrants, whatever the time limit.
 
-    The entrants' runs go into the results folder or, `apart`, into that one.
+    The entrants' runs go into the results folder or, `apart`, into that one. A race that starts
+    `afresh` has a folder for its own limit, and takes up no fit of any other.
     """
 
-    def __init__(self, spec: RaceSpec, table: Table, split: Split, apart: bool) -> None:
+    def __init__(
+        self, spec: RaceSpec, table: Table, split: Split, apart: bool, afresh: bool = False
+    ) -> None:
         self.spec, self.table, self.split, self.settings = spec, table, split, spec.settings
         self.metric = self.settings.metric_for_choosing(table)
         self.folds = inner_splits(table, split, self.settings.split, self.settings.bag)
@@ -95,10 +100,19 @@ class Field:
         entries = [entry for entry in spec.entries if self._can_race(entry)]
         if not entries:
             raise InputError(f"None of these models can take this {table.task} task here.")
+        if not any(spec.may_blend(spec.models[entry.model]) for entry in entries):
+            raise InputError(
+                "All of these models keep training rows, so none may be saved. Add another model, "
+                "or keep_rows=true."
+            )
         planned = [self._plan(entry, self.root) for entry in entries]
         self.id = digest({"of": [run.run_id for run in planned]}, 12)
-        self.folder: Path = self.root.root / "races" / f"{slug(table.name)}-f{split.fold}-{self.id}"
-        self.store = RunStore(self.folder) if apart else self.root
+        races, key = self.root.root / "races", self.id
+        if afresh:
+            key = digest({"race": self.id, "time_limit": spec.time_limit}, 12)
+        name = f"{slug(table.name)}-f{split.fold}-{key}"
+        self.folder: Path = min(races.glob(f"[!.]*-{key}"), default=races / name)
+        self.store = RunStore(self.folder) if apart or afresh else self.root
         self.entrants: list[Entrant] = []
         self.first_sample = self._sample_of_a_long_table()  # the rows that first fits learn from
         for entry in entries:
@@ -124,6 +138,10 @@ class Field:
     def having(self, *states: State) -> list[Entrant]:
         return [entrant for entrant in self.entrants if entrant.state in states]
 
+    def to_blend(self, *states: State) -> list[Entrant]:
+        """Those in these states that may join the saved blend."""
+        return [entrant for entrant in self.having(*states) if entrant.may_blend]
+
     def add(self, entry: Entry, changes: dict[str, object]) -> Entrant:
         """An entry with further settings. One that is in the race already is not added twice."""
         entry = entry.model_copy(update={"settings": entry.settings | changes})
@@ -134,7 +152,8 @@ class Field:
         # Repeats share their first members.
         once = run.settings.model_copy(update={"bag": run.settings.bag.updated({"repeats": 1})})
         members = self.folder / "members" / f"{slug(entry.name)}-{config_id(once)}"
-        self.entrants.append(Entrant(entry, run.model_copy(update={"members": members})))
+        run = run.model_copy(update={"members": members})
+        self.entrants.append(Entrant(entry, run, may_blend=self.spec.may_blend(run.settings)))
         return self.entrants[-1]
 
     def retry_on_a_sample(self, late: Entrant) -> bool:
@@ -170,6 +189,11 @@ class Field:
                     self.finish(entrant, result)
             except StoreError as error:
                 entrant.state, entrant.remark = State.FAILED, str(error)
+
+    @property
+    def fit_seconds(self) -> float:
+        """What the finished entrants' fits took together."""
+        return sum(entrant.result.seconds.fit for entrant in self.entrants if entrant.result)
 
     def finish(self, entrant: Entrant, result: Result) -> None:
         _, entrant.held_out, _ = scorer_arrays(read_predictions(entrant.run.folder), "val")

@@ -62,6 +62,7 @@ class Report:
     is_late: bool = False
     is_wrong_input: bool = False
     needs_new_process: bool = False
+    was_killed: bool = False
 
 
 class _Rows:

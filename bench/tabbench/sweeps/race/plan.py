@@ -10,9 +10,9 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.specs import Settings
 from tabbench.specs.race import RaceSpec
-from tabbench.store.files import check_replaceable
-from tabbench.sweeps.race.running import Raced, Watch, copy_to, run_race
-from tabbench.sweeps.race.verdict import RACE_FILE
+from tabbench.store.origin import RACE_FILE
+from tabbench.store.outputs import check_folder
+from tabbench.sweeps.race.running import Raced, Watch, hand_on_race, run_race
 
 # Up to so many cells, rows are scarcer than time, and each member should see more of them.
 _SMALL_TABLE, _FOLDS_OF_A_SMALL_TABLE = 25_000, 8
@@ -29,10 +29,11 @@ def run_races(
     watch: Watch = lambda *_: None,
     introduce: Callable[[Table, Sequence[Split]], None] = lambda *_: None,
     read: Callable[[Settings], Table] = _read,
+    force: bool = False,
 ) -> Iterator[Raced]:
     """Each has the whole limit, the first from `started`. An interrupted one is the last."""
     if out:
-        check_replaceable(out, RACE_FILE, "race's model")
+        check_folder(out, RACE_FILE, Path(specs[0].settings.results_dir), force)
     for spec in specs:
         table = read(spec.settings)
         splits = make_splits(table, spec.settings.split)
@@ -53,7 +54,7 @@ def run_races(
         for split in splits:
             raced = run_race(spec, table, split, started, is_one_of_many, watch)
             if out:
-                copy_to(out, raced)
+                hand_on_race(out, raced)
             yield raced
             if raced.verdict.interrupted:
                 return

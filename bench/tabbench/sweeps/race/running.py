@@ -2,8 +2,6 @@
 
 import logging
 import math
-import os
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,28 +12,32 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
 from tabbench.runs.ensemble import Request, build_ensemble
+from tabbench.runs.handing_on import hand_on_blend
 from tabbench.runs.log import logging_to
+from tabbench.runs.runner import adopt_reading, renamed
 from tabbench.specs.race import RaceSpec
 from tabbench.store.checksums import damage_in
-from tabbench.store.files import atomic, remove, write_text
+from tabbench.store.files import remove, write_text
 from tabbench.store.identity import digest
 from tabbench.store.locks import locked
+from tabbench.store.origin import RACE_FILE
 from tabbench.store.result import Result, read_result, write_result
 from tabbench.store.runs import LOG_FILE, MODEL_FOLDER
 from tabbench.sweeps.race.field import Entrant, Field, State
 from tabbench.sweeps.race.schedule import Schedule
 from tabbench.sweeps.race.verdict import (
-    RACE_FILE,
     Verdict,
     expected_of,
     gain_over_best,
+    gain_with_rows,
     standings_of,
 )
-from tabbench.sweeps.race.workers import Workers
+from tabbench.sweeps.race.workers import Workers, worker_count
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_FILE = "seconds.txt"
 
 Watch = Callable[[Field, float], None]  # hears of the field, and of the seconds left
 
@@ -57,43 +59,61 @@ def run_race(
     unless nothing had finished.
     """
     field = Field(spec, table, split, apart)
+    if not spec.settings.force:
+        with locked(field.folder):
+            if stored := _stored(field):
+                return stored
+            field.resume()
+        # A longer race's fits would make this one look better than its limit allows.
+        recorded = _recorded_seconds(field)
+        is_too_much = (recorded or _earlier_seconds(field)) > spec.time_limit
+        field = Field(spec, table, split, apart, afresh=is_too_much)
     with locked(field.folder):
-        if not spec.settings.force and (stored := _stored(field)):
-            return stored
         if spec.settings.force:
             remove(field.folder / "members")
+            remove(field.folder / _SECONDS_FILE)
         field.resume()
+        earlier = _earlier_seconds(field)
         interrupted, notices = False, []
         try:
             with logging_to(field.folder / LOG_FILE):
-                notices = _run_jobs(field, started + spec.time_limit, watch)
+                notices = _run_jobs(field, started - earlier + spec.time_limit, watch)
         except KeyboardInterrupt:
-            if not field.having(State.DONE):
+            if not field.to_blend(State.DONE):
                 raise
             interrupted = True
-        raced = _blend(field, started, interrupted, notices)
+        raced = _blend(field, started, earlier, interrupted, notices)
     if spec.settings.save_model is False and not interrupted:
         remove(field.folder)
     return raced
 
 
-def copy_to(out: Path, raced: Raced) -> None:
-    """The blend's run, which predicts and explains without the results folder."""
-    out, result = out.resolve(), raced.result
-    members = [
-        member | {"run": os.path.relpath(raced.folder.parent / member["run"], out.parent)}
-        for member in result.details["members"]
+def hand_on_race(out: Path, raced: Raced) -> None:
+    """Write the blend into the user's folder, without failures' messages, which may hold paths."""
+    standings = [
+        row.model_copy(update={"remark": ""}) if row.state == State.FAILED else row
+        for row in raced.verdict.standings
     ]
-    details = result.details | {"members": members}
-    with atomic(out) as draft:
-        shutil.copytree(raced.folder, draft, ignore=shutil.ignore_patterns(".*"))
-        write_result(draft, result.model_copy(update={"details": details}))
+    verdict = raced.verdict.model_copy(update={"standings": standings})
+    hand_on_blend(out, raced.folder, raced.result, {RACE_FILE: verdict.model_dump_json(indent=2)})
+
+
+def _earlier_seconds(field: Field) -> float:
+    """The wall time that the fits which a race takes up would have cost it."""
+    return field.fit_seconds / worker_count(field.spec, field.table)
+
+
+def _recorded_seconds(field: Field) -> float:
+    """How much of its limit the longest race in this folder has used."""
+    with suppress(OSError, ValueError):
+        return float((field.folder / _SECONDS_FILE).read_text())
+    return 0.0
 
 
 def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
     """Returns notices."""
     workers: Workers[Entrant] = Workers(field.spec, field.table, field.split)
-    schedule = Schedule(field, workers.count)
+    schedule, recorded = Schedule(field, workers.count), _recorded_seconds(field)
 
     def work(leeway: float) -> None:
         while (left := deadline - time.monotonic() - schedule.costs.to_blend()) > -leeway:
@@ -104,13 +124,16 @@ def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
             watch(field, deadline - time.monotonic())
             for entrant, job, report in workers.reports(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
                 schedule.hear(entrant, job, report)
+                if report.result:
+                    used = field.spec.time_limit - max(deadline - time.monotonic(), 0)
+                    write_text(field.folder / _SECONDS_FILE, str(max(used, recorded)))
                 step = "its run" if job.member is None else f"member {job.member}"
                 facts = entrant.title, step, report.seconds, deadline - time.monotonic()
                 logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts, entrant.remark)
 
     with workers:
         work(schedule.leeway)
-    if field.having(State.DONE):
+    if field.to_blend(State.DONE):
         return []
     if len(failed := field.having(State.FAILED)) == len(field.entrants):
         kind = InputError if schedule.wrong_input else TabbenchError
@@ -132,7 +155,12 @@ def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
 def _place(field: Field, interrupted: bool) -> tuple[Path, dict[str, str]]:
     """The blend's folder and ids. An interrupted race is not the row that its limit stands for."""
     spec, split = field.spec, field.split
-    asked = {"limits": [spec.time_limit, spec.predict_limit], "interrupted": interrupted}
+    asked: dict[str, object] = {
+        "limits": [spec.time_limit, spec.predict_limit],
+        "interrupted": interrupted,
+    }
+    if barred := sorted(name for name, one in spec.models.items() if not spec.may_blend(one)):
+        asked["only_ranked"] = barred
     config_id = digest(asked | {"race": field.method}, 8)
     run_id = digest({"config": config_id, "race": field.id}, 12)
     folder = field.root.folder_for(
@@ -142,32 +170,42 @@ def _place(field: Field, interrupted: bool) -> tuple[Path, dict[str, str]]:
 
 
 def _stored(field: Field) -> Raced | None:
+    """The finished race, under today's names and reading settings, unless it has work to redo."""
     folder, _ = _place(field, interrupted=False)
     model = folder / MODEL_FOLDER
     if field.settings.save_model is not False and (not model.is_dir() or damage_in(model)):
         return None
-    with suppress(OSError, ValueError, StoreError):
-        if result := read_result(folder):
-            verdict = Verdict.model_validate_json((folder / RACE_FILE).read_bytes())
-            return Raced(folder, result, verdict, was_stored=True)
-    return None
+    try:
+        result = read_result(folder)
+        verdict = Verdict.model_validate_json((folder / RACE_FILE).read_bytes())
+    except (OSError, ValueError, StoreError):
+        return None
+    if result is None or any(row.was_killed for row in verdict.standings):
+        return None
+    field.resume()  # which brings the members' runs up to date, for a refit
+    adopt_reading(folder, field.table.layout)
+    dataset = field.table.name if field.settings.dataset.name else None
+    return Raced(folder, renamed(folder, result, field.settings.name, dataset), verdict, True)
 
 
-def _blend(field: Field, started: float, interrupted: bool, notices: list[str]) -> Raced:
+def _blend(
+    field: Field, started: float, earlier: float, interrupted: bool, notices: list[str]
+) -> Raced:
     spec, settings, table = field.spec, field.settings, field.table
     folder, ids = _place(field, interrupted)
     limits = [f"{spec.time_limit:g} s", *["interrupted"] * interrupted]
     limits += [f"predict_limit={spec.predict_limit:g}"] if spec.predict_limit else []
+    limits += ["keep_rows"] if spec.keep_rows else []
     name = settings.name if settings.name and not interrupted else f"race ({', '.join(limits)})"
     request = Request(
         name=name, decision=settings.decision, cross_fit=True, predict_limit=spec.predict_limit
     )
-    done = field.having(State.DONE)
+    done = field.to_blend(State.DONE)
     runs = [(entrant.run.folder, entrant.result) for entrant in done if entrant.result]
     subject = {"positive": done[0].run.positive, "own_metric": settings.derived.own_metric}
     result = build_ensemble(folder, runs, request, settings.metric_on(table), **ids, **subject)
     # What went on candidates that did not finish is the cost of the search.
-    searching = max(0, time.monotonic() - started - result.seconds.fit)
+    searching = max(0, time.monotonic() - started + earlier - result.seconds.fit)
     of_race = {
         "seed": settings.seed,
         "dataset": table.name,
@@ -182,6 +220,8 @@ def _blend(field: Field, started: float, interrupted: bool, notices: list[str]) 
         metric=result.metric,
         expected=expected_of(folder, result, field.metric),
         gain=gain_over_best(field, result),
+        gain_with_rows=gain_with_rows(field, folder, result),
+        earlier_seconds=earlier,
         predict_seconds=result.seconds_per_thousand,
         standings=standings_of(field, result),
         interrupted=interrupted,

@@ -35,9 +35,8 @@ class Schedule:
         self._has_torch = False
         self._unhurried: Entrant | None = None
         for entrant in field.having(State.DONE):
-            assert entrant.probe is not None
-            self.judge.see(entrant.probe)
-            self.judge.admit(entrant.probe)
+            self._see(entrant)
+            self._admit(entrant)
 
     def next_job(self, left: float) -> tuple[Entrant, Job] | None:
         """None if there is nothing to start until another job has ended."""
@@ -82,13 +81,23 @@ class Schedule:
             )
             if entrant.state == State.PROBING and report.probe is not None:
                 entrant.state, entrant.probe = State.PROBED, report.probe
-                self.judge.see(report.probe)
+                self._see(entrant)
+
+    def _see(self, entrant: Entrant) -> None:
+        """Others are not dropped for trailing an entrant that cannot be saved."""
+        if entrant.may_blend and entrant.probe is not None:
+            self.judge.see(entrant.probe)
+
+    def _admit(self, entrant: Entrant) -> None:
+        if entrant.may_blend and entrant.probe is not None:
+            self.judge.admit(entrant.probe)
 
     def _give_up(self, entrant: Entrant, report: Report) -> None:
         if report.is_wrong_input:
             self.wrong_input = self.wrong_input or report.error
         entrant.to_start, entrant.state = [], State.FAILED if report.error else State.DROPPED
         entrant.remark = report.error or "too slow for the time left"
+        entrant.was_killed = report.was_killed
 
     def _retry_smaller(self, late: Entrant) -> bool:
         """If only the cheapest has been quick enough, the table is too long for the limit."""
@@ -96,7 +105,7 @@ class Schedule:
         return late.state == State.PROBING and probed <= 1 and self.field.retry_on_a_sample(late)
 
     def _has_a_bag(self) -> bool:
-        return bool(self.field.having(State.BAGGING, State.DONE))
+        return bool(self.field.to_blend(State.BAGGING, State.DONE))
 
     def _free(self, left: float) -> float:
         """The workers' seconds that are not yet promised."""
@@ -156,6 +165,8 @@ class Schedule:
         for entrant in self.field.having(State.PROBED):
             if entrant.probe is None or not self._fits(entrant, left):
                 continue
+            if not (entrant.may_blend or self._has_a_bag()):  # first, something to save
+                continue
             prospect = self.judge.prospect(entrant.probe)
             if prospect.is_behind and prospect.gain < _NO_GAIN and self._has_a_bag():
                 entrant.state, entrant.remark = State.DROPPED, "behind, and adds nothing"
@@ -171,10 +182,10 @@ class Schedule:
             return False
         chosen = max(merits, key=merits.__getitem__)
         assert chosen.probe is not None
-        self.judge.admit(chosen.probe)
+        self._admit(chosen)
         # The first bag stays small, and so does one that only makes up the numbers.
         is_strong = self._has_a_bag() and not self.judge.prospect(chosen.probe).is_behind
-        if not (is_strong and self._enlarge(chosen, left)):
+        if not (is_strong and chosen.may_blend and self._enlarge(chosen, left)):
             self._start_bag(chosen)
         return True
 

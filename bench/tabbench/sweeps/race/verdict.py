@@ -6,14 +6,13 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from tabbench.fitting.cross_fitting import folds_over
+from tabbench.fitting.cross_fitting import cross_fitted, folds_over
 from tabbench.stats.bootstrap import resample, time_blocks
 from tabbench.stats.metrics import Metric
 from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scored_rows, scorer_arrays
 from tabbench.store.result import FORMAT, Record, Result
 from tabbench.sweeps.race.field import Entrant, Field, State
 
-RACE_FILE = "race.json"
 _RESAMPLED_ROWS = 5000
 
 
@@ -28,6 +27,8 @@ class Standing(Record):
     first_fold: float | None = None
     weight: float = 0
     run: str | None = None
+    may_blend: bool = True
+    was_killed: bool = False
 
 
 class Expected(Record):
@@ -40,7 +41,9 @@ class Expected(Record):
 
 
 class Verdict(Record):
-    """`gain` is the share by which the blend's out-of-fold error is below the first standing's."""
+    """`gain` is the share by which the blend's out-of-fold error is below that of the best
+    single model that may join it. `gain_with_rows` is the further share that the models which keep
+    training rows would have taken off. `earlier_seconds` is the time of fits that it took up."""
 
     format: int = FORMAT
     time_limit: float
@@ -48,6 +51,8 @@ class Verdict(Record):
     metric: str
     expected: Expected
     gain: float | None
+    gain_with_rows: float | None = None
+    earlier_seconds: float = 0
     predict_seconds: float
     standings: list[Standing]
     interrupted: bool = False
@@ -78,6 +83,8 @@ def standings_of(field: Field, result: Result) -> list[Standing]:
             first_fold=_known(first_fold(entrant)),
             weight=weights.get(entrant.run.folder.name, 0),
             run=entrant.run.folder.name if entrant.result else None,
+            may_blend=entrant.may_blend,
+            was_killed=entrant.was_killed,
         )
         for entrant in sorted(field.entrants, key=place)
         if entrant.state != State.REPLACED
@@ -85,9 +92,32 @@ def standings_of(field: Field, result: Result) -> list[Standing]:
 
 
 def gain_over_best(field: Field, result: Result) -> float | None:
-    best = min(entrant.error for entrant in field.having(State.DONE))
+    best = min(entrant.error for entrant in field.to_blend(State.DONE))
     blended = field.metric.sort_key(result.scores["val"].get(result.metric, np.nan))
     return _known((best - blended) / abs(best)) if best else None
+
+
+def gain_with_rows(field: Field, folder: Path, result: Result) -> float | None:
+    """Blend all finished entrants as the saved ones were, and compare. None if none was barred."""
+    done = field.having(State.DONE)
+    if all(entrant.may_blend for entrant in done):
+        return None
+    rows = read_predictions(folder).query("part == 'val'")
+    target, _, weights = scorer_arrays(rows, "val")
+    folds, metric = folds_over(rows, result.split), field.metric
+
+    def error_of(entrants: list[Entrant]) -> float:
+        outputs = [entrant.held_out for entrant in entrants if entrant.held_out is not None]
+        costs = np.array([e.result.seconds_per_thousand for e in entrants if e.result])
+        given = target, outputs, metric, weights, folds, costs, field.spec.predict_limit
+        return metric.sort_key(metric(target, cross_fitted(*given)[1], weights))
+
+    # Only the blend's members can matter beside them, and fewer candidates take less time.
+    members = {Path(member["run"]).name for member in result.details["members"]}
+    saved = [entrant for entrant in done if entrant.run.folder.name in members]
+    without = error_of(saved)
+    with_them = error_of([*saved, *(entrant for entrant in done if not entrant.may_blend)])
+    return _known((without - with_them) / abs(without)) if without else None
 
 
 def expected_of(folder: Path, result: Result, metric: Metric) -> Expected:

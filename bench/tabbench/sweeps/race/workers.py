@@ -28,16 +28,19 @@ _GRACE = 20.0  # for imports, and for a library that does not come back to Pytho
 _Owner = TypeVar("_Owner")
 
 
-class Workers(Generic[_Owner]):
+def worker_count(spec: RaceSpec, table: Table) -> int:
     """As many as there are cores and memory for, unless `jobs` says otherwise."""
+    if "jobs" in spec.typed:
+        return spec.settings.jobs
+    spare = memory_limit() - psutil.Process().memory_info().rss
+    room = int(spare // (_BYTES_OF_LIBRARIES + _BYTES_A_CELL * table.features.size))
+    return max(1, min(allocated_threads() // (spec.settings.threads or 1), room, _MOST_WORKERS))
 
+
+class Workers(Generic[_Owner]):
     def __init__(self, spec: RaceSpec, table: Table, split: Split) -> None:
-        settings, cores = spec.settings, allocated_threads()
-        spare = memory_limit() - psutil.Process().memory_info().rss
-        room = int(spare // (_BYTES_OF_LIBRARIES + _BYTES_A_CELL * table.features.size))
-        automatic = max(1, min(cores // (settings.threads or 1), room, _MOST_WORKERS))
-        self.count = settings.jobs if "jobs" in spec.typed else automatic
-        self.threads = settings.threads or max(1, cores // self.count)
+        self.count = worker_count(spec, table)
+        self.threads = spec.settings.threads or max(1, allocated_threads() // self.count)
         self._environments = environments([*spec.models.values()], self.count)
         self._rows = partial(take_rows, table, split)
         self._pools: dict[int, ProcessPool] = {}
@@ -84,7 +87,8 @@ def _report_of(future: Future[Report], seconds: float) -> Report:
         case TimeoutError():
             return Report(seconds, is_late=True)
         case ProcessExpired(exitcode=code):
-            return Report(seconds, error=describe_death(code))
+            return Report(seconds, error=describe_death(code), was_killed=True)
         case BrokenProcessPool():
-            return Report(seconds, error="Its process died, perhaps for lack of memory.")
+            cause = "Its process died, perhaps for lack of memory."
+            return Report(seconds, error=cause, was_killed=True)
     return future.result()

@@ -1,0 +1,43 @@
+"""New rows that come with their labels, read as a fitted model's training rows were."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from tabbench.data.columns.layout import Layout, habits_of
+from tabbench.data.columns.target import class_index
+from tabbench.data.loading import NewRows, read_cells, read_like, table_from_frame
+from tabbench.data.readers.cells import find_column
+from tabbench.data.table import Table
+from tabbench.specs import DatasetSpec
+
+
+def read_labelled(
+    rows: NewRows, layout: Layout, classes: Sequence[str], weight: str | None = None
+) -> Table:
+    """A table with the model's features and classes. Rows without a label are left out."""
+    cells = read_cells(rows, layout)
+    columns = {"target": layout["target"]} | ({"weight": weight} if weight else {})
+    labels = pd.DataFrame(
+        {key: cells[find_column(name, cells.columns, key)] for key, name in columns.items()}
+    )
+    spec = DatasetSpec(
+        source="frame",
+        task="classification" if classes else "regression",
+        weight=weight and "weight",
+        missing=layout["settings"]["missing"],
+        decimal=habits_of(layout).columns[layout["target"]],
+        max_classes=len(cells),
+    )
+    table = table_from_frame(labels.assign(feature=0), "target", spec, as_given=True)
+    known = np.array([class_index(classes, label, "The label ") for label in table.classes])
+    return replace(
+        table,
+        features=read_like(rows, layout).iloc[table.rows].reset_index(drop=True),
+        target=known[table.target] if classes else table.target,
+        task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
+        classes=tuple(classes),
+        layout=dict(layout),
+    )

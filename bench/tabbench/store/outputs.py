@@ -1,0 +1,195 @@
+"""Writing the files and folders that users name, without destroying anything of theirs.
+
+A command checks each place before its work, and writes it afterwards.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from uuid import uuid4
+
+from tabbench.errors import InputError
+from tabbench.store.checksums import CHECKSUMS_FILE
+from tabbench.store.files import atomic, remove, writing
+from tabbench.store.manifest import PIPELINE_FILE
+from tabbench.store.origin import ORIGIN_FILE, RACE_FILE, REFIT_FILE
+from tabbench.store.result import RESULT_FILE
+from tabbench.store.runs import MODEL_FOLDER, stored_config
+
+_IN_RESULTS = "runs", "races", "studies", "sweeps", "code"
+_IN_A_MODEL_TO_HAND_ON = {MODEL_FOLDER, ORIGIN_FILE, RESULT_FILE, REFIT_FILE, RACE_FILE}
+_WITH_ROWS = _IN_A_MODEL_TO_HAND_ON | {"predictions.parquet", "validated", "rows", "parent"}
+_IN_A_RUN = _WITH_ROWS | {"config.yaml", "best.yaml", "history.csv", "log.txt", "source", "members"}
+_FORCE = "Choose another name, or add --force."
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a command reads: the `places` themselves, and the data of any runs in them.
+
+    `data` are a model's training files. One that was handed on knows only their names.
+    """
+
+    places: Collection[str | Path] = ()
+    data: Collection[Path] = ()
+
+    def data_files(self) -> Iterator[Path]:
+        yield from filter(Path.is_absolute, self.data)
+        for place in (Path(place).expanduser() for place in self.places):
+            for run in filter(Path.is_dir, (place, *place.glob("*"), *place.glob("runs/*"))):
+                dataset = stored_config(run).get("dataset", {})
+                yield from map(Path, filter(None, map(dataset.get, ("path", "test_path"))))
+
+
+def check_files(
+    names: Iterable[str | Path | None], inputs: Inputs, force: bool = False
+) -> list[Path | None]:
+    """The paths of a command's output files. Refuses those that cannot or must not be written."""
+    paths = [None if name is None else Path(name).expanduser() for name in names]
+    seen = set()
+    for path in filter(None, paths):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file to write.")
+        if path.resolve() in seen:
+            raise InputError(f"{path} is already written by this command. Choose another name.")
+        seen.add(path.resolve())
+        if path.is_file() and not force and (reason := _why_protected(path, inputs)):
+            raise InputError(f"{path} {reason}. {_FORCE}")
+        require_writable(path)
+    return paths
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Write an output. A link, a pipe or a device stays what it is, and a file keeps its mode."""
+    data = content.encode() if isinstance(content, str) else content
+    with writing(path):
+        if path.exists() and not _can_be_swapped(path):
+            path.write_bytes(data)
+            return
+        with atomic(target := path.resolve()) as draft:
+            draft.touch()
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.write_bytes(data)
+
+
+def check_folder(out: Path, marker: str, results_dir: Path | None, force: bool = False) -> None:
+    """Refuse a folder for a model unless it is new, empty or an earlier one with this `marker`."""
+    real = out.resolve()
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Name a folder for the model.")
+    if results_dir and (results := results_dir.expanduser().resolve()).is_relative_to(real):
+        raise InputError(
+            f"{out} would hold the results folder, {results}, which has rows of your data. "
+            "Name another folder for the model."
+        )
+    is_reserved = results_dir and any(real.is_relative_to(results / n) for n in _IN_RESULTS)
+    if is_reserved or _in_results(real):
+        raise InputError(f"{out} is part of a results folder. Name another folder for the model.")
+    if not force and out.exists() and any(out.iterdir()):
+        if not (out / marker).is_file():
+            kind = marker.removesuffix(".json")
+            raise InputError(f"{out} exists, and is not an earlier {kind}'s model. {_FORCE}")
+        for added in _added_to(out / MODEL_FOLDER):
+            raise InputError(f"{added} would be deleted with the model. Move it, or add --force.")
+    require_writable(out / marker)
+
+
+@contextmanager
+def writing_folder(out: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose content then replaces what an earlier model put in `out`."""
+    out = out.resolve()
+    if not out.exists():
+        with atomic(out) as draft:
+            draft.mkdir()
+            yield draft
+        return
+    is_ours = (out / RACE_FILE).exists() or (out / REFIT_FILE).exists()
+    # Without an origin, it was written when such folders also held rows.
+    earlier = _IN_A_MODEL_TO_HAND_ON if (out / ORIGIN_FILE).exists() else _WITH_ROWS
+    draft = out / f".{uuid4().hex[:8]}.tmp"
+    with writing(out):
+        try:
+            draft.mkdir()
+            yield draft
+            names = {entry.name for entry in draft.iterdir()}
+            for name in earlier - names if is_ours else ():
+                remove(out / name)
+            for name in names:
+                with atomic(out / name) as entry:
+                    (draft / name).rename(entry)
+        finally:
+            remove(draft)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a file that could not be written, without touching it."""
+    try:
+        if not path.exists():
+            with TemporaryFile(dir=next(filter(Path.exists, path.resolve().parents))):
+                pass
+        elif not os.access(path, os.W_OK):
+            raise InputError(f"Cannot write {path}: it is read-only.")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _why_protected(path: Path, inputs: Inputs) -> str | None:
+    real = path.resolve()
+    if any(_is_same(real, Path(place).expanduser()) for place in inputs.places):
+        return "is already read by this command"
+    if any(_is_same(p, data) for data in set(inputs.data_files()) for p in (real, *real.parents)):
+        return "holds the data that a model was trained on"
+    names = {file.name for file in inputs.data if not file.is_absolute()}
+    if names & {real.name, path.name, real.parent.name}:
+        return "has the name of the data that the model was trained on"
+    return "is part of a stored run or model" if _is_stored(real) else None
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    return second.exists() and first.samefile(second)
+
+
+def _is_stored(path: Path) -> bool:
+    """Whether tabbench keeps this file. An earlier output that lies among its files is not."""
+    for folder in path.parents:
+        entry = path.relative_to(folder).parts[0]
+        if (folder / CHECKSUMS_FILE).exists() or (folder / PIPELINE_FILE).exists():
+            return path not in _added_to(folder)
+        if (folder / ORIGIN_FILE).exists():
+            return entry in _IN_A_MODEL_TO_HAND_ON
+        if (folder / RESULT_FILE).exists() or (folder / REFIT_FILE).exists():
+            return entry in _IN_A_RUN
+    return _in_results(path)
+
+
+def _in_results(path: Path) -> bool:
+    return any(p.name in _IN_RESULTS and _is_results_folder(p.parent) for p in path.parents)
+
+
+def _is_results_folder(folder: Path) -> bool:
+    return any(folder.glob(f"runs/*/{RESULT_FILE}"))
+
+
+def _added_to(model: Path) -> list[Path]:
+    """The files in a saved model that were not there when it was saved, as far as it tells."""
+    saved = set()
+    for listing in model.rglob(CHECKSUMS_FILE):
+        with suppress(ValueError, TypeError):
+            saved |= {
+                listing,
+                *(listing.parent / name for name in json.loads(listing.read_bytes())),
+            }
+    files = (path for path in model.rglob("*") if path.is_file() and path.name != ".DS_Store")
+    return [path for path in files if path not in saved] if saved else []
+
+
+def _can_be_swapped(path: Path) -> bool:
+    """Whether a new file can take its place, so that a crash never leaves half of one."""
+    is_plain = path.is_file() and path.stat().st_nlink == 1
+    return is_plain and os.access(path.resolve().parent, os.W_OK)
