@@ -13,6 +13,9 @@ REFERENCE = ROOT / "results" / "reference"
 SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str}, low_memory=False)
 BOARD = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model")
 RACE = "race (20 s)"
+# The models whose defaults have changed since, each with the revision that was published.
+REVISED = dict.fromkeys(["lightgbm", "xgboost", "random_forest", "extra_trees", "ebm", "tabpack"], 1)
+REVISED |= dict.fromkeys(["catboost", "linear", "knn"], 2)
 
 
 def published(model, dataset, metric):
@@ -23,7 +26,15 @@ def published(model, dataset, metric):
 def test_every_model_without_pretrained_weights_is_there_with_its_present_defaults():
     names = {name for name in CATALOG.options("model") if "_paper" not in name} - set(PRETRAINED)
     stored = SCORES.query("model != @RACE")[["model", "config_id"]].itertuples(index=False)
-    assert set(stored) == {(name, config_id(settings_for(f"model={name}"))) for name in names}
+    ids = dict(set(stored))
+    assert ids.keys() == names
+    for name in names:
+        settings = settings_for(f"model={name}")
+        if name in REVISED:
+            assert settings.about.revision > REVISED[name]
+            assert f"`{name}`" in (ROOT / "docs/results.md").read_text().partition("![")[0]
+        else:
+            assert ids[name] == config_id(settings), name
 
 
 @pytest.mark.parametrize(
@@ -34,7 +45,8 @@ def test_every_model_without_pretrained_weights_is_there_with_its_present_defaul
     ],
 )
 def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data, titles):
-    assert tabbench("sweep", "model=lightgbm", "model.num_leaves=31,3", *data.split()).status == 0
+    as_published = "about.revision=1", "trainer.stop_on=metric", "model.reg_lambda=0", "name=old"
+    assert tabbench("sweep", "model=lightgbm", "model.num_leaves=3", *data.split()).status == 0
     new = "lightgbm[num_leaves=3]"
     sources = "results", str(REFERENCE / "scores.csv")
     tabbench("leaderboard", *sources, "--datasets-of", new, "--csv", "joined.csv")
@@ -43,7 +55,8 @@ def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data,
     assert set(joined.index) == {*SCORES.loc[SCORES["dataset"].isin(datasets), "model"], new}
     assert set(joined.index) >= set(BOARD.index) - {RACE}
     assert joined[titles[0]].notna().all()
-    assert tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv").status == 0
+    assert tabbench("sweep", "model=lightgbm", *as_published, *data.split()).status == 0
+    assert tabbench("leaderboard", "--model", "old", "--csv", "ours.csv").status == 0
     for title in titles:
         expected = published("lightgbm", *title.split("/"))
         assert pd.read_csv("ours.csv")[title].item() == pytest.approx(expected, rel=1e-3)

@@ -99,6 +99,7 @@ def test_a_race_leads_to_predictions_without_any_extra(plain_python):
     race = "race dataset.path=wines.csv dataset.target=target --portfolio few.yaml --out best"
     out = plain_python("-m", "tabbench", *race.split(), "time_limit=1", "jobs=1")
     assert "not tried: xgboost. To add them: pip install 'catboost>=" in out
+    shutil.rmtree("results")
     plain_python("-m", "tabbench", "predict", "best", "wines.csv", "--out", "predicted.csv")
     assert (pd.read_csv("predicted.csv")["prediction"] == wines["target"]).mean() > 0.9
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tabbench.reporting.ranking.leaderboard import leaderboard_table as leaderboard
 
 __all__ = ["TabbenchClassifier", "TabbenchRegressor", "leaderboard", "load", "race", "refit", "run"]
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `import tabbench` loads nothing heavy.
 _HOMES = {

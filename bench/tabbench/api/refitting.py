@@ -63,7 +63,7 @@ def refit(
     trusted = as_list(trust)
     for settings, _ in origin.recipe:
         admit_model(settings.model_class, trusted, origin.config_dirs)
-    _check_kept_rows(origin, is_named=parent == named)
+    _check_kept_rows(origin, is_chosen=parent == named or not (named / "races").is_dir())
     settings = _data_settings(handed_on, parent, data) if handed_on else origin.recipe[0][0]
     table = _table_of(settings, data, target)
     if table.text and table.fingerprint != origin.data_fingerprint:
@@ -75,10 +75,10 @@ def refit(
     return SavedModel(folder, predictor, device, trusted)
 
 
-def _check_kept_rows(origin: Origin, is_named: bool) -> None:
-    """A model that keeps training rows is shipped only if the user has chosen it."""
+def _check_kept_rows(origin: Origin, is_chosen: bool) -> None:
+    """A model that keeps training rows is shipped only if the user, and not a race, chose it."""
     keepers = listing(s.about.name for s, _ in origin.recipe if s.about.keeps_rows)
-    if keepers and not is_named and origin.label.endswith(" (race)"):
+    if keepers and not is_chosen:
         raise InputError(
             f"The winner, {origin.label}, keeps training rows in its saved model. To ship it all "
             f"the same, name its run: {origin.run}. The race's own blend keeps none."
