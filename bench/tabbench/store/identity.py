@@ -12,10 +12,8 @@ from tabbench.specs.space import search_space
 
 # Raised when a change to splitting, preprocessing, training or scoring alters results.
 PROTOCOL_REVISION = 1
-# Raised when a change to sampling alters results. Untuned runs stay valid.
+# Raised when a change to tuning means that stored studies cannot go on. Untuned runs stay valid.
 TUNING_REVISION = 1
-# The same for pruning by learning curves, and only for the studies that do so.
-PRUNING_REVISION = 2
 
 
 def config_id(settings: Settings) -> str:
@@ -57,8 +55,6 @@ def _search_of(settings: Settings) -> dict[str, Any]:
         exclude={"trials", "time_limit", "ensemble", "regimes"}, exclude_defaults=True
     )
     ranges = {key: searched.essentials() for key, searched in space.items()}
-    if settings.tune.prune and settings.about.early_stopping and not settings.bag.folds:
-        method["pruning"] = PRUNING_REVISION
     return method | {"revision": TUNING_REVISION, "space": ranges}
 
 
