@@ -14,7 +14,9 @@ SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str}, low_mem
 BOARD = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model")
 RACE = "race (20 s)"
 # The models whose defaults have changed since, each with the revision that was published.
-REVISED = dict.fromkeys(["lightgbm", "xgboost", "random_forest", "extra_trees", "ebm", "tabpack"], 1)
+REVISED = dict.fromkeys(
+    ["lightgbm", "xgboost", "random_forest", "extra_trees", "ebm", "tabpack"], 1
+)
 REVISED |= dict.fromkeys(["catboost", "linear", "knn"], 2)
 
 

@@ -17,8 +17,8 @@ import yaml
 
 from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
-from tabbench.data.splits import Split, inner_splits
-from tabbench.fitting.members import Order, fit_members
+from tabbench.data.splits import InnerFolds, Split
+from tabbench.fitting.bag import Bag
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import BagSpec, Settings
@@ -59,14 +59,14 @@ def fits_on(arguments: argparse.Namespace, name: str) -> dict[str, Any]:
     table = load_table(base.dataset, base.split)
     rows = np.sort(np.random.RandomState(0).permutation(len(table))[:_ROWS])
     whole = Split("holdout", 0, rows, rows[:0], rows[:0])
-    folds = inner_splits(table, whole, base.split, BagSpec(folds=5))[:2]
+    folds = list(InnerFolds(table, whole, base.split, BagSpec(folds=5)))[:2]
     found["target"] = np.concatenate([table.target[fold.val] for fold in folds])
     found["metric"] = np.array(base.metric_on(table).name)
     for candidate in missing:
         entry = CANDIDATES[candidate]
         settings = varied(settings_of(entry["model"]), entry["settings"])
         started = time.process_time()
-        members = fit_members([Order(settings, fold) for fold in folds], table, Listener())
+        members = [Bag(settings, table, fold).member(0, Listener()) for fold in folds]
         found[candidate] = np.concatenate([member.held_out for member in members])
         found[f"{candidate}/seconds"] = np.array((time.process_time() - started) / len(folds))
     arguments.results.mkdir(parents=True, exist_ok=True)

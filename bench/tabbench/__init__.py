@@ -1,8 +1,11 @@
 """Find out which model is best on your tables."""
 
 import logging
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from tabbench.upgrades import MovedModules
 
 if TYPE_CHECKING:
     from tabbench.api.estimators import TabbenchClassifier, TabbenchRegressor
@@ -27,6 +30,7 @@ _HOMES = {
 }
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+sys.meta_path.append(MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from helpers import CATALOG, ROOT, tabbench
-from tabbench.config import precedence
 from tabbench.config.catalog import Catalog
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import parse_override
@@ -24,12 +23,8 @@ model:
 
 
 @pytest.fixture(autouse=True)
-def as_if_ftt_were_new(monkeypatch):
+def own_import_path(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    for group in ("model", "space"):
-        names = precedence._FIRST_RELEASE[group].split()
-        kept = " ".join(name for name in names if not name.startswith("ftt"))
-        monkeypatch.setitem(precedence._FIRST_RELEASE, group, kept)
 
 
 def own_catalog(files):
@@ -74,11 +69,9 @@ def test_a_users_space_wins():
     assert settings.space == {"trainer": {"lr": {"type": "log", "low": 0.1, "high": 0.2}}}
 
 
-def test_a_name_of_the_first_release_stays_ours_and_says_so(caplog):
-    settings = composed(own_catalog({"model/knn.yaml": TREES}), "model=knn")
-    assert settings.model_class.startswith("tabbench.")
-    assert settings.space
-    assert "knn.yaml is not read" in caplog.text
+def test_a_users_dataset_wins():
+    catalog = own_catalog({"dataset/iris.yaml": "{source: csv, path: flowers.csv, target: y}"})
+    assert Path(composed(catalog).dataset.path).name == "flowers.csv"
 
 
 def test_the_list_groups_models_and_recommends_five_of_ours():

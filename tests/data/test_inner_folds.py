@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from helpers import make_frame, make_table
-from tabbench.data.splits import bag_notices, inner_splits, make_splits
+from tabbench.data.splits import InnerFolds, bag_notices, make_splits
 from tabbench.errors import InputError
 from tabbench.specs import BagSpec, SplitSpec
 
@@ -14,7 +14,7 @@ EIGHT = BagSpec(folds=8)
 
 def inner(table, spec=SplitSpec(), bag=EIGHT):  # noqa: B008
     (split,) = make_splits(table, spec)
-    return split, inner_splits(table, split, spec, bag)
+    return split, InnerFolds(table, split, spec, bag)
 
 
 def test_each_repeat_holds_out_every_row_once_and_keeps_the_classes_shares():
@@ -52,7 +52,7 @@ def test_a_rare_class_means_fewer_folds_and_a_lone_row_always_trains():
     target = np.zeros(len(TABLE), int)
     target[split.train[:3]], target[split.train[3]] = 1, 2
     table = replace(TABLE, target=target)
-    folds = inner_splits(table, split, SplitSpec(), EIGHT)
+    folds = InnerFolds(table, split, SplitSpec(), EIGHT)
     assert [list(np.bincount(target[fold.train])[1:]) for fold in folds] == [[2, 1]] * 3
     (notice,) = bag_notices(table, split, SplitSpec(), EIGHT)
     assert "bag.folds=8: using 3" in notice

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from helpers import make_frame, make_table, settings_for
-from tabbench.data.splits import inner_splits, make_splits
+from tabbench.data.splits import InnerFolds, make_splits
 from tabbench.fitting import members
 from tabbench.fitting.method import fit_method, fit_recipe
 from tabbench.fitting.progress import Listener
@@ -42,7 +42,7 @@ def test_a_bag_is_its_members_mean_and_is_validated_out_of_fold():
         "model=linear", "about.early_stopping=true", "bag.folds=3", "bag.repeats=2"
     )
     fitted = fit_method(settings, TABLE, SPLIT)
-    folds = inner_splits(TABLE, SPLIT, settings.split, settings.bag)
+    folds = InnerFolds(TABLE, SPLIT, settings.split, settings.bag)
     expected = np.zeros(len(TABLE))
     for fold in folds:
         expected[fold.val] += ridge(fold.train, fold.val) / 2

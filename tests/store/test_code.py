@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tabbench.store.code import Source
+from tabbench.store.code import OwnCode
 
 CODE = """\
 def scaled(x, by=None, *rest, exact=False):
@@ -12,7 +12,7 @@ def scaled(x, by=None, *rest, exact=False):
 
 def source_of(text):
     Path("own.py").write_text(text, encoding="utf-8")
-    return Source.of("own.scaled", [str(Path.cwd())])
+    return OwnCode.of("own.scaled", [str(Path.cwd())])
 
 
 def test_the_hashes_never_move():

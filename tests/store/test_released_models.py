@@ -25,7 +25,6 @@ NAMES = {
     "": "TabbenchClassifier TabbenchRegressor leaderboard load run",
     ".errors": "TabbenchError InputError UnsupportedError DivergedError StoreError",
     ".data.encoded": "Rows Schema",
-    ".metrics": "Metric METRICS",
     ".specs": "TrainerSpec",
     ".training.batch": "Batch",
     ".training.context": "Context",

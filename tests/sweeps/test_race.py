@@ -25,7 +25,7 @@ from tabbench.fitting.pipeline import prepare
 from tabbench.models.factory import model_factory
 from tabbench.runs.runner import execute
 from tabbench.sweeps.race import extras
-from tabbench.sweeps.race.field import Field, State
+from tabbench.sweeps.race.lineup import Lineup, State
 
 DATA = "dataset.path=t.csv", "dataset.target=y"
 RACE = "race", *DATA, "time_limit=3000", "bag.folds=2", "--config-dir", "mine"
@@ -133,12 +133,12 @@ def test_a_longer_limit_goes_on_from_a_finished_sample_to_all_rows():
     (spec,) = compose_races([*overrides], CATALOG)
     table = load_table(spec.settings.dataset, spec.settings.split)
     (split,) = make_splits(table, spec.settings.split)
-    short, long = (Field(spec, table, split, apart=False) for _ in range(2))
-    short.entrants[0].state = State.PROBING
-    assert short.retry_on_a_sample(short.entrants[0])
-    short.finish(short.entrants[0], execute(short.entrants[0].run, table, split))
+    short, long = (Lineup(spec, table, split, apart=False) for _ in range(2))
+    short.candidates[0].state = State.PROBING
+    assert short.retry_on_a_sample(short.candidates[0])
+    short.finish(short.candidates[0], execute(short.candidates[0].run, table, split))
     long.resume()
-    states = {entrant.title: entrant.state for entrant in long.entrants}
+    states = {candidate.title: candidate.state for candidate in long.candidates}
     assert states == {"linear": State.WAITING, "linear, 1,500 rows": State.DONE}
 
 
@@ -200,14 +200,14 @@ def test_a_script_without_a_main_guard_races_over_time_and_gets_intervals():
     assert 0.75 < new["y"].between(bounds["lower"], bounds["upper"]).mean() < 1
 
 
-def test_every_entry_of_the_portfolio_can_be_built_and_the_users_settings_win():
+def test_every_as_planned_the_portfolio_can_be_built_and_the_users_settings_win():
     overrides = [parse_override(word) for word in (*DATA, "preprocess.scaling=minmax")]
     (spec,) = compose_races(overrides, CATALOG)
     table = make_table(make_frame())
     (split,) = make_splits(table, spec.settings.split)
-    entrants = Field(spec, table, split, apart=False).entrants
-    assert len(entrants) >= len(read_portfolio()) - 2 > 15
-    for settings in (entrant.run.settings for entrant in entrants):
+    candidates = Lineup(spec, table, split, apart=False).candidates
+    assert len(candidates) >= len(read_portfolio()) - 2 > 15
+    for settings in (candidate.run.settings for candidate in candidates):
         assert settings.preprocess.scaling == "minmax"
         model_factory(settings)(prepare(table, split, settings.preprocess).schema).check()
 

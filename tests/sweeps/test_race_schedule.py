@@ -11,43 +11,44 @@ from helpers import CATALOG, make_frame, make_table
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races, read_portfolio
 from tabbench.data.splits import make_splits
-from tabbench.sweeps.race import extras, field
-from tabbench.sweeps.race.field import Field, State
+from tabbench.sweeps.race import extras, lineup
 from tabbench.sweeps.race.jobs import Report
+from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.schedule import Schedule
 
 
-def simulate(limit, table=None, **entrants):
-    """Each entrant is its seconds for 1,000 rows, the spread of its errors, and their seed."""
+def simulate(limit, table=None, **candidates):
+    """Each candidate is its seconds for 1,000 rows, the spread of its errors, and their seed."""
     table = table or make_table(make_frame("regression", 1250))
     entries = [
         {"name": name, "model": "lightgbm", "settings": {"model.num_leaves": 2 + number}}
-        for number, name in enumerate(entrants)
+        for number, name in enumerate(candidates)
     ]
     Path("portfolio.yaml").write_text(yaml.safe_dump(entries))
     (spec,) = compose_races([parse_override("dataset=iris")], CATALOG, "portfolio.yaml")
-    race = Field(spec, table, *make_splits(table, spec.settings.split), apart=False)
+    race = Lineup(spec, table, *make_splits(table, spec.settings.split), apart=False)
     schedule, left, jobs = Schedule(race, workers=1), limit, []
     while found := schedule.next_job(left):
-        entrant, job = found
-        cost, spread, seed = entrants[entrant.entry.name.partition("~")[0]]
-        seconds = 0.1 if job.member is None else cost * race.rows_of(entrant) / 1000
+        candidate, job = found
+        cost, spread, seed = candidates[candidate.entry.name.partition("~")[0]]
+        seconds = 0.1 if job.member is None else cost * race.rows_of(candidate) / 1000
         output = table.target + spread * np.random.default_rng(seed).normal(size=len(table))
         left -= min(seconds, job.allowance)
-        jobs.append((entrant.title, job.member))
+        jobs.append((candidate.title, job.member))
         if seconds > job.allowance:
-            schedule.hear(entrant, job, Report(job.allowance, is_late=True))
+            schedule.record(candidate, job, Report(job.allowance, is_late=True))
         elif job.member is None:
             for other in race.having(State.DONE):
                 other.state = (
-                    State.REPLACED if other.entry.name == entrant.entry.name else other.state
+                    State.REPLACED if other.entry.name == candidate.entry.name else other.state
                 )
-            entrant.state, entrant.held_out, entrant.running = State.DONE, output, 0
+            candidate.state, candidate.held_out, candidate.running = State.DONE, output, 0
         else:
             if not job.is_rehearsal:
-                (job.run.members / str(job.member)).mkdir(parents=True)
-            schedule.hear(entrant, job, Report(seconds, seconds, output[race.probe_rows]))
-    states = {entrant.title: entrant.state for entrant in race.entrants}
+                (folder := race.bag_of(candidate).folder / str(job.member)).mkdir(parents=True)
+                (folder / "fit.json").touch()
+            schedule.record(candidate, job, Report(seconds, seconds, output[race.probe_rows]))
+    states = {candidate.title: candidate.state for candidate in race.candidates}
     return SimpleNamespace(jobs=jobs, left=left, states=states)
 
 
@@ -89,7 +90,7 @@ def test_spare_time_goes_to_repeats_and_tuning_of_the_leaders():
 def test_a_long_table_starts_with_samples_and_goes_on_to_the_rows_that_time_allows(
     limit, last, monkeypatch
 ):
-    monkeypatch.setattr(field, "_SAMPLE_CELLS", 5000)
+    monkeypatch.setattr(lineup, "_SAMPLE_CELLS", 5000)
     table = make_table(make_frame("regression", 20_000))
     race = simulate(limit, table, first=(0.1, 3, 0), good=(1, 1, 0))
     assert ("good, 1,000 rows", 0) in race.jobs
@@ -109,14 +110,14 @@ def test_a_table_that_proves_too_long_for_the_limit_goes_on_with_samples():
 @pytest.mark.usefixtures("no_extras")
 def test_one_slow_model_does_not_cost_the_others_their_rows():
     table = make_table(make_frame("regression", 20_000))
-    entrants = {
+    candidates = {
         "first": (0.01, 3, 0),
         "good": (0.05, 1, 1),
         "slow": (9, 1, 2),
         "last": (0.05, 1, 3),
     }
-    states = simulate(100, table, **entrants).states
-    assert states == dict.fromkeys(entrants, State.DONE) | {"slow": State.DROPPED}
+    states = simulate(100, table, **candidates).states
+    assert states == dict.fromkeys(candidates, State.DONE) | {"slow": State.DROPPED}
 
 
 def test_the_portfolio_names_the_real_files_of_commercially_usable_weights():

@@ -1,6 +1,6 @@
 """From Python arguments to the settings that the command line would compose."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from tabbench.api.locating import Folders, as_list
 from tabbench.config.catalog import Catalog, catalog_of
 from tabbench.config.compose import compose_settings
 from tabbench.config.overrides import Override, literal
@@ -18,15 +19,10 @@ from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.sweeps.plan import refuse_cluster
 
-Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
 Data: TypeAlias = str | PathLike[str] | pd.DataFrame
 Target = Hashable | ArrayLike | None
 
 _IN_MEMORY: dict[str, Any] = {"dataset.source": "frame", "dataset.path": None}
-
-
-def as_list(names: Folders) -> list[str]:
-    return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
 
 
 def catalog_with(config_dir: Folders) -> Catalog:

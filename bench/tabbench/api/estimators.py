@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,8 @@ from sklearn.utils import Tags, check_consistent_length, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from tabbench.api.arguments import Folders, compose_for_frame
+from tabbench.api.arguments import compose_for_frame
+from tabbench.api.locating import Folders
 from tabbench.data.columns.target import checked_weights, class_index
 from tabbench.data.loading import read_like, table_from_frame
 from tabbench.data.splits import bag_notices, make_splits
@@ -21,11 +22,13 @@ from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.method import fit_method
+from tabbench.fitting.packing import pack, unpack
 from tabbench.fitting.progress import Listener
 from tabbench.fitting.scoring import check_scoring
 from tabbench.fitting.weights import weights_by_class
 from tabbench.specs import DatasetSpec
 from tabbench.specs.space import search_space
+from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +38,7 @@ class _Estimator(BaseEstimator):
 
     `fit` holds out `validation_fraction` of the rows for early stopping and tuning, or each row
     in turn under `bag.folds`. It types and preprocesses columns as `tabbench run` does, so X may
-    hold text, dates and NaN. Nothing is written to disk.
+    hold text, dates and NaN. Nothing is stored on disk.
     """
 
     _task: str
@@ -102,6 +105,20 @@ class _Estimator(BaseEstimator):
         self._columns = frame.columns
         self.pipeline_, self.history_ = fitted.predictor, fitted.fits[0].history
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hold the fitted model in the saved-model format, which later releases can read."""
+        state = dict(super().__getstate__())
+        if predictor := state.pop("pipeline_", None):
+            state["_packed"] = pack(predictor, state.pop("_intervals", None))
+            state["history_"] = asdict(state["history_"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if packed := state.pop("_packed", None):
+            state["pipeline_"], state["_intervals"] = unpack(packed)
+            state["history_"] = History(**state["history_"])
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabbench.api.arguments import Folders, as_list, catalog_with
-from tabbench.api.locating import find_run
+from tabbench.api.locating import Folders, as_list, find_run
 from tabbench.data.columns.layout import labels_in
 from tabbench.data.columns.plain_rows import PlainRows
 from tabbench.data.labelled import read_labelled
 from tabbench.data.loading import NewRows, read_like
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Predictor
 from tabbench.fitting.explanation import Explanation, explain_on, explain_run
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.own_metrics import OwnMetrics
+from tabbench.fitting.predictor import Predictor
 from tabbench.runs.saved import (
     judged_folder,
     load_fitted,
@@ -30,6 +29,7 @@ from tabbench.runs.saved import (
 )
 from tabbench.specs.settings import check_device
 from tabbench.stats.metrics import get_metric, predicted_labels
+from tabbench.store.code import importable_folders
 from tabbench.store.predictions import prediction_columns
 from tabbench.store.result import read_result
 from tabbench.store.runs import MODEL_FOLDER
@@ -168,7 +168,7 @@ def load(
     A class from outside tabbench loads only if `trust` names its module or package.
     `config_dir` says where that module is, if it has moved.
     """
-    catalog_with(config_dir)  # puts the folders on the import path
+    importable_folders(as_list(config_dir or ()))
     folder, trusted = find_run(run_dir), as_list(trust)
     fitted = load_fitted(folder, check_device(device), trusted)
     return SavedModel(folder, fitted, device, trusted, as_list(config_dir))

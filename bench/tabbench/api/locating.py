@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from glob import glob
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 
 from tabbench.errors import InputError
@@ -12,9 +12,15 @@ from tabbench.wording import listing
 
 logger = logging.getLogger(__name__)
 
+Folders = str | PathLike[str] | Sequence[str | PathLike[str]]
+
+
+def as_list(names: Folders) -> list[str]:
+    return [fspath(name) for name in ([names] if isinstance(names, str | PathLike) else names)]
+
 
 def matching_folders(location: str | PathLike[str]) -> list[Path]:
-    """Python and Windows have no shell to expand a pattern."""
+    """Expand a pattern, which no shell has done for a call from Python or on Windows."""
     path = Path(location).expanduser()
     matches = [] if path.exists() else sorted(glob(str(path)))  # noqa: PTH207  may be absolute
     return list(map(Path, matches)) or [path]
@@ -29,7 +35,7 @@ def several_runs(folders: Sequence[str | Path]) -> InputError:
 
 
 def find_run(location: str | PathLike[str], advise: bool = True) -> Path:
-    """A results folder stands for its winner's run, which is named in a notice."""
+    """Find a run's folder. A results folder stands for its winner, which a notice names."""
     folders = matching_folders(location)
     if len(folders) > 1:
         raise several_runs(folders)

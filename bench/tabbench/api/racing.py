@@ -11,17 +11,18 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Data, Folders, as_overrides, catalog_with, data_keys, table_of
+from tabbench.api.arguments import Data, as_overrides, catalog_with, data_keys, table_of
 from tabbench.api.loading import SavedModel, load
+from tabbench.api.locating import Folders
 from tabbench.config.overrides import Override
 from tabbench.config.races import compose_races
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.sweeps.processes import start_fork_server
+from tabbench.sweeps.race.jobs import IMPORTS
 from tabbench.sweeps.race.plan import run_races
 from tabbench.sweeps.race.running import Raced
 from tabbench.sweeps.race.verdict import Expected
-from tabbench.sweeps.race.workers import IMPORTS
+from tabbench.workers import preload
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def race(
     `out`. After Ctrl-C, it returns the blend of what has finished.
     """
     started = time.monotonic()
-    start_fork_server(IMPORTS)
+    preload(IMPORTS)
     keys = {"time_limit": time_limit, **(settings or {}), **keys}
     keys |= {} if dataset is None else data_keys(dataset, target, config_dir)
     names = model.split(",") if isinstance(model, str) else model

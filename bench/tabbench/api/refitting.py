@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Folders, as_list, catalog_with, table_of
+from tabbench import upgrades
+from tabbench.api.arguments import table_of
 from tabbench.api.loading import SavedModel
-from tabbench.api.locating import find_run, matching_folders, several_runs
+from tabbench.api.locating import Folders, as_list, find_run, matching_folders, several_runs
 from tabbench.data.loading import load_table
 from tabbench.data.table import Table
 from tabbench.errors import InputError
@@ -20,6 +21,7 @@ from tabbench.runs import refit as shipping
 from tabbench.runs.recipes import origin_of_run
 from tabbench.specs import Settings
 from tabbench.specs.dataset import FILE_SOURCES
+from tabbench.store.code import importable_folders
 from tabbench.store.origin import REFIT_FILE, Origin, read_origin
 from tabbench.store.outputs import check_folder
 from tabbench.wording import listing
@@ -50,7 +52,7 @@ def refit(
     file if it has moved. Without `out` the model goes under refits/ in the results folder.
     `force` lets `out` be a folder that holds other things.
     """
-    catalog_with(config_dir)  # puts the folders on the import path
+    importable_folders(as_list(config_dir or ()))
     named, *others = (folder for one in as_list(run) for folder in matching_folders(one))
     parent = find_run(named, advise=False)
     handed_on = read_origin(parent)
@@ -67,9 +69,8 @@ def refit(
     settings = _data_settings(handed_on, parent, data) if handed_on else origin.recipe[0][0]
     table = _table_of(settings, data, target)
     if table.text and table.fingerprint != origin.data_fingerprint:
-        # Runs of format 1 read free text as categories.
-        as_then = {"dataset.categorical": [*settings.dataset.categorical, *table.text]}
-        table = _table_of(settings.updated(as_then | {"dataset.text": []}), data, target)
+        as_then = upgrades.text_as_categories(settings.dataset, table.text)
+        table = _table_of(settings.updated(as_then), data, target)
     resources = {"device": device, "threads": threads, "jobs": jobs}
     predictor = shipping.refit(parent, origin, table, folder, resources, listener or Listener())
     return SavedModel(folder, predictor, device, trusted)

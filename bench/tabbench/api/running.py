@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from tabbench.api.arguments import Folders, compose, data_keys, table_of
+from tabbench.api.arguments import compose, data_keys, table_of
+from tabbench.api.locating import Folders
 from tabbench.data.table import Table
 from tabbench.errors import TabbenchError, UnsupportedError
 from tabbench.fitting.progress import Listener

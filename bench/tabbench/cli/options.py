@@ -5,20 +5,10 @@ from collections.abc import Sequence
 
 import yaml
 
+from tabbench.cli.flags import add_config_dir
 from tabbench.config.catalog import Catalog, catalog_of
 from tabbench.config.overrides import Override, parse_override
 from tabbench.specs import Spec
-
-
-def add_config_dir(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config-dir",
-        "-cd",
-        action="append",
-        default=[],
-        metavar="DIR",
-        help="a folder with your own model/, dataset/, suite/, space/ or metric/ files and code",
-    )
 
 
 def add_overrides(parser: argparse.ArgumentParser) -> None:

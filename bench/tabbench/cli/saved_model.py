@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tabbench.api.loading import SavedModel, load
 from tabbench.api.locating import several_runs
-from tabbench.cli.options import add_config_dir
+from tabbench.cli.flags import add_config_dir
 from tabbench.store.outputs import Inputs
 
 

@@ -21,7 +21,7 @@ from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 
 from tabbench.config.overrides import Override, applied, check_keys, composing, literal
-from tabbench.config.precedence import UsersFirst, is_reserved
+from tabbench.config.precedence import UsersFirst
 from tabbench.errors import InputError, suggest
 from tabbench.specs import AboutSpec
 from tabbench.specs.base import flatten
@@ -47,7 +47,6 @@ class Catalog:
     def options(self, group: str) -> dict[str, Path]:
         """The names that `group=` takes. Files that start with `_` only serve other files."""
         ours, theirs = _files(group, self._shipped), _files(group, *self.user_dirs)
-        reserved = {name: path for name, path in ours.items() if is_reserved(group, name)}
         if group in ("model", "space"):  # our space and `_paper` variant were made for our model
             own_models = _files("model", *self.user_dirs)
             ours = {
@@ -55,7 +54,7 @@ class Catalog:
                 for name, path in ours.items()
                 if not own_models.keys() & {name, name.removesuffix("_paper")}
             }
-        found = ours | theirs | reserved
+        found = ours | theirs
         return {name: found[name] for name in sorted(found) if not name.startswith("_")}
 
     def is_shipped(self, group: str, name: str) -> bool:
@@ -165,18 +164,14 @@ class Catalog:
 
     def _replaced(self) -> set[str]:
         """The files, as `group/name`, that Hydra must take from the user's folders."""
-        named = ((group, name) for group in GROUPS for name in _files(group, *self.user_dirs))
-        return {f"{group}/{name}" for group, name in named if not is_reserved(group, name)}
+        return {f"{group}/{name}" for group in GROUPS for name in _files(group, *self.user_dirs)}
 
     def _note_clash(self, group: str, name: str) -> None:
         ours, theirs = (_files(group, *of).get(name) for of in ([self._shipped], self.user_dirs))
         if not ours or not theirs or ours == theirs or theirs in self._noted:
             return
         self._noted.add(theirs)
-        if is_reserved(group, name):
-            notice = "%s is not read, as %s=%s means tabbench's own. Rename it to use it."
-        else:
-            notice = "%s takes the place of tabbench's own %s=%s. Rename it to have both."
+        notice = "%s takes the place of tabbench's own %s=%s. Rename it to have both."
         logger.warning(notice, theirs, group, name)
 
 

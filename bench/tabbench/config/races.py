@@ -15,7 +15,7 @@ from tabbench.errors import InputError
 from tabbench.models.factory import is_installed, require_installed
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
-from tabbench.specs.race import Entry, RaceLimits, RaceSpec
+from tabbench.specs.race import PortfolioEntry, RaceLimits, RaceSpec
 
 _FOLDS = 5
 _FALLBACK = "lightgbm"
@@ -62,7 +62,7 @@ def compose_races(
     ]
 
 
-def read_portfolio(location: str | PathLike[str] | None = None) -> list[Entry]:
+def read_portfolio(location: str | PathLike[str] | None = None) -> list[PortfolioEntry]:
     path = Path(location or str(files(CONFIG_MODULE) / "portfolio.yaml")).expanduser()
     try:
         listed = yaml.safe_load(path.read_bytes())
@@ -70,10 +70,10 @@ def read_portfolio(location: str | PathLike[str] | None = None) -> list[Entry]:
         raise InputError(f"Cannot read the portfolio {path}: {error}") from None
     if not (isinstance(listed, list) and listed and all(isinstance(e, dict) for e in listed)):
         raise InputError(f"{path} should list entries, as in `- {{name: mine, model: lightgbm}}`.")
-    entries: dict[str, Entry] = {}
+    entries: dict[str, PortfolioEntry] = {}
     for number, given in enumerate(listed, 1):
         try:
-            entry = Entry.parse({"name": given.get("model")} | given)
+            entry = PortfolioEntry.parse({"name": given.get("model")} | given)
         except InputError as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
         if entries.setdefault(entry.name, entry) is not entry:
@@ -118,22 +118,26 @@ def _by_dataset(everything: Sequence[Settings]) -> list[dict[str, Settings]]:
     return list(grouped.values())
 
 
-def _usable(entries: Sequence[Entry], models: dict[str, Settings]) -> tuple[Entry, ...]:
+def _usable(
+    entries: Sequence[PortfolioEntry], models: dict[str, Settings]
+) -> tuple[PortfolioEntry, ...]:
     usable = tuple(entry for entry in entries if is_installed(models[entry.model].about))
     if not usable:
         require_installed(models[entries[0].model].about)
     return usable
 
 
-def _absent(entries: Sequence[Entry], models: dict[str, Settings]) -> tuple[str, ...]:
+def _absent(entries: Sequence[PortfolioEntry], models: dict[str, Settings]) -> tuple[str, ...]:
     """A pretrained model's package alone would not let it race."""
     names = dict.fromkeys(entry.model for entry in entries if not entry.weights)
     return tuple(name for name in names if not is_installed(models[name].about))
 
 
-def _as_entries(models: dict[str, Settings]) -> tuple[Entry, ...]:
+def _as_entries(models: dict[str, Settings]) -> tuple[PortfolioEntry, ...]:
     """The cheap ones first."""
     for settings in models.values():
         require_installed(settings.about)
-    entries = [Entry(name=n, model=n, cost=_COSTS[s.about.cost]) for n, s in models.items()]
+    entries = [
+        PortfolioEntry(name=n, model=n, cost=_COSTS[s.about.cost]) for n, s in models.items()
+    ]
     return tuple(sorted(entries, key=lambda entry: entry.cost))

@@ -2,9 +2,10 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from tabbench.specs import BagSpec, SplitSpec
 
 _CV_FOLDS = 5
 _FEWEST_ROWS = 5  # in an inner fold, whose member stops on them
+_ALWAYS_TRAINS, _ABSENT = -1, -2  # in place of an inner fold's number
+_dealt: WeakKeyDictionary[Table, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +66,48 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
     return splits
 
 
-def inner_splits(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[Split]:
+class InnerFolds(Sequence[Split]):
     """The rows of each member of a bag, repeat after repeat. They have no test rows.
 
-    There are fewer folds than asked for where rows, groups or times run short.
+    There are fewer folds than asked for where rows, groups or times run short. The rows are dealt
+    once for each table, and a member's are listed only when it asks.
     """
-    rows = np.union1d(split.train, split.val)
-    if spec.kind == "time":
-        folds = _forward_folds(table, rows, spec, bag)
-    else:
-        seeds = [[spec.seed, 2, split.fold, repeat] for repeat in range(bag.repeats)]
-        folds = [fold for seed in seeds for fold in _dealt_folds(table, rows, bag.folds, seed)]
-    samples = (sample_of(table, f.train, bag.max_rows, spec, n) for n, f in enumerate(folds))
-    return [
-        Split(split.kind, split.fold, train, fold.test, rows[:0])
-        for train, fold in zip(samples, folds, strict=True)
-    ]
+
+    def __init__(self, table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> None:
+        if spec.kind == "time" and bag.repeats > 1:
+            raise InputError(
+                f"bag.repeats={bag.repeats}: the inner folds of a time split would be the same "
+                "each time. Raise bag.folds instead."
+            )
+        self.table, self.split, self.spec, self.bag = table, split, spec, bag
+        self.per_repeat = int(self._fold_of_rows(0).max()) + 1
+
+    def __len__(self) -> int:
+        return self.per_repeat * self.bag.repeats
+
+    def __getitem__(self, number: int) -> Split:  # type: ignore[override]
+        number = range(len(self))[number]
+        repeat, fold = divmod(number, self.per_repeat)
+        fold_of = self._fold_of_rows(repeat)
+        trains = fold_of < fold if self.spec.kind == "time" else fold_of != fold
+        train, val = np.flatnonzero(trains & (fold_of != _ABSENT)), np.flatnonzero(fold_of == fold)
+        train = sample_of(self.table, train, self.bag.max_rows, self.spec, number)
+        return Split(self.split.kind, self.split.fold, train, val, val[:0])
+
+    def _fold_of_rows(self, repeat: int) -> np.ndarray:
+        """For each row of the table, the fold that holds it out."""
+        table, split, spec, wanted = self.table, self.split, self.spec, self.bag.folds
+        key = split.fingerprint, split.fold, spec.kind, spec.seed, wanted, repeat
+        if key not in (dealt := _dealt.setdefault(table, {})):
+            fold_of = np.full(len(table), _ABSENT, np.int32)
+            fold_of[split.train] = fold_of[split.val] = _ALWAYS_TRAINS
+            rows = np.flatnonzero(fold_of != _ABSENT)
+            if spec.kind == "time":
+                fold_of[rows] = _forward_folds(table, rows, wanted, spec)
+            else:
+                fold_of[rows] = _deal(table, rows, wanted, [spec.seed, 2, split.fold, repeat])
+            dealt[key] = fold_of
+        return dealt[key]
 
 
 def sample_of(
@@ -99,14 +128,14 @@ def sample_of(
 
 def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[str]:
     """Where the inner folds are not as asked. A bag that cannot be made at all is refused."""
-    count = len(inner_splits(table, split, spec, bag)) // bag.repeats if bag.folds else 0
+    count = InnerFolds(table, split, spec, bag).per_repeat if bag.folds else 0
     if count == bag.folds:
         return []
     scarce = {"group": "groups", "time": "times"}.get(spec.kind, "rows")
     return [f"Too few {scarce} for bag.folds={bag.folds}: using {count}."]
 
 
-def _dealt_folds(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> list[Fold]:
+def _deal(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> np.ndarray:
     """Deal out the rows, or whole groups, like cards: class after class, the rarest first."""
     keys = rows if table.split_key is None else table.split_key[rows]
     units, unit_of = np.unique(keys, return_inverse=True)
@@ -123,26 +152,20 @@ def _dealt_folds(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -
             "hold any out. Set bag.folds=0."
         )
     count = max(2, min(wanted, len(order), len(rows) // _FEWEST_ROWS))
-    fold_of = np.full(len(units), -1)
+    fold_of = np.full(len(units), _ALWAYS_TRAINS)
     fold_of[order] = np.arange(len(order)) % count
-    return [Fold(rows[fold_of[unit_of] != n], rows[fold_of[unit_of] == n]) for n in range(count)]
+    return fold_of[unit_of]
 
 
-def _forward_folds(table: Table, rows: np.ndarray, spec: SplitSpec, bag: BagSpec) -> list[Fold]:
+def _forward_folds(table: Table, rows: np.ndarray, wanted: int, spec: SplitSpec) -> np.ndarray:
     """The later half in blocks, each held out from a member that trains on all earlier rows.
 
     Members with less than half would say little of how long a fit on all rows should train.
     """
     assert table.split_key is not None
-    if bag.repeats > 1:
-        raise InputError(
-            f"bag.repeats={bag.repeats}: the inner folds of a time split would be the same each "
-            "time. Raise bag.folds instead."
-        )
     times = len(np.unique(table.split_key[rows]))
-    count = max(1, min(bag.folds, times // 2, len(rows) // 2 // _FEWEST_ROWS))
-    blocks = _blocks(table, rows, 0.5 + np.arange(count) / (2 * count), spec, [])
-    return [Fold(rows[blocks <= n], rows[blocks == n + 1]) for n in range(count)]
+    count = max(1, min(wanted, times // 2, len(rows) // 2 // _FEWEST_ROWS))
+    return _blocks(table, rows, 0.5 + np.arange(count) / (2 * count), spec, []) - 1
 
 
 def _own_folds(table: Table, spec: SplitSpec) -> list[int]:

@@ -1,19 +1,19 @@
 """Weighted means of predictors, which are predictors again: bags and ensembles alike."""
 
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.pipeline import Pipeline
+from tabbench.fitting.predictor import Predictor, Save, load_predictor, start_folder
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
-from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
+from tabbench.store.manifest import read_manifest, write_manifest
 
 BLEND_FILE = "ensemble.json"
 _ROUNDS = 40
@@ -21,9 +21,9 @@ _ROUNDS = 40
 
 @dataclass(frozen=True)
 class Blend:
-    """Its members were trained on one table, so they share their classes and columns."""
+    """A weighted mean of predictors that were trained on one table."""
 
-    members: tuple["Predictor", ...]
+    members: tuple[Predictor, ...]
     weights: tuple[float, ...]
     decision: Decision = NO_DECISION
 
@@ -43,55 +43,60 @@ class Blend:
         outputs = [member.predict(features) for member in self.members]
         return self.decision.calibrated(weighted_mean(outputs, self.weights))
 
+    def predict_held_out(self, features: pd.DataFrame) -> np.ndarray:
+        total = np.zeros((len(features), len(self.classes) or 1))
+        weights = np.zeros((len(features), 1))
+        for member, weight in zip(self.members, self.weights, strict=True):
+            if (own := member.holds_out(features.index)).any():
+                total[own] += weight * member.predict_held_out(features[own]).reshape(own.sum(), -1)
+                weights[own] += weight
+        mean = total / weights
+        return self.decision.calibrated(mean) if self.classes else mean.ravel()
+
+    def holds_out(self, rows: pd.Index) -> np.ndarray:
+        return np.any([member.holds_out(rows) for member in self.members], axis=0)
+
+    def with_decision(self, decision: Decision) -> Self:
+        return replace(self, decision=decision)
+
     def save(self, folder: Path) -> None:
-        folder.mkdir()
-        for number, member in enumerate(self.members):
-            member.save(folder / str(number))
-        self.decision.save(folder)
-        write_manifest(folder / BLEND_FILE, {"weights": self.weights})
+        save_blend(folder, [member.save for member in self.members], self.weights, self.decision)
+
+    @classmethod
+    def load(cls, folder: Path, device: str, trust: Sequence[str]) -> Self:
+        weights = tuple(read_manifest(folder / BLEND_FILE)["weights"])
+        members = (load_predictor(folder / str(n), device, trust) for n in range(len(weights)))
+        return cls(tuple(members), weights, Decision.load(folder))
 
 
-Predictor: TypeAlias = Pipeline | Blend
+def save_blend(
+    folder: Path, members: Sequence[Save], weights: Sequence[float], decision: Decision
+) -> None:
+    """Write a blend. Stored members can be given as copies, which runs none of their code."""
+    start_folder(folder, "blend", decision)
+    for number, save in enumerate(members):
+        save(folder / str(number))
+    write_manifest(folder / BLEND_FILE, {"weights": list(weights)})
 
 
 def blend(members: Sequence[Predictor], weights: Sequence[float] | None = None) -> Predictor:
-    """Their mean, with equal weights unless given. A single member stands for itself."""
+    """Blend predictors, with equal weights unless given. A single one is returned as it is."""
     if len(members) == 1:
         return members[0]
     return Blend(tuple(members), tuple(weights or [1 / len(members)] * len(members)))
 
 
 def deciding(predictor: Predictor, decision: Decision) -> Predictor:
-    """The predictor under a decision that was fitted on its present predictions."""
+    """Apply a decision that was fitted on the predictor's present predictions."""
     earlier = predictor.decision.calibration
     if earlier and decision.calibration:
         return Blend((predictor,), (1.0,), decision)
     calibration = decision.calibration or earlier
-    return replace(predictor, decision=replace(decision, calibration=calibration))
+    return predictor.with_decision(replace(decision, calibration=calibration))
 
 
 def weighted_mean(outputs: Sequence[np.ndarray], weights: Sequence[float]) -> np.ndarray:
     return np.tensordot(weights, outputs, axes=1)
-
-
-def holds_predictor(folder: Path) -> bool:
-    return (folder / PIPELINE_FILE).is_file() or (folder / BLEND_FILE).is_file()
-
-
-def load_predictor(folder: Path, device: str, trust: Sequence[str]) -> Predictor:
-    if not (folder / BLEND_FILE).is_file():
-        return Pipeline.load(folder, device, trust)
-    weights = tuple(read_manifest(folder / BLEND_FILE)["weights"])
-    members = (load_predictor(folder / str(n), device, trust) for n in range(len(weights)))
-    return Blend(tuple(members), weights, Decision.load(folder))
-
-
-def blend_saved(folder: Path, weights: Mapping[Path, float], decision: Decision) -> None:
-    """What `Blend.save` writes, from saved members. Copying them runs none of their code."""
-    for number, member in enumerate(weights):
-        shutil.copytree(member, folder / str(number))
-    decision.save(folder)
-    write_manifest(folder / BLEND_FILE, {"weights": list(weights.values())})
 
 
 def greedy_weights(

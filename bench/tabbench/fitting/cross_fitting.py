@@ -1,4 +1,4 @@
-"""Weights for a blend whose held-out score can be believed.
+"""Cross-validating a blend's weights, so that its held-out score is not optimistic.
 
 Weights are chosen five times, each without a fifth of the rows, and then predict that fifth. The
 blend takes their mean, which is also steadier than one choice on all the rows.
@@ -18,7 +18,7 @@ _FOLDS = 5
 _ROUNDS = 16
 _MOST_ROWS = 10_000
 _LEAST_WEIGHT = 0.025
-_DEAR = 0.25  # a member with this share of the blend's time must show a gain
+_SLOW = 0.25  # a member with this share of the blend's time must show a gain
 
 
 def folds_over(held_out: pd.DataFrame, split: str) -> np.ndarray:
@@ -41,7 +41,7 @@ def cross_fitted(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The weights, and each row's prediction under weights that were chosen without it.
 
-    The members' `costs` add up to `limit` at most, unless even the cheapest is dearer.
+    The members' `costs` add up to `limit` at most, unless even the cheapest takes longer.
     """
     sample = np.random.RandomState(0).permutation(len(target))[:_MOST_ROWS]
 
@@ -53,14 +53,16 @@ def cross_fitted(
         weights = np.zeros((folds.max() + 1, len(outputs)))
         for fold, own in enumerate(weights):
             others = sample[folds[sample] != fold]
-            known, candidates, heft = on(others if len(others) else sample)
-            own[allowed] = greedy_weights(known, [*candidates[allowed]], metric, heft, _ROUNDS)
+            known, candidates, own_weights = on(others if len(others) else sample)
+            own[allowed] = greedy_weights(
+                known, [*candidates[allowed]], metric, own_weights, _ROUNDS
+            )
         return weights
 
     def error(weights: np.ndarray) -> float:
-        known, candidates, heft = on(sample)
+        known, candidates, own_weights = on(sample)
         mean = weighted_mean([*candidates], [*weights / weights.sum()])
-        return metric.sort_key(metric(known, mean, heft))
+        return metric.sort_key(metric(known, mean, own_weights))
 
     most = max(limit or np.inf, costs.min())
     chosen = by_fold(costs <= most)
@@ -71,8 +73,8 @@ def cross_fitted(
     kept = mean >= min(_LEAST_WEIGHT, mean.max())
     for member in np.argsort(-costs):
         without = kept & (np.arange(len(kept)) != member)
-        is_dear = kept[member] and without.any() and costs[member] > _DEAR * costs[kept].sum()
-        if is_dear and error(mean * without) <= error(mean * kept):
+        is_slow = kept[member] and without.any() and costs[member] > _SLOW * costs[kept].sum()
+        if is_slow and error(mean * without) <= error(mean * kept):
             kept = without
     # Pruning has looked at every row, so the predictions go without it.
     crossed = sum((own.T * chosen[folds, n]).T for n, own in enumerate(outputs) if mean[n])
@@ -80,7 +82,7 @@ def cross_fitted(
 
 
 def _affordable(weights: np.ndarray, costs: np.ndarray, most: float) -> np.ndarray:
-    """The heaviest members first, each if it still fits."""
+    """Allow members in the order of their weights, each if its cost still fits."""
     allowed = np.zeros(len(weights), bool)
     for member in np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]:
         allowed[member] = costs[allowed].sum() + costs[member] <= most

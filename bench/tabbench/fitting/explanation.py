@@ -1,7 +1,7 @@
 """Which of the user's columns a saved model relies on, judged on rows that it held out."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +10,10 @@ import pandas as pd
 from tabbench.data.columns.layout import origins
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Predictor
+from tabbench.fitting.blend import Blend
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.fitting.pipeline import Pipeline
+from tabbench.fitting.predictor import Predictor
 from tabbench.fitting.scoring import as_stored, positive_of
 from tabbench.fitting.shapes import shapes_of
 from tabbench.stats.formulas import Weights
@@ -46,7 +47,7 @@ class Explanation:
 def explain_run(
     folder: Path, validated: Predictor, metric: str | None, repeats: int, own: OwnMetrics
 ) -> Explanation:
-    """`validated` is what made the run's held-out predictions."""
+    """Explain a run on its held-out rows. `validated` is the model that predicted them."""
     result = read_result(folder)
     if result is None:
         raise InputError(f"{folder} is not a run's folder, so it has no validation rows.")
@@ -73,13 +74,7 @@ def explain_on(predictor: Predictor, table: Table, metric: Metric, repeats: int)
     features = table.features.iloc[rows].set_axis(table.rows[rows])
     scorer = metric.about(decision.positive).at(decision.threshold)
     given = features, table.target[rows], table.weights_of(rows)
-    return _explain(_without_folds(predictor), *given, scorer, repeats, None)
-
-
-def _without_folds(predictor: Predictor) -> Predictor:
-    if isinstance(predictor, Pipeline):
-        return replace(predictor, fold=None)
-    return replace(predictor, members=tuple(map(_without_folds, predictor.members)))
+    return _explain(predictor, *given, scorer, repeats, None)
 
 
 def _explain(
@@ -91,12 +86,13 @@ def _explain(
     repeats: int,
     training: pd.Series | None,
 ) -> Explanation:
-    """`training` has the training rows' targets. Without them there are no neighbours to show."""
+    """`training` has the training rows' targets. It is None for rows that are new to the model."""
     if repeats < 1:
         raise InputError(f"repeats={repeats}: shuffle each column at least once.")
     sources = origins(validated.layout)
+    predict = validated.predict if training is None else validated.predict_held_out
     score, columns = permutation_importance(
-        validated, features, target, scorer, sources, repeats, weights
+        predict, features, target, scorer, sources, repeats, weights
     )
     account = _account(validated, features, training, sources, columns["column"].to_numpy(str))
     if "importance" in account:
@@ -114,28 +110,9 @@ def _explain(
     return Explanation(scorer.name, score, len(features), columns, masks, neighbours, shapes)
 
 
-def predict_held_out(predictor: Predictor, features: pd.DataFrame) -> np.ndarray:
-    """Each row, indexed by its number in the source, from the members that held it out."""
-    if isinstance(predictor, Pipeline):
-        return predictor.predict(features)
-    total = np.zeros((len(features), len(predictor.classes) or 1))
-    weights = np.zeros((len(features), 1))
-    for member, weight in zip(predictor.members, predictor.weights, strict=True):
-        if (own := _holds_out(member, features.index)).any():
-            total[own] += weight * predict_held_out(member, features[own]).reshape(own.sum(), -1)
-            weights[own] += weight
-    mean = total / weights
-    return predictor.decision.calibrated(mean) if predictor.classes else mean.ravel()
-
-
-def _holds_out(predictor: Predictor, rows: pd.Index) -> np.ndarray:
-    fold = predictor.fold if isinstance(predictor, Pipeline) else None
-    return rows.isin(fold["val"]) if fold else np.ones(len(rows), bool)
-
-
 def _is_a_mix(predictor: Predictor) -> bool:
-    """As against one model, or a bag of one."""
-    members = [predictor] if isinstance(predictor, Pipeline) else predictor.members
+    """Whether it blends several runs or trials, and is not one model or one bag."""
+    members = predictor.members if isinstance(predictor, Blend) else [predictor]
     return len(members) > 1 and not all(isinstance(one, Pipeline) and one.fold for one in members)
 
 
@@ -150,11 +127,12 @@ def _account(
 
     In a bag each row has those of a member that held it out. A mix of models has none.
     """
-    if _is_a_mix(validated):
+    if _is_a_mix(validated) or (training is None and validated.pipelines[1:]):
         return {}
     account: dict[str, np.ndarray] = {}
     for member in validated.pipelines:
-        if not (own := _holds_out(member, features.index)).any():
+        own = np.ones(len(features), bool) if training is None else member.holds_out(features.index)
+        if not own.any():
             continue
         # A generated feature's importance is shared among the columns that it was made of.
         owners = [np.array([sources[n] for n in names]) for names in member.preprocessor.sources]
@@ -165,7 +143,7 @@ def _account(
             if name in ("importance", "masks"):
                 part = part @ belongs
             if name == "neighbours" and training is not None:
-                part = (member.fold["train"] if member.fold else training.index.to_numpy())[part]
+                part = _training_rows(member, training.index)[part]
             whole = account.setdefault(name, np.zeros((len(features), *part.shape[1:]), part.dtype))
             if whole.shape[1:] != part.shape[1:]:  # on few rows, folds differ in their neighbours
                 return {}
@@ -173,8 +151,15 @@ def _account(
     return account
 
 
+def _training_rows(member: Pipeline, not_tested: pd.Index) -> np.ndarray:
+    fold = member.fold or {"val": np.empty(0)}
+    return (
+        fold["train"] if "train" in fold else not_tested[~not_tested.isin(fold["val"])].to_numpy()
+    )
+
+
 def permutation_importance(
-    validated: Predictor,
+    predict: Callable[[pd.DataFrame], np.ndarray],
     features: pd.DataFrame,
     target: np.ndarray,
     metric: Metric,
@@ -183,7 +168,7 @@ def permutation_importance(
     weights: Weights = None,
 ) -> tuple[float, pd.DataFrame]:
     """The intact score, and the ranked columns. The features of one column move together."""
-    score = metric(target, predict_held_out(validated, features), weights)
+    score = metric(target, predict(features), weights)
     if np.isnan(score):
         raise InputError(
             f"The validation rows leave {metric.name} undefined. Choose another metric."
@@ -197,7 +182,7 @@ def permutation_importance(
         shuffled = copies.copy(deep=False)
         for name in (name for name in features if sources[name] == column):
             shuffled[name] = features[name].array[orders]
-        outputs = np.split(predict_held_out(validated, shuffled), repeats)
+        outputs = np.split(predict(shuffled), repeats)
         errors = [metric.error(metric(target, output, weights)) for output in outputs]
         harm = np.subtract(errors, metric.error(score))
         ranking.append((column, np.mean(harm), np.std(harm)))

@@ -1,6 +1,5 @@
 """Telling a model's failure from everything else that can end a fit."""
 
-import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -19,16 +18,6 @@ def is_models_failure(error: Exception) -> bool:
 
 def describe_failure(error: BaseException) -> str:
     return str(error) if isinstance(error, TabbenchError) else f"{type(error).__name__}: {error}"
-
-
-def describe_exit(code: int) -> str:
-    """Why a run's process ended, from its exit code, which is minus the signal that killed it."""
-    if code >= 0:
-        return f"The process exited with status {code}."
-    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-    if name == "SIGKILL":
-        return "The process was killed by SIGKILL, most often for lack of memory."
-    return f"The process was killed by {name} ({signal.strsignal(-code)})."
 
 
 @contextmanager

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tabbench.data.splits import Split, inner_splits, sample_of
+from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.fitting.blend import Predictor, blend, deciding, weighted_mean
+from tabbench.fitting.bag import Bag, Refit, fit_members
+from tabbench.fitting.blend import blend, deciding, weighted_mean
 from tabbench.fitting.decisions import Decision, decide
 from tabbench.fitting.intervals import Intervals
-from tabbench.fitting.members import Member, Order, fit_members, reseeded
 from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, prepare, sharing_text
+from tabbench.fitting.predictor import Predictor
 from tabbench.fitting.progress import Listener
 from tabbench.specs import DecisionSpec, Settings
 from tabbench.store.result import Ingredient
@@ -26,12 +27,12 @@ from tabbench.training.context import Length
 
 logger = logging.getLogger(__name__)
 
-_WATCHED_ROWS = 64  # that a refit is handed as validation rows, since every model expects some
-
 
 @dataclass(frozen=True)
 class Fitted:
-    """`held_out` has a prediction for each of the table's `rows`, by a model that did not train
+    """A predictor with its held-out predictions.
+
+    `held_out` has a prediction for each of the table's `rows`, by a model that did not train
     on it. Those models make up `validated`, which is the `predictor` unless that was refitted.
 
     `fits` are the trainings behind `validated`. `recipe` says how to make the predictor again
@@ -49,7 +50,7 @@ class Fitted:
     notices: tuple[str, ...] = ()
 
     def intervals(self, table: Table) -> Intervals:
-        """Of a regression. Trials and unsaved runs have no use for them, so they wait for this."""
+        """Fit a regression's intervals. Trials and unsaved runs need none, so this is apart."""
         features, weights = table.features.iloc[self.rows], table.weights_of(self.rows)
         return Intervals.fit(features, table.target[self.rows], self.held_out, weights)
 
@@ -64,30 +65,23 @@ def fit_method(
     scores_only: bool = False,
     prepare: Prepare = prepare,
 ) -> Fitted:
-    """Runs, trials and estimators all fit through here. The test rows are never read.
+    """Fit a model as its settings say. The test rows are never read.
 
-    A bag's finished members are kept in `keep_in`, and taken up from there. `scores_only` skips
-    the refit, which has no say in the held-out predictions.
+    Finished fits are kept in the folder `keep_in`, and taken from there. `scores_only` skips the
+    refit, which does not change the held-out predictions.
     """
     listener = listener or Listener()
-    if settings.bag.folds:
-        fitted = _fit_bag(settings, table, split, listener, keep_in, prepare)
-    else:
-        (member,) = fit_members([Order(settings, split)], table, listener, prepare)
-        fitted = _averaged([member], [split], [member.fit.pipeline])
-    fitted = _decided(fitted, settings, settings.decision, table)
+    bag = Bag(settings, table, split, keep_in, prepare)
+    fitted = _decided(_fit_bag(bag, listener), settings, settings.decision, table)
     if scores_only or not settings.refits_on(split.kind):
         return fitted
     once = fitted.recipe[0].model_copy(update={"copies": 1})
-    rows = sample_of(
-        table, np.union1d(split.train, split.val), settings.bag.max_rows, settings.split
-    )
-    predictor, seconds = fit_recipe([(settings, once)], table, rows, listener)
+    predictor, seconds, n_seen = fit_recipe([(settings, once)], table, split, listener, keep_in)
     return replace(
         fitted,
         predictor=deciding(predictor, replace(fitted.predictor.decision, calibration=None)),
         recipe=(once,),
-        n_seen=len(rows),
+        n_seen=n_seen,
         seconds=fitted.seconds + seconds,
     )
 
@@ -95,32 +89,37 @@ def fit_method(
 def fit_recipe(
     recipe: Sequence[tuple[Settings, Ingredient]],
     table: Table,
-    rows: np.ndarray,
+    split: Split,
     listener: Listener,
-) -> tuple[Predictor, float]:
-    """Train on all these rows, for as long as is known to be best. Returns the seconds too."""
-    split = Split("refit", 0, rows, rows[:: -(-len(rows) // _WATCHED_ROWS)], rows[:0])
-    orders = [
-        Order(reseeded(settings, n), split, Length(part.epochs, part.rows) if part.epochs else None)
-        for settings, part in recipe
-        for n in range(part.copies)
+    keep_in: Path | None = None,
+) -> tuple[Predictor, float, int]:
+    """Train on the training and validation rows together, for as long as is known to be best.
+
+    Returns the predictor, the seconds that it took, and how many rows it has learnt from.
+    """
+    lengths = [Length(part.epochs, part.rows) if part.epochs else None for _, part in recipe]
+    prepare = sharing_text()
+    bags = [
+        Bag(settings, table, split, keep_in, prepare, Refit(part.copies, length))
+        for (settings, part), length in zip(recipe, lengths, strict=True)
     ]
+    owners = [bag for bag in bags for _ in range(len(bag))]
     fits: list[Fit] = []
-    listener.members(0, len(orders), None)
-    members = fit_members(orders, table, listener, sharing_text())
-    for order, member in zip(orders, members, strict=True):
-        _check_length(order, member.fit)
-        fits.append(member.fit)
-        listener.members(len(fits), len(orders), None)
-    nothing = {"train": rows[:0], "val": rows[:0]}
-    pipelines = (replace(fit.pipeline, fold=nothing) for fit in fits)
+    listener.members(0, len(owners), None)
+    with closing(fit_members(bags, listener)) as members:
+        for bag, member in zip(owners, members, strict=True):
+            _check_length(bag, member.fit)
+            fits.append(member.fit)
+            listener.members(len(fits), len(owners), None)
+    pipelines = (replace(fit.pipeline, fold={"val": split.val[:0]}) for fit in fits)
     ingredients = [
         deciding(
             blend(list(islice(pipelines, part.copies))), Decision(calibration=part.calibration)
         )
         for _, part in recipe
     ]
-    return blend(ingredients, [part.weight for _, part in recipe]), sum(f.seconds for f in fits)
+    predictor = blend(ingredients, [part.weight for _, part in recipe])
+    return predictor, sum(fit.seconds for fit in fits), len(bags[0].folds[0].train)
 
 
 def blend_fitted(
@@ -168,66 +167,53 @@ def _decided(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Tabl
     )
 
 
-def _fit_bag(
-    settings: Settings,
-    table: Table,
-    split: Split,
-    listener: Listener,
-    keep_in: Path | None,
-    prepare: Prepare,
-) -> Fitted:
-    inner = inner_splits(table, split, settings.split, settings.bag)
-    orders = [
-        Order(reseeded(settings, number), rows, folder=keep_in and keep_in / str(number))
-        for number, rows in enumerate(inner)
-    ]
+def _fit_bag(bag: Bag, listener: Listener) -> Fitted:
+    """Fit all members. A row's held-out prediction is the mean of those that held it out."""
+    settings, table = bag.settings, bag.table
     metric = settings.metric_for_choosing(table)
-    members, pipelines = [], []
-    listener.members(0, len(inner), None)
-    with closing(fit_members(orders, table, listener, prepare)) as finished:
-        for rows, member in zip(inner, finished, strict=True):
-            members.append(member)
-            fold = {"train": table.rows[rows.train], "val": table.rows[rows.val]}
-            pipelines.append(replace(member.fit.pipeline, fold=fold))
-            score = metric(table.target[rows.val], member.held_out, table.weights_of(rows.val))
-            listener.members(len(members), len(inner), score)
-    return _averaged(members, inner, pipelines)
-
-
-def _averaged(
-    members: Sequence[Member], splits: Sequence[Split], pipelines: Sequence[Pipeline]
-) -> Fitted:
-    """Under repeats, a row's held-out prediction is the mean of those who held it out."""
-    rows, place, counts = np.unique(
-        np.concatenate([split.val for split in splits]), return_inverse=True, return_counts=True
-    )
-    totals = np.zeros((len(rows), *members[0].held_out.shape[1:]))
-    np.add.at(totals, place, np.concatenate([member.held_out for member in members]))
-    fits = tuple(member.fit for member in members)
+    totals = np.zeros((len(table), len(table.classes)) if table.classes else len(table))
+    counts, is_seen = np.zeros(len(table), int), np.zeros(len(table), bool)
+    fits, pipelines, sizes = [], [], []
+    progress = listener if settings.bag.folds else Listener()  # a holdout shows only its epochs
+    progress.members(0, len(bag), None)
+    with closing(fit_members([bag], listener)) as members:
+        for fold, member in zip(bag.folds, members, strict=True):
+            totals[fold.val] += member.held_out
+            counts[fold.val] += 1
+            is_seen[fold.train] = True
+            fits.append(member.fit)
+            sizes.append(len(fold.train))
+            pipelines.append(_in_its_fold(member.fit.pipeline, table, fold))
+            score = metric(table.target[fold.val], member.held_out, table.weights_of(fold.val))
+            progress.members(len(fits), len(bag), score)
     best_epochs = [fit.history.best_epoch for fit in fits if fit.history.best_epoch]
-    ingredient = Ingredient(
-        copies=len(fits),
-        epochs=round(np.mean(best_epochs)) if best_epochs else None,
-        rows=round(np.mean([len(split.train) for split in splits])),
-    )
-    predictor = blend(pipelines)
+    epochs = round(np.mean(best_epochs)) if best_epochs else None
+    predictor, rows = blend(pipelines), np.flatnonzero(counts)
     return Fitted(
         predictor=predictor,
         validated=predictor,
         rows=rows,
-        held_out=(totals.T / counts).T,
-        fits=fits,
-        recipe=(ingredient,),
-        n_seen=len(np.unique(np.concatenate([split.train for split in splits]))),
+        held_out=(totals[rows].T / counts[rows]).T,
+        fits=tuple(fits),
+        recipe=(Ingredient(copies=len(fits), epochs=epochs, rows=round(np.mean(sizes))),),
+        n_seen=int(is_seen.sum()),
         seconds=sum(fit.seconds for fit in fits),
     )
 
 
-def _check_length(order: Order, fit: Fit) -> None:
-    history, name = fit.history, order.settings.about.name
-    if order.length and history.best_epoch != order.length.epochs:
+def _in_its_fold(pipeline: Pipeline, table: Table, fold: Split) -> Pipeline:
+    """Note what `explain` needs to know of a member's rows."""
+    if not pipeline.settings.bag.folds:
+        return pipeline
+    neighbours = {"train": table.rows[fold.train]} if pipeline.settings.about.keeps_rows else {}
+    return replace(pipeline, fold={"val": table.rows[fold.val]} | neighbours)
+
+
+def _check_length(bag: Bag, fit: Fit) -> None:
+    history, length = fit.history, bag.refit and bag.refit.length
+    if length and history.best_epoch != length.epochs:
         cause = "trainer.time_limit" if history.time_limit_reached else "not heeding context.length"
         logger.warning(
             "The refit of %s was to stop at epoch %d, but kept epoch %s, through %s.",
-            *(name, order.length.epochs, history.best_epoch, cause),
+            *(bag.settings.about.name, length.epochs, history.best_epoch, cause),
         )

@@ -22,6 +22,7 @@ from tabbench.data.text.features import TextFits, embed_table
 from tabbench.errors import DivergedError, InputError, UnsupportedError
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
+from tabbench.fitting.predictor import start_folder
 from tabbench.fitting.scoring import check_log_target
 from tabbench.fitting.weights import class_factors, weigh
 from tabbench.models.base import Model, over_all_classes, require_takes_weights
@@ -30,7 +31,9 @@ from tabbench.models.trust import admit_model
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import METRICS, Metric
+from tabbench.store.checksums import CHECKSUMS_FILE
 from tabbench.store.code import is_unchanged
+from tabbench.store.files import link_tree
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
 from tabbench.training.context import Context, Length
@@ -91,14 +94,18 @@ def prepare(
 
 
 def sharing_text() -> Prepare:
-    """For many fits on one table. Reading its free text can cost more than a fit."""
+    """A `prepare` for many fits on one table, which encodes its free text only once."""
     return partial(prepare, text_fits={})
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`fold` has the source's numbers of its `train` and `val` rows, where they are not those of
-    its run: in a member of a bag, and in a refit, which holds nothing out."""
+    """One fitted model with its preprocessing.
+
+    In a member of a bag, `fold` has the source's numbers of the `val` rows that it held out, and
+    of its `train` rows if it predicts from them. In a refit both are empty. `files` is a folder
+    that already has its preprocessing and model, so that saving need not write them again.
+    """
 
     settings: Settings
     preprocessor: Preprocessor
@@ -109,13 +116,13 @@ class Pipeline:
     fold: dict[str, np.ndarray] | None = None
     decision: Decision = NO_DECISION
     target_offset: float = 0.0
+    files: Path | None = None
 
     @property
     def pipelines(self) -> list[Self]:
         return [self]
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
-        """Probabilities with a column for each class of the dataset, or values."""
         with explaining_size(self.settings, features, len(features), len(self.classes)):
             return self.from_model(self.model.predict(self.preprocessor.transform(features)))
 
@@ -129,8 +136,24 @@ class Pipeline:
         spread = over_all_classes(proba, self.known_classes, len(self.classes))
         return self.decision.calibrated(spread)
 
+    def predict_held_out(self, features: pd.DataFrame) -> np.ndarray:
+        return self.predict(features)
+
+    def holds_out(self, rows: pd.Index) -> np.ndarray:
+        return rows.isin(self.fold["val"]) if self.fold else np.ones(len(rows), bool)
+
+    def with_decision(self, decision: Decision) -> Self:
+        return replace(self, decision=decision)
+
     def save(self, folder: Path) -> None:
-        folder.mkdir()
+        if self.files and self.files.is_dir():
+            link_tree(self.files, folder)
+            (folder / CHECKSUMS_FILE).unlink()
+        else:
+            folder.mkdir()
+            self.preprocessor.save(folder)
+            self.model.save(folder)
+        start_folder(folder, "pipeline", self.decision)
         manifest = {
             "settings": self.settings.model_dump(mode="json"),
             "classes": self.classes,
@@ -139,9 +162,6 @@ class Pipeline:
             "target_offset": self.target_offset,
         }
         write_manifest(folder / PIPELINE_FILE, manifest)
-        self.preprocessor.save(folder)
-        self.model.save(folder)
-        self.decision.save(folder)
         if self.fold:
             (folder / FOLD_FILE).write_bytes(save(self.fold))
 
@@ -171,7 +191,7 @@ class Fit:
 
 
 def embed_text(settings: Settings, table: Table) -> None:
-    """The work that all fits on a table share, and that is on the clock of none."""
+    """Embed the table's free text. All fits share that, so it counts in no fit's time."""
     threads = settings.threads or allocated_threads()
     embed_table(table, settings.preprocess, settings.device, threads)
 

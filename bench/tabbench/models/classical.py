@@ -1,11 +1,12 @@
 """The baselines from scikit-learn."""
 
 import math
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit, softmax
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import (
     ExtraTreesClassifier,
@@ -18,10 +19,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows
+from tabbench.models.as_arrays import ArrayEstimator, Arrays, VotingEstimator
 from tabbench.models.base import over_all_classes, predict_with, refuse_idle
 from tabbench.models.estimator import EstimatorModel
-from tabbench.models.leaves import mean_shares, take_shares
-from tabbench.models.votes import VotingEstimator
+from tabbench.models.leaves import Forest, forest_arrays, take_shares
 from tabbench.training.context import Context
 from tabbench.training.limits import require_memory
 from tabbench.training.stopping import History
@@ -30,7 +31,6 @@ _SET_THREADS, _FITTED_ONCE = "Set threads.", "Each run fits a new model."
 _MANY_CLASSES = 32
 _VALUES_PER_PORTION = 2**25  # rows × classes × trees
 _SEARCH_ROWS, _SEARCH_PRODUCTS = 256, 2**29  # the latter: rows × training rows × columns
-_SHARES_FILE = "shares.npz"
 
 
 class Dummy(EstimatorModel):
@@ -44,7 +44,7 @@ class Dummy(EstimatorModel):
         return dummy(**self.arguments)
 
 
-class Linear(EstimatorModel):
+class Linear(ArrayEstimator):
     """Ridge or logistic regression. `alpha` weighs the squared norm of the weights in both."""
 
     def make_estimator(self, n_rows: int) -> Any:
@@ -58,9 +58,27 @@ class Linear(EstimatorModel):
         alpha = arguments.pop("alpha")
         return LogisticRegression(C=1 / alpha if alpha else float("inf"), **arguments)
 
+    def arrays_of(self, estimator: Any) -> Arrays:
+        arrays = {"weights": estimator.coef_.copy(), "bias": np.atleast_1d(estimator.intercept_)}
+        if self.schema.task == "regression":
+            return arrays
+        is_softmax = estimator.solver != "liblinear" and self.arguments.get("multi_class") != "ovr"
+        return arrays | {"classes": estimator.classes_, "is_softmax": np.array([is_softmax])}
+
+    def predict(self, rows: Rows) -> np.ndarray:
+        with threadpool_limits(self.threads):
+            scores = self.inputs(rows) @ self.arrays["weights"].T + self.arrays["bias"]
+        if self.schema.task == "regression":
+            return scores
+        if scores.shape[1] == 1:
+            proba = np.hstack([1 - expit(scores), expit(scores)])
+        else:
+            proba = softmax(scores, axis=1) if self.arrays["is_softmax"] else expit(scores)
+        return over_all_classes(proba, self.arrays["classes"].tolist(), self.schema.n_classes)
+
 
 class KNearest(VotingEstimator):
-    """scikit-learn's takes no row weights. Here they multiply the neighbours' votes."""
+    """k nearest neighbours. Row weights, which scikit-learn's does not take, multiply the votes."""
 
     takes_weights = True
 
@@ -70,34 +88,41 @@ class KNearest(VotingEstimator):
             refuse_idle(self.chosen, {"p": "It belongs to model.metric=minkowski."})
         knn = KNeighborsRegressor if self.schema.task == "regression" else KNeighborsClassifier
         count = min(self.arguments["n_neighbors"], n_rows)
-        # Search trees gain little beyond a few columns, and skops could not store them.
+        # Search trees gain little beyond a few columns.
         return knn(algorithm="brute", **self.parameters | {"n_neighbors": count})
 
     def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
-        x, y = self.inputs(train), train.y
         if train.weights is not None:
-            counted = train.weights > 0
-            x, y = x[counted], y[counted]
-            self.estimator.n_neighbors = min(self.estimator.n_neighbors, len(y))
-            self.estimator.voters_ = y, train.weights[counted]  # there, it is saved with it
-        self.estimator.fit(x, y)
+            train = train.take(train.weights > 0)
+            self.estimator.voters_ = train.y, train.weights
+        self.estimator.fit(self.inputs(train), train.y)
         return History()
 
+    def arrays_of(self, estimator: Any) -> Arrays:
+        y = estimator.classes_[estimator._y] if self.schema.n_classes else estimator._y
+        weights = {"weights": estimator.voters_[1]} if hasattr(estimator, "voters_") else {}
+        return {"x": estimator._fit_X.astype(np.float32), "y": y} | weights
+
+    @cached_property
+    def search(self) -> Any:
+        """Fitting it only stores the rows."""
+        x, y = self.arrays["x"].astype(np.float64), self.arrays["y"]
+        return self.make_estimator(len(y)).fit(x, y)
+
     def predict(self, rows: Rows) -> np.ndarray:
-        """In blocks, since neither Ctrl-C nor a race's deadline is heard during one search."""
+        """Predict in blocks, since neither Ctrl-C nor a deadline can interrupt one search."""
         x = self.inputs(rows)
-        cells = self.estimator.n_samples_fit_ * max(x.shape[1], 1)
-        size = max(_SEARCH_ROWS, _SEARCH_PRODUCTS // cells)
+        size = max(_SEARCH_ROWS, _SEARCH_PRODUCTS // max(self.arrays["x"].size, 1))
         with threadpool_limits(self.threads):
             blocks = [self._vote(x[start : start + size]) for start in range(0, len(x), size)]
-        return self.with_prior(np.concatenate(blocks), self.estimator.n_neighbors)
+        return self.with_prior(np.concatenate(blocks), self.search.n_neighbors)
 
     def _vote(self, x: np.ndarray) -> np.ndarray:
-        if not hasattr(self.estimator, "voters_"):
-            return predict_with(self.estimator, x, self.schema)
-        distances, nearest = self.estimator.kneighbors(x)
-        y, votes = (of_rows[nearest] for of_rows in self.estimator.voters_)
-        if self.estimator.weights == "distance":  # as in scikit-learn, equal rows vote alone
+        if "weights" not in self.arrays:
+            return predict_with(self.search, x, self.schema)
+        distances, nearest = self.search.kneighbors(x)
+        y, votes = self.arrays["y"][nearest], self.arrays["weights"][nearest]
+        if self.search.weights == "distance":  # as in scikit-learn, equal rows vote alone
             is_equal = distances == 0
             closeness = 1 / np.where(is_equal, 1, distances)
             votes = votes * np.where(is_equal.any(axis=1, keepdims=True), is_equal, closeness)
@@ -110,7 +135,7 @@ class KNearest(VotingEstimator):
 
 
 class RandomForest(VotingEstimator):
-    """With many classes, the trees hold only their splits, and `shares` what their leaves say."""
+    """A random forest. With many classes, it moves its leaves' values to `shares` as it grows."""
 
     takes_weights = True
     classifier, regressor = RandomForestClassifier, RandomForestRegressor
@@ -140,27 +165,23 @@ class RandomForest(VotingEstimator):
             if size == portion and context.deadline == math.inf:  # twice, as saving copies it
                 require_memory(2 * total / size * sum(map(_bytes_of, forest.estimators_)))
         self.shares = sparse.vstack(shares, format="csr") if shares else None
-        # Threads would add up the trees' votes in varying order, and so vary the last digits.
-        forest.set_params(n_jobs=1)
         return History(time_limit_reached=forest.n_estimators < total)
 
+    def arrays_of(self, estimator: Any) -> Arrays:
+        arrays = forest_arrays(estimator.estimators_, vars(self).pop("shares", None))
+        return arrays | ({"classes": estimator.classes_} if self.schema.n_classes else {})
+
+    @cached_property
+    def forest(self) -> Forest:
+        n_features = self.schema.n_num + len(self.schema.cat_cardinalities)
+        return Forest(self.arrays, n_features, len(self.arrays.get("classes", [0])))
+
     def predict(self, rows: Rows) -> np.ndarray:
-        if self.shares is None:
-            output = super().predict(rows)
-        else:
-            proba = mean_shares(self.estimator, self.shares, rows.matrix())
-            output = over_all_classes(proba, self.estimator.classes_, self.schema.n_classes)
-        return self.with_prior(output, len(self.estimator.estimators_))
-
-    def save(self, folder: Path) -> None:
-        super().save(folder)
-        if self.shares is not None:
-            sparse.save_npz(folder / _SHARES_FILE, self.shares)
-
-    def load(self, folder: Path, device: str) -> None:
-        super().load(folder, device)
-        if self.schema.n_classes and self.estimator.estimators_[0].tree_.max_n_classes == 1:
-            self.shares = sparse.load_npz(folder / _SHARES_FILE)
+        output = self.forest.predict(rows.matrix())
+        if not self.schema.n_classes:
+            return output[:, 0]
+        shares = over_all_classes(output, self.arrays["classes"].tolist(), self.schema.n_classes)
+        return self.with_prior(shares, len(self.forest.trees))
 
 
 class ExtraTrees(RandomForest):

@@ -9,10 +9,11 @@ from importlib.util import find_spec
 from tabbench.errors import InputError
 
 _OURS = "tabbench.models"
+EVERYTHING = "*"  # in place of a trusted module
 
 
 def is_trusted(class_path: str, trust: Sequence[str]) -> bool:
-    return class_path.startswith(tuple(f"{module}." for module in trust))
+    return EVERYTHING in trust or class_path.startswith(tuple(f"{module}." for module in trust))
 
 
 def require_trusted(

@@ -1,14 +1,16 @@
 """The folder of a model to hand on: what predicts and its summary, with no rows and no paths."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.pipeline import FOLD_FILE
+from tabbench.fitting.predictor import Save, write_model
 from tabbench.runs.recipes import origin_of_run
 from tabbench.specs import Settings
-from tabbench.store.checksums import CHECKSUMS_FILE, sealed
+from tabbench.store.checksums import CHECKSUMS_FILE
 from tabbench.store.files import write_text
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.store.origin import ORIGIN_FILE, Origin, paths_to, without_paths
@@ -18,7 +20,11 @@ from tabbench.store.runs import MODEL_FOLDER
 
 
 def hand_on(
-    out: Path, save: Callable[[Path], object], origin: Origin, summaries: Mapping[str, str]
+    out: Path,
+    save: Save,
+    origin: Origin,
+    summaries: Mapping[str, str],
+    intervals: Intervals | None = None,
 ) -> None:
     """`save` writes the model into a new folder. `summaries` are texts by file name."""
     relative = {
@@ -28,9 +34,7 @@ def hand_on(
     }
     files = {ORIGIN_FILE: origin.model_copy(update=relative).model_dump_json(indent=2), **summaries}
     with writing_folder(out) as draft:
-        with sealed(draft / MODEL_FOLDER) as model:
-            save(model)
-            _keep_what_predicts(model)
+        write_model(draft / MODEL_FOLDER, partial(_save_what_predicts, save), intervals)
         for name, text in files.items():
             write_text(draft / name, text + "\n")
 
@@ -44,7 +48,8 @@ def hand_on_blend(out: Path, run: Path, result: Result, summaries: Mapping[str, 
     hand_on(out, partial(shutil.copytree, run / MODEL_FOLDER), origin_of_run(run), files)
 
 
-def _keep_what_predicts(model: Path) -> None:
+def _save_what_predicts(save: Save, model: Path) -> None:
+    save(model)
     for path in [*model.rglob(FOLD_FILE), *model.rglob(CHECKSUMS_FILE)]:
         path.unlink()
     for path in list(model.rglob(PIPELINE_FILE)):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -13,19 +14,20 @@ from tabbench.data.table import Table
 from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import finite
+from tabbench.fitting.predictor import write_model
 from tabbench.fitting.progress import Listener
 from tabbench.runs.plan import Run
-from tabbench.runs.saved import save_fitted
 from tabbench.specs.space import search_space
 from tabbench.stats.metrics import score_all
 from tabbench.store.files import atomic, write_text
 from tabbench.store.predictions import PREDICTIONS_FILE, UNIT_COLUMN, prediction_table
 from tabbench.store.result import Outcome, Seconds
+from tabbench.store.rows import write_rows
 from tabbench.store.runs import (
     BEST_FILE,
     HISTORY_FILE,
-    MEMBERS_FOLDER,
     MODEL_FOLDER,
+    VALIDATED_FOLDER,
     write_settings,
 )
 from tabbench.training import machine
@@ -40,7 +42,7 @@ _TIMED_ROWS = 1000  # predicted for the clock alone, where there are no test row
 
 def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
     """Write all of a run's files but result.json."""
-    logged, keep_in = _Logged(listener, run.metric), run.members or run.folder / MEMBERS_FOLDER
+    logged, keep_in = _Logged(listener, run.metric), run.members
     if search_space(run.settings):
         tuned = _tune(run, table, split, listener)
         fitted = tuned.fit(table, split, logged, keep_in)
@@ -126,7 +128,11 @@ class _Logged(Listener):
 def _tune(run: Run, table: Table, split: Split, listener: Listener) -> "Tuned":
     from tabbench.tuning.search import tune  # Optuna is slow to import
 
-    tuned = tune(run.settings, table, split, listener, run.study_folder())
+    # The trials are of use to this run only if they have its seed.
+    keep_in = run.members if run.settings.seed == run.settings.tune.seed else None
+    tuned = tune(
+        run.settings, table, split, listener, run.study_folder(), keep_in, bool(run.siblings)
+    )
     logger.info("Trial %d wins, with %s", tuned.best.number, tuned.best.settings)
     write_settings(run.folder / BEST_FILE, tuned.settings)
     return tuned
@@ -157,7 +163,7 @@ def _write_files(
 ) -> None:
     # The model goes first: it is the largest file, and the likeliest to meet a full disk.
     if run.settings.save_model is not False or (run.folder / MODEL_FOLDER).exists():
-        save_fitted(run.folder, fitted, table, split)
+        _save_model(run.folder, fitted, table, split)
     with atomic(run.folder / PREDICTIONS_FILE) as draft:
         predictions.to_parquet(draft, index=False)
     curve = [
@@ -167,3 +173,16 @@ def _write_files(
     ]
     history = pd.DataFrame(curve or {"epoch": [], "val_score": [], "seconds": []})
     write_text(run.folder / HISTORY_FILE, history.to_csv(index=False))
+
+
+def _save_model(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
+    """Write model/ into a run's folder, and what `explain` needs beside it."""
+    labels = np.array(table.classes, object)[table.target] if table.classes else table.target
+    held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
+    is_bag = fitted.validated.pipelines[0].fold is not None
+    training = np.union1d(split.train, split.val) if is_bag else split.train
+    write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
+    if fitted.validated is not fitted.predictor:
+        write_model(folder / VALIDATED_FOLDER, fitted.validated.save)
+    intervals = None if table.classes else fitted.intervals(table)
+    write_model(folder / MODEL_FOLDER, fitted.predictor.save, intervals)

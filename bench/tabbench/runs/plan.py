@@ -16,11 +16,11 @@ from tabbench.specs.space import check_space, search_space
 from tabbench.stats.metrics import DEFAULT_METRIC, Task
 from tabbench.store import identity
 from tabbench.store.checksums import damage_in
-from tabbench.store.code import Source
+from tabbench.store.code import OwnCode
 from tabbench.store.predictions import PREDICTIONS_FILE
 from tabbench.store.result import Fingerprints, Outcome, Result
 from tabbench.store.rows import ROWS_FOLDER
-from tabbench.store.runs import MODEL_FOLDER, VALIDATED_FOLDER, RunStore, slug
+from tabbench.store.runs import MEMBERS_FOLDER, MODEL_FOLDER, VALIDATED_FOLDER, RunStore, slug
 from tabbench.wording import run_title
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ class Run(Spec):
     fold: int
     fingerprints: Fingerprints
     positive: str | None = None
-    members: Path | None = None  # where a bag keeps its fits, if they are to outlive the run
+    members: Path | None = None  # where its finished fits are kept
+    siblings: tuple[Path, ...] = ()  # the folders of the other runs that share those fits
 
     @property
     def metric(self) -> str:
@@ -51,7 +52,7 @@ class Run(Spec):
         return run_title(self.label, self.dataset, self.fold, self.settings.seed)
 
     def study_folder(self) -> Path:
-        """Of a tuned run. As with runs, only the id at the end of the name counts."""
+        """The folder of a tuned run's study. Only the id at the end of its name counts."""
         prints, studies = self.fingerprints, self.folder.parents[1] / "studies"
         study_id = identity.study_id(self.settings, prints.data, prints.split, self.fold)
         name = f"{slug(self.dataset)}-{slug(self.settings.about.name)}-f{self.fold}-{study_id}"
@@ -59,7 +60,7 @@ class Run(Spec):
 
     def result(self, outcome: Outcome) -> Result:
         """A record of this run. The plan knows all of it but the outcome."""
-        known = self.model_dump(exclude={"settings", "folder", "members"})
+        known = self.model_dump(exclude={"settings", "folder", "members", "siblings"})
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
         known |= {
@@ -104,9 +105,27 @@ def plan_runs(
     check_space(settings)
     if not (settings.bag.folds or all(len(split.test) for split in splits)):
         raise InputError("split.test_size=0 leaves nothing to score a model on. Add bag.folds=8.")
-    if settings.derived.code and (source := Source.of(settings.model_class)):
+    if settings.derived.code and (source := OwnCode.of(settings.model_class)):
         settings = settings.updated({"derived.code_alias": source.alias_in(store)})
-    return [run for one in _regimes(settings) for run in _runs_of(one, table, splits, store)]
+    by_regime = [_runs_of(one, table, splits, store) for one in _regimes(settings)]
+    families = [_sharing_fits(family) for family in zip(*by_regime, strict=True)]
+    return [run for runs in zip(*families, strict=True) for run in runs]
+
+
+def _sharing_fits(regimes: Sequence[Run]) -> list[Run]:
+    """Give the regimes of one fold and seed one folder for their fits, so that none is repeated."""
+    last = regimes[-1]
+    if not (last.settings.bag.folds or search_space(last.settings)):
+        return list(regimes)
+    return [
+        run.model_copy(
+            update={
+                "members": last.folder / MEMBERS_FOLDER,
+                "siblings": tuple(other.folder for other in regimes if other is not run),
+            }
+        )
+        for run in regimes
+    ]
 
 
 def _regimes(settings: Settings) -> list[Settings]:

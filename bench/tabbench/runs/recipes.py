@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import fmean
 
+from tabbench import upgrades
 from tabbench.errors import InputError
-from tabbench.runs.ensemble import NAME as ENSEMBLE
+from tabbench.runs.blending import NAME as ENSEMBLE
 from tabbench.runs.saved import why_no_model
 from tabbench.specs.method import varied
 from tabbench.store.identity import config_id
-from tabbench.store.origin import Origin, Recipe
+from tabbench.store.origin import Origin, RefitRecipe
 from tabbench.store.result import Ingredient, Result, read_result
 from tabbench.store.runs import CONFIG_FILE, RunStore, read_settings
 
@@ -48,7 +49,7 @@ def _other_folds(folder: Path, result: Result) -> Iterator[tuple[Path, Result]]:
                 yield other, found
 
 
-def _recipe_of(folder: Path, result: Result) -> Recipe:
+def _recipe_of(folder: Path, result: Result) -> RefitRecipe:
     if result.model == ENSEMBLE and "members" in result.details:
         return [
             (settings, part.model_copy(update={"weight": part.weight * member["weight"]}))
@@ -58,25 +59,20 @@ def _recipe_of(folder: Path, result: Result) -> Recipe:
     settings = read_settings(folder / CONFIG_FILE)
     if settings.derived.own_metric:  # nothing is chosen by it any more, so it need not be trusted
         settings = settings.updated({"metric": None, "derived.own_metric": None})
-    in_format_1 = Ingredient(
-        settings=result.details.get("best_settings", {}),
-        epochs=result.best_epoch,
-        rows=result.rows["train"],
-    )
-    parts = result.recipe or [in_format_1]
+    parts = result.recipe or [Ingredient(**upgrades.ingredient(result))]
     return [(varied(settings, part.settings | {"tune.trials": 0}), part) for part in parts]
 
 
-def _member_recipe(ensemble: Path, name: str) -> Recipe:
+def _member_recipe(ensemble: Path, name: str) -> RefitRecipe:
     folder = ensemble.resolve().parent / name
     if (result := read_result(folder)) is None:
         raise InputError(f"A refit of this ensemble needs its member's run, {folder}.")
     return _recipe_of(folder, result)
 
 
-def _merged(recipes: Sequence[Recipe]) -> Recipe:
+def _merged(recipes: Sequence[RefitRecipe]) -> RefitRecipe:
     """The mean of the folds' recipes. Where they agree on settings, they pool their epochs."""
-    alike: dict[tuple[str, int], Recipe] = defaultdict(list)
+    alike: dict[tuple[str, int], RefitRecipe] = defaultdict(list)
     for recipe in recipes:
         for settings, part in recipe:
             alike[config_id(settings), settings.seed].append((settings, part))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError
-from tabbench.fitting.blend import Predictor, deciding
+from tabbench.fitting.blend import deciding
 from tabbench.fitting.decisions import Decision
-from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
+from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.method import fit_recipe
+from tabbench.fitting.predictor import Predictor
 from tabbench.fitting.progress import Listener
 from tabbench.runs.handing_on import hand_on
 from tabbench.runs.saved import intervals_from, load_intervals
@@ -46,8 +48,11 @@ def refit(
         if code and not is_unchanged(model_class, code):
             logger.warning("The source of %s has changed since the run.", model_class)
     intervals = None if table.classes else _intervals_of(parent, table)
-    recipe = [(settings.updated(resources), part) for settings, part in origin.recipe]
-    predictor, seconds = fit_recipe(recipe, table, np.arange(len(table)), listener)
+    all_rows = resources | {"bag.max_rows": None}
+    recipe = [(settings.updated(all_rows), part) for settings, part in origin.recipe]
+    rows = np.arange(len(table))
+    everything = Split("refit", 0, rows, rows[:0], rows[:0])
+    predictor, seconds, _ = fit_recipe(recipe, table, everything, listener)
     # A refit has no rows left to decide on.
     predictor = deciding(predictor, Decision(table.positive, origin.threshold, origin.calibration))
     record = {
@@ -61,12 +66,7 @@ def refit(
         "versions": machine.versions(),
     }
 
-    def save(folder: Path) -> None:
-        predictor.save(folder)
-        if intervals:
-            intervals.save(folder / INTERVALS_FOLDER)
-
-    hand_on(out, save, origin, {REFIT_FILE: json.dumps(record, indent=2)})
+    hand_on(out, predictor.save, origin, {REFIT_FILE: json.dumps(record, indent=2)}, intervals)
     return predictor
 
 

@@ -12,7 +12,7 @@ from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.progress import Listener
 from tabbench.runs.log import logging_to
 from tabbench.runs.plan import Run
-from tabbench.store.code import Source
+from tabbench.store.code import OwnCode
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
@@ -25,7 +25,7 @@ from tabbench.store.runs import (
     STARTED_FILE,
     write_settings,
 )
-from tabbench.store.sweeps import Entry
+from tabbench.store.sweeps import PlannedRun
 from tabbench.training import machine
 
 logger = logging.getLogger(__name__)
@@ -85,8 +85,8 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
     for notice in (notices := bag_notices(table, split, run.settings.split, run.settings.bag)):
         logger.warning("%s", notice)
     write_settings(run.folder / CONFIG_FILE, run.settings)
-    write_text(run.folder / STARTED_FILE, entry_of(run).model_dump_json())
-    source = Source.of(run.settings.model_class)  # now, as it may be edited during training
+    write_text(run.folder / STARTED_FILE, as_planned(run).model_dump_json())
+    source = OwnCode.of(run.settings.model_class)  # now, as it may be edited during training
     commit = source and source.commit()
     try:
         with logging_to(run.folder / LOG_FILE):
@@ -112,14 +112,19 @@ def record(run: Run, outcome: Outcome) -> Result:
     earlier = None if result.status == "done" else read_result(run.folder)
     if earlier is None or earlier.status != "done":
         write_result(run.folder, result)
-    if result.status != "failed":
-        remove(run.folder / MEMBERS_FOLDER)
     remove(run.folder / STARTED_FILE)
+    if result.status != "failed" and all(map(_has_ended, run.siblings)):
+        for folder in (run.folder, *run.siblings):
+            remove(folder / MEMBERS_FOLDER)
     return result
 
 
-def entry_of(run: Run) -> Entry:
-    return Entry(
+def _has_ended(folder: Path) -> bool:
+    return (folder / RESULT_FILE).exists() and not (folder / STARTED_FILE).exists()
+
+
+def as_planned(run: Run) -> PlannedRun:
+    return PlannedRun(
         run_id=run.run_id,
         label=run.label,
         dataset=run.dataset,

@@ -1,26 +1,23 @@
-"""Keeping a run's fitted model, and getting it back."""
+"""Loading a run's saved model, and saying why there is none."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from tabbench.data.splits import Split
-from tabbench.data.table import Table
+from tabbench import upgrades
 from tabbench.errors import DamagedError, InputError, StoreError, TabbenchError
-from tabbench.fitting.blend import Predictor, holds_predictor, load_predictor
 from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
-from tabbench.fitting.method import Fitted
+from tabbench.fitting.predictor import Predictor, holds_predictor, load_predictor
 from tabbench.fitting.scoring import positive_of
 from tabbench.models.trust import admit_model
-from tabbench.store.checksums import sealed, verify
+from tabbench.store.checksums import verify
 from tabbench.store.origin import REFIT_FILE, read_origin
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
-from tabbench.store.rows import ROWS_FOLDER, read_rows, write_rows
+from tabbench.store.rows import ROWS_FOLDER, read_rows
 from tabbench.store.runs import (
     CONFIG_FILE,
     MODEL_FOLDER,
@@ -28,33 +25,15 @@ from tabbench.store.runs import (
     read_settings,
 )
 
-PARENT_FOLDER = "parent"  # where a refit without an origin has a copy of its run
-
-
-def save_fitted(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
-    """Write model/ into a run's folder, and what `explain` needs beside it."""
-    labels = np.array(table.classes, object)[table.target] if table.classes else table.target
-    held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
-    is_bag = fitted.validated.pipelines[0].fold is not None
-    training = np.union1d(split.train, split.val) if is_bag else split.train
-    write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
-    if fitted.validated is not fitted.predictor:
-        with sealed(folder / VALIDATED_FOLDER) as draft:
-            fitted.validated.save(draft)
-    with sealed(folder / MODEL_FOLDER) as draft:
-        fitted.predictor.save(draft)
-        if not table.classes:
-            fitted.intervals(table).save(draft / INTERVALS_FOLDER)
-
 
 def intervals_from(features: pd.DataFrame, predictions: pd.DataFrame) -> Intervals:
-    """From a run's stored predictions, and the features of some rows by their numbers."""
+    """Fit intervals on a run's stored predictions. `features` are indexed by row number."""
     held_out = predictions[(predictions["part"] == "val") & predictions["row"].isin(features.index)]
     return Intervals.fit(features.loc[held_out["row"]], *scorer_arrays(held_out, "val"))
 
 
 def load_intervals(folder: Path) -> Intervals:
-    """Models of format 1 have none, but their runs hold all that it takes to fit them."""
+    """Load a model's intervals or, if it was saved without any, fit them from its run's files."""
     for place in (folder / MODEL_FOLDER / INTERVALS_FOLDER, folder / INTERVALS_FOLDER):
         if place.is_dir():
             with _loading(place):
@@ -65,7 +44,7 @@ def load_intervals(folder: Path) -> Intervals:
 
 
 def unstated_positive(folder: Path) -> str:
-    """The positive class of a model of format 1, which only its run can tell."""
+    """Find the positive class of a model that was saved without one, from its run."""
     result = read_result(folder)
     if positive := result and positive_of([(folder, result)]):
         return positive
@@ -85,7 +64,7 @@ def judged_folder(folder: Path) -> Path:
     if origin := read_origin(folder):
         run = origin.run
     elif (folder / REFIT_FILE).is_file():
-        run = folder / PARENT_FOLDER
+        run = folder / upgrades.PARENT_FOLDER
     else:
         return folder
     if not (run and (run / MODEL_FOLDER).is_dir()):

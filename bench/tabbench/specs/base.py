@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from tabbench import upgrades
 from tabbench.errors import InputError
 
 
@@ -20,11 +21,8 @@ class Spec(BaseModel):
     )
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """A pickle lacks the fields that were added after it was made."""
         super().__setstate__(state)
-        for name, field in type(self).model_fields.items():
-            if name not in self.__dict__:
-                self.__dict__[name] = field.get_default(call_default_factory=True)
+        upgrades.with_missing_fields(self, type(self).model_fields)
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -8,7 +8,7 @@ from tabbench.specs.base import Spec, flatten
 from tabbench.specs.settings import Settings
 
 
-class Entry(Spec):
+class PortfolioEntry(Spec):
     """A `model` with `settings` in place of its defaults, by dotted key.
 
     `cost` is what a fit is expected to take, beside the other entries'. An entry that names a file
@@ -45,7 +45,7 @@ class RaceSpec(RaceLimits):
     for when none of them can finish. The keys in `typed` overrule an entry's. The
     models in `absent` would race if their packages were installed."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[PortfolioEntry, ...]
     models: dict[str, Settings]
     fallback: Settings
     typed: frozenset[str]

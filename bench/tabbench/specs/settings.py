@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from typing import Any, Literal, Protocol, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveInt, field_validator, model_validator
 
+from tabbench import upgrades
 from tabbench.errors import InputError
 from tabbench.specs.base import Spec
 from tabbench.specs.cluster import ClusterSpec
@@ -38,7 +38,7 @@ class Derived(Spec):
     changed: dict[str, Any] = {}  # how the method differs from the model's YAML file
     space_changed: dict[str, Any] = {}  # and the search space from the model's own
     code: str | None = None  # a hash of the source of a user's own model
-    code_alias: str | None = None  # what stands for it in ids, to match runs of the first release
+    code_alias: str | None = None  # the hash that stored runs of the same source have in their ids
     config_dirs: tuple[str, ...] = ()
     own_metric: MetricSpec | None = None  # what `metric` stands for, if it is not one of ours
 
@@ -72,8 +72,8 @@ class Settings(Spec):
     derived: Derived = Derived()
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        if "derived" not in (fields := state["__dict__"]):
-            fields["derived"] = Derived(**_pop_derived(fields, vars(fields["tune"])))
+        fields = state["__dict__"] = upgrades.settings(state["__dict__"])
+        fields["derived"] = Derived.model_validate(fields["derived"])
         super().__setstate__(state)
 
     @property
@@ -114,12 +114,8 @@ class Settings(Spec):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_first_release(cls, values: Any) -> Any:
-        if isinstance(values, dict) and "derived" not in values:
-            values = deepcopy(values)
-            tune = values.get("tune")
-            values["derived"] = _pop_derived(values, tune if isinstance(tune, dict) else {})
-        return values
+    def _upgraded(cls, values: Any) -> Any:
+        return upgrades.settings(values)
 
     @field_validator("model")
     @classmethod
@@ -152,12 +148,6 @@ class Settings(Spec):
         if not _DEVICE.fullmatch(device):
             raise ValueError(_DEVICE_RULE)
         return device
-
-
-def _pop_derived(fields: dict[str, Any], tune: dict[str, Any]) -> dict[str, Any]:
-    """The first release stored these among the user's keys."""
-    derived = {key: fields.pop(key) for key in Derived.model_fields if key in fields}
-    return derived | {"space_changed": tune.pop("changed", {})}
 
 
 def check_device(device: str) -> str:

@@ -39,7 +39,7 @@ class Module:
 
 
 @dataclass(frozen=True)
-class Source:
+class OwnCode:
     """A class's module and all the local modules that it imports, however deeply."""
 
     modules: list[Module]
@@ -136,7 +136,7 @@ def importable_folders(config_dirs: Sequence[str | Path]) -> tuple[Path, ...]:
 
 
 def code_fingerprint(class_path: str) -> str | None:
-    source = Source.of(class_path)
+    source = OwnCode.of(class_path)
     return source.fingerprint if source else None
 
 
@@ -145,7 +145,7 @@ def fingerprint_to_run(path: str) -> str | None:
 
     Code that was edited while a notebook runs is imported anew, or its old results would get it.
     """
-    source = Source.of(path)
+    source = OwnCode.of(path)
     code = source.fingerprint if source else None
     if source and _code_seen.get(path, code) != code:
         for module in source.modules:
@@ -155,7 +155,7 @@ def fingerprint_to_run(path: str) -> str | None:
 
 
 def is_unchanged(class_path: str, code: str | None) -> bool:
-    source = Source.of(class_path)
+    source = OwnCode.of(class_path)
     return code in (source.fingerprint, source.byte_fingerprint) if source else code is None
 
 

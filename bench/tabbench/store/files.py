@@ -40,6 +40,19 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
+def link_tree(source: Path, folder: Path) -> None:
+    """Copy a folder of files that are never edited in place. Where the file system allows, the
+    copies are hard links and take no space."""
+
+    def link(file: str, copy: str) -> None:
+        try:
+            os.link(file, copy)
+        except OSError:
+            shutil.copy2(file, copy)
+
+    shutil.copytree(source, folder, copy_function=link)
+
+
 def remove(path: Path) -> None:
     """Delete a file or folder if it is there. A folder vanishes at once, not file by file."""
     if path.is_dir() and not path.is_symlink():

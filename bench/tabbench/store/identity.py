@@ -32,6 +32,13 @@ def study_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, 
     return digest(_fit_of(settings) | content | {"search": _search_of(settings)}, 12)
 
 
+def fit_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
+    """Identifies a bag's members. More repeats only add members, and so share the first ones."""
+    once = settings.model_copy(update={"bag": settings.bag.model_copy(update={"repeats": 1})})
+    content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
+    return digest(_fit_of(once) | content | {"seed": settings.seed}, 12)
+
+
 def method_of(settings: Settings) -> dict[str, Any]:
     method = _fit_of(settings) | ({"refit": True} if settings.refits else {})
     if not (search := _search_of(settings)):

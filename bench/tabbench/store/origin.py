@@ -17,7 +17,7 @@ from tabbench.store.result import FORMAT, Ingredient, Record, read_result, requi
 
 ORIGIN_FILE, RACE_FILE, REFIT_FILE = "origin.json", "race.json", "refit.json"
 
-Recipe = list[tuple[Settings, Ingredient]]
+RefitRecipe = list[tuple[Settings, Ingredient]]
 
 
 class Origin(Record):
@@ -35,7 +35,7 @@ class Origin(Record):
     results: list[str] = []
     config_dirs: list[str] = []
     data_fingerprint: str
-    recipe: Recipe
+    recipe: RefitRecipe
     threshold: float | None = None
     calibration: Calibration | None = None
 

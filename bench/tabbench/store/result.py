@@ -1,12 +1,12 @@
 """result.json: the record of one run."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
+from tabbench import upgrades
 from tabbench.errors import DamagedError, StoreError
 from tabbench.specs import DecisionSpec
 from tabbench.specs.metric import MetricSpec
@@ -14,7 +14,7 @@ from tabbench.stats.calibration import Calibration
 from tabbench.stats.metrics import METRICS, Metric, Task, no_formula
 from tabbench.store.files import write_text
 
-FORMAT = 2
+FORMAT = 3
 RESULT_FILE = "result.json"
 
 Status = Literal["done", "failed", "unsupported"]
@@ -118,11 +118,8 @@ class Outcome(Record):
 
     @field_validator("scores", mode="before")
     @classmethod
-    def _without_overflows(cls, scores: Any) -> Any:
-        """The first release stored an infinite score as null."""
-        with suppress(AttributeError):
-            return {p: {k: v for k, v in s.items() if v is not None} for p, s in scores.items()}
-        return scores
+    def _upgraded(cls, scores: Any) -> Any:
+        return upgrades.scores(scores)
 
 
 class Result(Outcome, Subject):

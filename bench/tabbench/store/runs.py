@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from tabbench import upgrades
 from tabbench.errors import InputError, StoreError
 from tabbench.specs import Settings
 from tabbench.store.files import write_text
@@ -87,7 +88,7 @@ def stored_config(folder: str | Path) -> dict[str, Any]:
     """A run's settings as plain values, if it has any. They only add to what its result says."""
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        return dict(yaml.load((Path(folder) / CONFIG_FILE).read_bytes(), loader))
+        return upgrades.settings(dict(yaml.load((Path(folder) / CONFIG_FILE).read_bytes(), loader)))
     except (OSError, yaml.YAMLError, TypeError, ValueError):
         return {}
 

@@ -10,14 +10,14 @@ from tabbench.errors import StoreError
 from tabbench.store.locks import is_locked, owner_of
 from tabbench.store.result import Result, Status, read_result
 from tabbench.store.runs import LOG_FILE, STARTED_FILE, RunStore
-from tabbench.store.sweeps import Entry, SweepFolder, cause_of_death, read_record
+from tabbench.store.sweeps import PlannedRun, SweepFolder, cause_of_death, read_record
 
 
 @dataclass(frozen=True)
 class RunState:
     """`remark` is the cause of a failure, or what is known of an unfinished run."""
 
-    run: Entry | Result
+    run: PlannedRun | Result
     status: Status | Literal["unfinished"]
     remark: str = ""
     log: Path | None = None
@@ -81,7 +81,7 @@ def _stored_state(folder: Path, planned: RunState | None) -> RunState | None:
     result, log = read_result(folder), folder / LOG_FILE
     if result and result.status != "failed":
         return RunState(result, result.status, result.error or "")
-    started = read_record(folder / STARTED_FILE, Entry)
+    started = read_record(folder / STARTED_FILE, PlannedRun)
     run = started or result or (planned.run if planned else None)
     if run is None:
         return None

@@ -35,7 +35,7 @@ _CAUSES = {
 _ERROR_LINE = re.compile(r"^(?:[\w.]+Error|srun: error): .*", re.MULTILINE)
 
 
-class Entry(Record):
+class PlannedRun(Record):
     """What is shown of a run before it has a result."""
 
     run_id: str
@@ -64,7 +64,7 @@ class Ending(Record):
 
 class _Plan(Record):
     format: int = FORMAT
-    runs: list[Entry]
+    runs: list[PlannedRun]
 
 
 class _Array(Record):
@@ -76,7 +76,7 @@ class SweepFolder:
     path: Path
 
     @classmethod
-    def create(cls, results_dir: Path, entries: Iterable[Entry]) -> Self:
+    def create(cls, results_dir: Path, entries: Iterable[PlannedRun]) -> Self:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{uuid4().hex[:4]}"
         sweep = cls(results_dir / "sweeps" / name)
         write_text(sweep.path / "plan.json", _Plan(runs=list(entries)).model_dump_json())
@@ -87,7 +87,7 @@ class SweepFolder:
         """Oldest first."""
         return [cls(plan.parent) for plan in sorted(results_dir.glob("sweeps/*/plan.json"))]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[PlannedRun]:
         plan = read_record(self.path / "plan.json", _Plan)
         return plan.runs if plan else []
 

@@ -19,7 +19,7 @@ from tabbench.data.text.embeddings import SentenceModel
 from tabbench.errors import InputError, StoreError
 from tabbench.models.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
-from tabbench.runs.runner import adopt_reading, entry_of, stored_result
+from tabbench.runs.runner import adopt_reading, as_planned, stored_result
 from tabbench.specs import ClusterSpec, Settings
 from tabbench.store.code import is_unchanged
 from tabbench.store.result import read_result
@@ -50,7 +50,7 @@ class Sweep:
                 stored_result(run)
 
     def store_plan(self, runs: Sequence[Run]) -> SweepFolder:
-        return SweepFolder.create(self.store.root, map(entry_of, runs))
+        return SweepFolder.create(self.store.root, map(as_planned, runs))
 
 
 def plan_sweep(everything: Sequence[Settings]) -> Sweep:

@@ -1,13 +1,7 @@
 """What a sweep's worker process does. It lives for many runs, and keeps one dataset at a time."""
 
-import faulthandler
 import logging
-import multiprocessing
-import os
-import signal
 import sys
-import threading
-from collections.abc import Callable
 from logging.handlers import BufferingHandler
 
 from tabbench.errors import DamagedError, DeviceError, InputError
@@ -29,30 +23,17 @@ _data = PlannedData()
 _notes = BufferingHandler(sys.maxsize)
 
 
-def start_worker(
-    environment: dict[str, str], on_sigterm: signal.Handlers, then: Callable[[], None] | None = None
-) -> None:
-    os.environ.clear()  # a fork server has the environment of the first sweep that it served
-    os.environ.update(environment)
-    signal.signal(signal.SIGTERM, on_sigterm)
-    faulthandler.enable()
-    logging.getLogger("tabbench").addHandler(logging.NullHandler())  # planning has shown them
-    _notes.setLevel(logging.WARNING)
-    logging.getLogger("tabbench.training").addHandler(_notes)
-    threading.Thread(target=_die_with_parent, daemon=True).start()
-    if then:
-        then()
-
-
-def work_on(run: Run) -> tuple[Ending | None, str | None]:
-    """How the run ended, and any GPU error that calls for a new process.
+def work_on(run: Run) -> Ending | None:
+    """Carry out a run, and say how it ended.
 
     There is no ending if another process is at the run, or a new one has to go on with it.
     A failing disk is raised.
     """
+    _notes.setLevel(logging.WARNING)
+    logging.getLogger("tabbench.training").addHandler(_notes)
     ending = _ending_of(run)
     notes = [note.getMessage() for note in _notes.buffer]
-    return ending and ending.model_copy(update={"notes": notes}), gpus.fault
+    return ending and ending.model_copy(update={"notes": notes})
 
 
 def refusal(run: Run, cause: str, wrong_input: bool = False) -> Ending:
@@ -96,10 +77,3 @@ def record_failure(run: Run, cause: str) -> Ending:
     except BusyError:
         pass
     return Ending(run_id=run.run_id, status="failed", error=cause)
-
-
-def _die_with_parent() -> None:
-    """Or a sweep that is killed would leave its runs training, and holding their locks."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -35,7 +35,7 @@ class Pruner:
         return {epoch: self._lowest[epoch] for epoch in kept if self._lowest[epoch] < math.inf}
 
     def gives_up_after(self, loss: float) -> bool:
-        """Hear the next epoch's loss."""
+        """Record the next epoch's loss, and say whether to stop the trial."""
         self._lowest.append(min(self.lowest, loss))  # in this order, `min` passes over a NaN
         epoch = len(self._lowest) - 1
         if not (self._leader and self._leader.curve and epoch in _CHECKPOINTS):
@@ -81,7 +81,7 @@ class FoldPruner:
         return self._leader.loss + fmean(self._behind())
 
     def gives_up_after(self, loss: float) -> bool:
-        """Hear the next fold's loss."""
+        """Record the next fold's loss, and say whether to stop the trial."""
         self._losses.append(loss)
         behind = self._behind()
         return len(behind) > 1 and fmean(behind) > 2 * stdev(behind) / math.sqrt(len(behind))

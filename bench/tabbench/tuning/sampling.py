@@ -47,19 +47,30 @@ class Sampler:
         """A trial with settings that no other has had, or None if there are no more."""
         self._memory.add_trials(trial.for_optuna(self.axes) for trial in trials[self._remembered :])
         self._remembered = len(trials)
-        for sampler in self._samplers(len(trials)):
-            self._memory.sampler = sampler
-            asked = self._memory.ask(self.axes)
-            self._memory.tell(asked, state=TrialState.FAIL)  # samplers ignore it from now on
-            point = asked.params
+        for point in self._points(len(trials)):
             if not trials:
                 for key, searched in self.space.items():
                     point |= _nearest_point(key, searched, self.defaults[key])
                 return Trial(0, self.defaults, point)
-            settings = {key: _value(key, searched, point) for key, searched in self.space.items()}
+            settings = self._settings_at(point)
             if _text(settings) not in (_text(trial.settings) for trial in trials):
                 return Trial(len(trials), settings, point)
         return None
+
+    def draw(self, number: int) -> dict[str, Any] | None:
+        """Settings other than the defaults, without a study. The same number draws the same."""
+        drawn = map(self._settings_at, self._points(number))
+        return next((one for one in drawn if _text(one) != _text(self.defaults)), None)
+
+    def _settings_at(self, point: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: _value(key, searched, point) for key, searched in self.space.items()}
+
+    def _points(self, number: int) -> Iterator[dict[str, Any]]:
+        for sampler in self._samplers(number):
+            self._memory.sampler = sampler
+            asked = self._memory.ask(self.axes)
+            self._memory.tell(asked, state=TrialState.FAIL)  # samplers ignore it from now on
+            yield asked.params
 
     def _samplers(self, number: int) -> Iterator[BaseSampler]:
         seed = int(np.random.SeedSequence([self.spec.seed, number]).generate_state(1)[0])

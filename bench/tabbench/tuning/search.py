@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 # Preemption and a segmentation fault look the same afterwards, but only the second recurs.
 _MOST_DEATHS = 3
+_MOST_KEPT_BYTES = 2e9  # of fits that a blend may want. Any others are fitted again.
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,12 @@ class Tuned:
     def fit(
         self, table: Table, split: Split, listener: Listener, keep_in: Path | None = None
     ) -> Fitted:
-        """Fit the chosen trials again, under the run's own seed."""
+        """Fit the chosen trials under the run's own seed, unless `keep_in` has those fits."""
         parts = []
         for number in self.weights:
-            trial, folder = self.trials[number], keep_in and keep_in / f"trial-{number}"
+            trial = self.trials[number]
             part = fit_method(
-                varied(self.settings, trial.settings), table, split, listener, keep_in=folder
+                varied(self.settings, trial.settings), table, split, listener, keep_in=keep_in
             )
             recipe = tuple(i.model_copy(update={"settings": trial.settings}) for i in part.recipe)
             parts.append(replace(part, recipe=recipe))
@@ -65,12 +66,18 @@ def tune(
     split: Split,
     listener: Listener | None = None,
     folder: Path | None = None,
+    keep_in: Path | None = None,
+    for_a_blend: bool = False,
 ) -> Tuned:
-    """Search on held-out rows, going on with the study in `folder` if given."""
+    """Search on held-out rows, going on with the study in `folder` if given.
+
+    The best trial's fits are kept in `keep_in`. So are the others' if the trials will be blended,
+    by this run or `for_a_blend` of another.
+    """
     check_space(settings)
-    runner = TrialRunner(settings, table, split, listener or Listener())
+    runner = TrialRunner(settings, table, split, listener or Listener(), keep_in)
     with locked(folder) if folder else nullcontext():
-        search = _Search(settings, runner, folder)
+        search = _Search(settings, runner, folder, for_a_blend or settings.tune.ensemble)
         search.spend_budget()
         trials = search.within_budget()
         weights = search.blend(trials) if settings.tune.ensemble else {}
@@ -87,7 +94,10 @@ def tune(
 
 
 class _Search:
-    def __init__(self, settings: Settings, runner: TrialRunner, folder: Path | None) -> None:
+    def __init__(
+        self, settings: Settings, runner: TrialRunner, folder: Path | None, keeps_all: bool
+    ) -> None:
+        self.keeps_all = keeps_all
         self.settings, self.runner, self.folder = settings, runner, folder
         self.study = Study(folder)
         self.sampler = Sampler(search_space(settings), current_values(settings), settings.tune)
@@ -121,6 +131,7 @@ class _Search:
                 self.study.note(self.cut_note, len(trials))
                 break
             self.study.add(trial, self.sampler.axes)
+            self.runner.drop_fits(trials, _MOST_KEPT_BYTES if self.keeps_all else 0)
             logger.info(
                 "trial %d %s: %s with %s",
                 trial.number,

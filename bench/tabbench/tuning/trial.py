@@ -6,10 +6,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedError
+from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import embed_text, sharing_text
@@ -17,6 +19,7 @@ from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
+from tabbench.store.files import remove
 from tabbench.store.study import Trial, best_of
 from tabbench.tuning.pruning import FoldPruner, Pruner
 
@@ -34,11 +37,20 @@ class _Pruned(Exception):
 
 
 class TrialRunner:
-    def __init__(self, settings: Settings, table: Table, split: Split, listener: Listener) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        table: Table,
+        split: Split,
+        listener: Listener,
+        keep_in: Path | None = None,
+    ) -> None:
+        self.keep_in = keep_in
+        self._kept: dict[int, tuple[Path, int]] = {}  # by trial: its fits' folder, and their bytes
         self.settings = settings.model_copy(update={"seed": settings.tune.seed})
         self.table, self.split, self.listener = table, split, listener
         self.metric = settings.metric_for_choosing(table)
-        # A bag draws its folds anew for each trial, so only its fits of text are found again.
+        # A bag has too many folds to keep them prepared, so it shares only its encoded text.
         kept = 0 if settings.bag.folds else _KEPT_PREPARATIONS
         self._prepare = lru_cache(kept)(sharing_text())
         # So that neither imports nor embedding are on the first trial's clock.
@@ -48,7 +60,7 @@ class TrialRunner:
     def run(
         self, trial: Trial, earlier: Sequence[Trial], seconds_left: float
     ) -> tuple[Trial, Fitted | None]:
-        """Give a proposed trial its outcome. What is no fault of its settings is raised."""
+        """Run a proposed trial. An error that is no fault of its settings is raised."""
         started, fitted = time.monotonic(), None
         watch = _Watch(self, trial, earlier, started + seconds_left)
         try:
@@ -69,14 +81,30 @@ class TrialRunner:
                 raise
             logger.info("Trial %d failed.", trial.number, exc_info=True)
             trial = replace(trial, state="failed", error=describe_failure(error))
-        seconds = round(time.monotonic() - started, 3)
+        seconds = round(max(time.monotonic() - started, fitted.seconds if fitted else 0), 3)
         return replace(trial, seconds=seconds, curve=watch.pruner.curve), fitted
 
     def fit(self, trial: Trial, listener: Listener | None = None) -> Fitted:
         settings = varied(self.settings, trial.settings)
-        return fit_method(
-            settings, self.table, self.split, listener, scores_only=True, prepare=self._prepare
-        )
+        given = settings, self.table, self.split, listener
+        return fit_method(*given, keep_in=self.keep_in, scores_only=True, prepare=self._prepare)
+
+    def drop_fits(self, trials: Sequence[Trial], most_bytes: float) -> None:
+        """After a trial, keep the fits of the best one, and of the next best up to this size.
+
+        The first trial's stay too, since the run of the defaults may be using them.
+        """
+        last = trials[-1]
+        bag = Bag(varied(self.settings, last.settings), self.table, self.split, self.keep_in)
+        if bag.folder and last.number:
+            size = sum(path.stat().st_size for path in bag.folder.rglob("*"))
+            self._kept[last.number] = bag.folder, size
+        total, best = 0, best_of(trials)
+        for number in sorted(self._kept, key=lambda number: trials[number].loss or 0):
+            is_complete = trials[number].state == "complete"
+            total += self._kept[number][1] if is_complete else 0
+            if trials[number] is not best and not (is_complete and total <= most_bytes):
+                remove(self._kept.pop(number)[0])
 
     def _score(self, fitted: Fitted) -> float:
         weights = self.table.weights_of(fitted.rows)

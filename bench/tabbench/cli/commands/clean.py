@@ -1,6 +1,7 @@
 """List the runs whose model's code has changed since, and with --yes remove them.
 
-Their tuning studies go too, as do the ensembles that blend them.
+Their tuning studies go too, as do the ensembles that blend them. So do the fits that races keep
+only to resume from.
 
 examples:
   tabbench clean
@@ -18,6 +19,7 @@ from tabbench.reporting.scores.sources import DEFAULT_SOURCE, read_sources
 from tabbench.reporting.scores.table import Scores
 from tabbench.store.files import remove, writing
 from tabbench.store.locks import is_locked
+from tabbench.store.runs import MEMBERS_FOLDER
 from tabbench.wording import counted
 
 
@@ -43,19 +45,21 @@ def main(arguments: argparse.Namespace) -> int:
     for note in scores.notes:
         paragraph(note, "yellow")
     runs = sorted(set(scores.rows["folder"][scores.rows["outdated"] != ""]))
-    if not runs:
-        say("No run is known to be outdated.")
-        return 0
-    folders = [*map(Path, runs), *_studies_of(runs, scores, root)]
+    fits = sorted(root.glob(f"races/*/{MEMBERS_FOLDER}"))
+    folders = [*map(Path, runs), *_studies_of(runs, scores, root), *fits]
     for folder in folders:
         say(str(folder))
     labels = Counter(scores.results[run].label for run in runs)
     tally = ", ".join(f"{counted(count, 'run')} of {label}" for label, count in labels.items())
-    paragraph(f"Outdated: {tally}.", "bold")
+    paragraph(f"Outdated: {tally}." if runs else "No run is known to be outdated.", "bold")
+    if fits:
+        say(f"Kept only to resume from: the fits of {counted(len(fits), 'race')}.")
+    if not folders:
+        return 0
     if not arguments.yes:
         say("Nothing was removed. To remove these folders, add --yes.")
         return 0
-    if busy := next(filter(is_locked, folders), None):
+    if busy := next(filter(is_locked, [*folders, *(folder.parent for folder in fits)]), None):
         raise InputError(f"A process is working on {busy}. Nothing was removed.")
     for folder in folders:
         with writing(folder):

@@ -10,7 +10,7 @@ import math
 
 import pandas as pd
 
-from tabbench.cli import selecting, writing
+from tabbench.cli import flags, selecting
 from tabbench.cli.console import console, paragraph, say
 from tabbench.cli.views.leaderboard import table_of
 from tabbench.reporting.ranking.changes import Change, Comparison, compare_scores
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("after", metavar="B.csv", help="the later scores")
     selecting.add_filters(parser)
     parser.add_argument("--csv", metavar="OUT", help="write a row per dataset and model")
-    writing.add_force(parser)
+    flags.add_force(parser)
     parser.add_argument(
         "--fail-on-regression",
         action="store_true",

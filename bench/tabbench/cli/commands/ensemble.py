@@ -15,7 +15,8 @@ from rich.table import Column
 from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.cli.selecting import add_own_metrics, own_metrics
 from tabbench.cli.views.run import show_decision
-from tabbench.runs.ensemble import NAME, Request, build_ensembles
+from tabbench.runs.blending import NAME
+from tabbench.runs.ensemble import Request, build_ensembles
 from tabbench.specs import DecisionSpec
 from tabbench.store.result import Result
 from tabbench.store.runs import RunStore, refit_advice

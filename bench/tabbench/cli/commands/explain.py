@@ -12,7 +12,7 @@ import pandas as pd
 from rich.bar import Bar
 from rich.table import Column
 
-from tabbench.cli import saved_model, writing
+from tabbench.cli import flags, saved_model
 from tabbench.cli.console import console, plain_table, say
 from tabbench.errors import InputError
 from tabbench.fitting.explanation import Explanation
@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--neighbours", metavar="OUT", help="write all rows' neighbours as CSV")
     parser.add_argument("--shapes", metavar="OUT", help="write an EBM's shape functions as CSV")
     parser.add_argument("--figure", metavar="OUT", help="draw a .png, .pdf or .svg file")
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from tabbench.cli import selecting, writing
+from tabbench.cli import flags, selecting
 from tabbench.cli.console import say
 from tabbench.cli.views.leaderboard import show_leaderboard
 from tabbench.errors import InputError
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("files to write (- prints one in place of the table)")
     for name, (summary, _) in _FORMATS.items():
         group.add_argument(f"--{name}", dest=name, metavar="OUT", help=summary)
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

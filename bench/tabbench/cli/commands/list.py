@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.table import Column, Table
 
-from tabbench.cli import options
+from tabbench.cli import flags
 from tabbench.cli.console import console, plain_table, say
 from tabbench.config.catalog import Catalog
 from tabbench.models.factory import is_installed, missing_package
@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["models", "datasets", "suites"],
         default="models",
     )
-    options.add_config_dir(parser)
+    flags.add_config_dir(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -15,9 +15,8 @@ from typing import Any
 import pandas as pd
 
 from tabbench.api.loading import SavedModel
-from tabbench.cli import saved_model, writing
+from tabbench.cli import flags, saved_model
 from tabbench.cli.console import say
-from tabbench.config.overrides import parse_override, value_of
 from tabbench.data.loading import read_cells
 from tabbench.data.readers.cells import cell_text, find_column
 from tabbench.errors import InputError
@@ -42,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--interval", type=float, metavar="SHARE", help="add bounds that hold this share, as in 0.9"
     )
     parser.add_argument("--out", "-o", help="a CSV or .parquet file (standard output)")
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -86,6 +85,10 @@ def _as_spelt(labels: pd.Series, model: SavedModel) -> pd.Series:
 
 
 def _dataset_keys(words: Sequence[str]) -> dict[str, Any]:
+    if not words:
+        return {}
+    from tabbench.config.overrides import parse_override, value_of  # Hydra is slow to import
+
     keys = {}
     for override in map(parse_override, words):
         if override.block != "dataset" or len(override.values) != 1:

@@ -14,26 +14,26 @@ examples:
 import argparse
 from pathlib import Path
 
-from tabbench.cli import options, writing
+from tabbench.cli import flags, options
 from tabbench.cli.commands.leaderboard import show_leaderboard_of
 from tabbench.cli.views.race import RaceLine, show_race
 from tabbench.cli.views.run import show_data
 from tabbench.config.races import compose_races
-from tabbench.sweeps.processes import start_fork_server
+from tabbench.sweeps.race.jobs import IMPORTS
 from tabbench.sweeps.race.plan import run_races
-from tabbench.sweeps.race.workers import IMPORTS
+from tabbench.workers import preload
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_overrides(parser)
     parser.add_argument("--out", "-o", metavar="DIR", help="a folder for the model to hand on")
     parser.add_argument("--portfolio", metavar="FILE", help="your own list of what to try")
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     if not arguments.cfg:
-        start_fork_server(IMPORTS)
+        preload(IMPORTS)
     specs = compose_races(*options.read_overrides(arguments), arguments.portfolio)
     if arguments.cfg:
         return options.print_configs([s for spec in specs for s in spec.models.values()])

@@ -11,7 +11,7 @@ examples:
 import argparse
 
 from tabbench.api.refitting import refit
-from tabbench.cli import saved_model, writing
+from tabbench.cli import flags, saved_model
 from tabbench.cli.console import say
 from tabbench.cli.views.run import StatusLine, show_how_to_predict
 from tabbench.store.manifest import read_manifest
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="FILE", help="the data file, if it cannot be found")
     parser.add_argument("--threads", type=int, help="for each fit (the allocated cores)")
     parser.add_argument("--jobs", type=int, default=1, help="fits at a time (1)")
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

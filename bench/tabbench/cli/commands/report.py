@@ -8,7 +8,7 @@ examples:
 import argparse
 from pathlib import Path
 
-from tabbench.cli import selecting, writing
+from tabbench.cli import flags, selecting
 from tabbench.cli.console import paragraph, say
 from tabbench.errors import InputError
 from tabbench.store.outputs import check_files, require_writable
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--figure-format", choices=["pdf", "svg", "png"], help="for --figures (default: pdf)"
     )
-    writing.add_force(parser)
+    flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -11,9 +11,9 @@ import argparse
 
 from tabbench.cli import options
 from tabbench.cli.console import show_notices
+from tabbench.cli.multirun import multirun
 from tabbench.cli.views.run import TrainingLine, show_data, show_result
 from tabbench.config.compose import compose_settings, settings_from
-from tabbench.config.multirun import multirun
 from tabbench.data.loading import load_table
 from tabbench.errors import InputError
 from tabbench.runs.plan import plan_on_table

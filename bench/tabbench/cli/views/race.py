@@ -8,27 +8,32 @@ from tabbench.cli.console import console, paragraph, plain_table, say, warn
 from tabbench.cli.views.run import StatusLine, show_decision, show_how_to_predict
 from tabbench.specs.race import RaceSpec
 from tabbench.store.runs import MODEL_FOLDER, refit_advice
-from tabbench.sweeps.race.field import Field, State
+from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.running import Raced
-from tabbench.sweeps.race.verdict import Standing, Verdict
+from tabbench.sweeps.race.verdict import Placing, Verdict
 from tabbench.wording import counted, duration, how_to_install, listing, score_text
+
+_WHY_A_BLEND = (
+    " The blend is saved all the same: the best single score is optimistic, because that model was "
+    "chosen on these rows, and a blend is steadier on new ones."
+)
 
 
 class RaceLine(StatusLine):
-    def watch(self, field: Field, left: float) -> None:
-        state, done = f"{max(left, 0):.0f} s left", field.having(State.DONE)
+    def watch(self, lineup: Lineup, left: float) -> None:
+        state, done = f"{max(left, 0):.0f} s left", lineup.having(State.DONE)
         if done:
-            best = min(done, key=lambda entrant: entrant.error)
-            score = score_text(field.metric.score_with(best.error))
-            state += f", {len(done)} finished, best {best.title} ({field.metric.name} {score})"
-        if active := [entrant.title for entrant in field.entrants if entrant.running]:
+            best = min(done, key=lambda candidate: candidate.error)
+            score = score_text(lineup.metric.score_with(best.error))
+            state += f", {len(done)} finished, best {best.title} ({lineup.metric.name} {score})"
+        if active := [candidate.title for candidate in lineup.candidates if candidate.running]:
             state += f"; fitting {listing(active, 2)}"
         self.show(state)
 
 
 def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     result, verdict = raced.result, raced.verdict
-    stored = " (stored result; force=true redoes it)" * raced.was_stored
+    stored = " (stored result; force=true redoes it)" if raced.was_stored else ""
     spent = f"{verdict.seconds:.0f} s"
     if verdict.earlier_seconds >= 0.5:
         spent += f", after {verdict.earlier_seconds:.0f} s of earlier fits"
@@ -58,7 +63,7 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     show_how_to_predict(folder, sorted(own))
 
 
-def _show_finished(finished: list[Standing], verdict: Verdict) -> None:
+def _show_finished(finished: list[Placing], verdict: Verdict) -> None:
     numbers = f"out-of-fold {verdict.metric}", "first fold", "in the blend"
     table = plain_table(
         Column("finished", overflow="fold"), *(Column(title, justify="right") for title in numbers)
@@ -69,7 +74,7 @@ def _show_finished(finished: list[Standing], verdict: Verdict) -> None:
     console.print(table)
 
 
-def _show_others(others: list[Standing], verdict: Verdict) -> None:
+def _show_others(others: list[Placing], verdict: Verdict) -> None:
     if begun := [row for row in others if row.state != State.WAITING]:
         table = plain_table(
             Column("not fully compared", overflow="fold"),
@@ -90,7 +95,7 @@ def _absent_text(spec: RaceSpec) -> str:
     return f"Not installed, so not tried: {listing(spec.absent)}.{how}"
 
 
-def _blend_text(finished: list[Standing], verdict: Verdict, first: Standing) -> str:
+def _blend_text(finished: list[Placing], verdict: Verdict, first: Placing) -> str:
     members, best = [row for row in finished if row.weight], finished[0]
     kind = "single model" if best is first else "single model that keeps no rows"
     text = f"The best {kind} is {best.name}."
@@ -100,7 +105,7 @@ def _blend_text(finished: list[Standing], verdict: Verdict, first: Standing) -> 
     if verdict.gain is None:
         return f"{text} The model is {blend}."
     change = f"{abs(verdict.gain):.1%} {'less' if verdict.gain >= 0 else 'more'}"
-    luck = " The single model's score has the luck of being picked." * (verdict.gain < 0)
+    luck = _WHY_A_BLEND if verdict.gain < 0 else ""
     return f"{text} Out of fold, {blend} has {change} error.{luck}"
 
 
@@ -114,11 +119,10 @@ def _kept_rows_text(barred: list[str], verdict: Verdict) -> str:
 def _expected_text(verdict: Verdict) -> str:
     expected = verdict.expected
     interval = f" (95% interval {_score(expected.low)} to {_score(expected.high)})"
-    basis = "test rows" if expected.basis == "test" else "rows that had no say in their weights"
+    basis = "test rows" if expected.basis == "test" else "cross-validation"
     score = _score(expected.score) or "undefined"
-    return (
-        f"Expected {verdict.metric}: {score}{interval * (expected.low is not None)}, from {basis}."
-    )
+    interval = "" if expected.low is None else interval
+    return f"Expected {verdict.metric}: {score}{interval}, from {basis}."
 
 
 def _score(score: float | None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabbench.errors import InputError
 from tabbench.reporting.scores.table import Scores
-from tabbench.store.code import Source
+from tabbench.store.code import OwnCode
 from tabbench.store.runs import stored_config
 from tabbench.wording import listing
 
@@ -29,7 +29,7 @@ def with_outdated_marked(scores: Scores, config_dirs: Sequence[str | Path] = ())
     unchecked: dict[str, dict[str, str]] = defaultdict(dict)  # class -> version -> a label
     for config_id, folder in folders.items():
         config = configs[config_id]
-        derived = config.get("derived", config)  # the first release had no such block
+        derived = config.get("derived", {})
         if about[config_id].get("revision", math.inf) < latest[origins[config_id]]:
             stale.add(config_id)
         elif code := derived.get("code"):
@@ -69,13 +69,13 @@ def _origin(config: dict[str, Any]) -> Hashable:
     """What runs share if their revisions count the same thing. A user's model may have the name
     of one of ours, and even its class. A folder that is gone may have held such a file."""
     name = config.get("about", {}).get("name")
-    folders = map(Path, config.get("derived", config).get("config_dirs", ()))
+    folders = map(Path, config.get("derived", {}).get("config_dirs", ()))
     own = [f for f in folders if (f / "model" / f"{name}.yaml").is_file() or not f.is_dir()]
     return name, config.get("model", {}).get("_target_"), tuple(own)
 
 
-def _find(class_path: str, folders: tuple[str, ...]) -> Source | None:
+def _find(class_path: str, folders: tuple[str, ...]) -> OwnCode | None:
     try:
-        return Source.of(class_path, folders)
+        return OwnCode.of(class_path, folders)
     except (InputError, OSError):  # half-way through an edit
         return None

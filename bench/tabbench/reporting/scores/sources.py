@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabbench import upgrades
 from tabbench.errors import InputError, StoreError
 from tabbench.reporting.scores.files import read_score_file
 from tabbench.reporting.scores.sheets import tidy
@@ -65,7 +66,7 @@ def read_runs(folders: Iterable[Path]) -> Scores:
         columns=["run", "metric", "value"],
     )
     rows = (
-        values.join(_with_protocols(runs), on="run")
+        values.join(upgrades.protocols(runs, BLEND), on="run")
         if results
         else pd.DataFrame(columns=list(COLUMNS))
     )
@@ -81,7 +82,7 @@ def _read_source(path: Path) -> Scores:
         )
     if not path.is_dir():
         scores = read_score_file(path)
-        return scores.revised(_with_protocols(scores.rows))
+        return scores.revised(upgrades.protocols(scores.rows, BLEND))
     runs = path / "runs" if (path / "runs").is_dir() else path
     scores = read_runs([path] if (path / RESULT_FILE).exists() else sorted(runs.glob("[!.]*")))
     if not scores.results:
@@ -159,23 +160,6 @@ def _protocol(result: Result) -> dict[str, str]:
         "protocol": protocol,
         "pruned": pruned,
     }
-
-
-def _with_protocols(rows: pd.DataFrame) -> pd.DataFrame:
-    """The first release stated none. Its runs are holdouts, and their labels tell of tuning."""
-    old = rows[(rows["config_id"] != "") & (rows["protocol"] == "")]
-    if old.empty:
-        return rows
-    method = old["model"].str.replace(r" \(tuned[^()]*\)", "", regex=True)
-    tuned = (method != old["model"]) | (old["tune_seconds"] > 0)
-    pruned = np.where(old["model"].str.contains(", unpruned"), "no", "yes")
-    old = old.assign(
-        method=method,
-        regime=np.where(tuned, "tuned", "default"),
-        protocol=np.where(old["model"] == "ensemble", BLEND, "holdout"),
-        pruned=np.where(tuned, pruned, ""),
-    )
-    return pd.concat([rows.drop(old.index), old]).sort_index(kind="stable")
 
 
 def _library(result: Result, config: dict[str, Any]) -> str:

@@ -1,39 +1,40 @@
-"""What a race's worker does: one member of a bag, or the run that gathers them."""
+"""What a race's worker does: one member of a candidate's bag, or the run that gathers them."""
 
 import logging
 import sys
 import time
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from tabbench.data.preprocess import import_libraries
-from tabbench.data.splits import Split, inner_splits
+from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
+from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure
-from tabbench.fitting.members import Order, at_hand, fit_members, reseeded
-from tabbench.fitting.pipeline import Prepare, sharing_text
+from tabbench.fitting.pipeline import sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
 from tabbench.runs.plan import Run
 from tabbench.runs.runner import execute
-from tabbench.specs import BagSpec
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
 from tabbench.sweeps.plan import restore_code
-from tabbench.training import gpus
 from tabbench.training.limits import ending_by
 
 logger = logging.getLogger(__name__)
 
+IMPORTS = [__name__, "tabbench.runs.outcome", "sklearn.linear_model"]
 _FEW_MODULES = 20
+_prepare = cache(sharing_text)  # one for all of a worker's fits
 
 
 @dataclass(frozen=True)
 class Job:
-    """Without a `member`, the whole run. It is given up after `allowance` seconds of work.
+    """Fit a `member` or, without one, finish the run. It ends after `allowance` seconds of work.
 
     A probe reports its predictions for the `probe_rows`. A rehearsal predicts no others, which on
     a long table would take far longer than its fit, and so is not kept as a member.
@@ -48,9 +49,9 @@ class Job:
 
 @dataclass(frozen=True)
 class Report:
-    """`seconds` leave out imports. A member that was found stored tells those of its fit.
+    """How a job went. `seconds` leave out imports, and for a stored member are those of its fit.
 
-    A rehearsal has `spared` the time of predicting the rest of its fold.
+    `spared` is the time that a rehearsal would have needed to predict the rest of its fold.
     """
 
     seconds: float
@@ -61,75 +62,49 @@ class Report:
     error: str | None = None
     is_late: bool = False
     is_wrong_input: bool = False
-    needs_new_process: bool = False
     was_killed: bool = False
 
 
-class _Rows:
-    table: Table
-    split: Split
-    prepare: Prepare
-    folds: dict[BagSpec, list[Split]] = {}
-
-
-def take_rows(table: Table, split: Split) -> None:
-    _Rows.table, _Rows.split = table, split
-    _Rows.prepare = sharing_text()
-
-
-def carry_out(job: Job) -> Report:
-    """A failing disk is raised. All else costs only this entrant."""
-    assert job.run.members
-    log, started = job.run.members.with_name(f"{job.run.members.name}-{LOG_FILE}"), time.monotonic()
+def do_job(job: Job, table: Table, split: Split) -> Report:
+    """Run one job. Storage errors propagate; other errors are returned in the report."""
+    settings, started = job.run.settings, time.monotonic()
+    bag = Bag(settings, table, split, job.run.members, _prepare())
+    assert bag.folder
+    log = bag.folder.with_name(f"{bag.folder.name}-{LOG_FILE}")
     log.parent.mkdir(parents=True, exist_ok=True)
     with output_to(log), logging_to(log):
         try:
-            restore_code(job.run.settings)
-            model_factory(job.run.settings)
-            import_libraries(job.run.settings.preprocess, bool(_Rows.table.text))
+            restore_code(settings)
+            model_factory(settings)
+            import_libraries(settings.preprocess, bool(table.text))
             started = time.monotonic()
             with ending_by(started + job.allowance):
-                return _run(job, started) if job.member is None else _fit(job, job.member, started)
+                if job.member is not None:
+                    return _fit(job, bag, job.member)
+                result = execute(job.run, table, split)
+                return Report(time.monotonic() - started, result=result, error=result.error)
         except StoreError:
             raise
         except TimeoutError:
             return Report(time.monotonic() - started, is_late=True)
         except (Exception, SystemExit) as error:
             logger.info("The fit failed.", exc_info=True)
-            return Report(
-                time.monotonic() - started,
-                error=describe_failure(error),
-                is_wrong_input=isinstance(error, InputError),
-                needs_new_process=bool(gpus.fault),
-            )
+            seconds, is_wrong_input = time.monotonic() - started, isinstance(error, InputError)
+            return Report(seconds, error=describe_failure(error), is_wrong_input=is_wrong_input)
 
 
-def _fit(job: Job, number: int, started: float) -> Report:
-    settings, table = job.run.settings, _Rows.table
-    if settings.bag not in _Rows.folds:
-        _Rows.folds[settings.bag] = inner_splits(table, _Rows.split, settings.split, settings.bag)
-    fold, folder = (
-        _Rows.folds[settings.bag][number],
-        job.run.members and job.run.members / str(number),
-    )
+def _fit(job: Job, bag: Bag, number: int) -> Report:
+    started, libraries = time.monotonic(), len(sys.modules)
+    fold = bag.folds[number]
     rows = fold.val
     if job.is_rehearsal and job.probe_rows is not None:
-        rows, folder = job.probe_rows, None
-    if any(other and other.parent != job.run.members for other in at_hand):
-        at_hand.clear()
-    libraries = len(sys.modules)
-    order = Order(reseeded(settings, number), replace(fold, val=rows), folder=folder)
-    (member,) = fit_members([order], table, Listener(), _Rows.prepare)
-    if folder:
-        at_hand[folder] = member
+        rows = job.probe_rows
+        holdout = bag.settings.updated({"bag": {}})
+        bag = replace(bag, settings=holdout, split=replace(fold, val=rows), store=None)
+    member = bag.member(number, Listener())
     seconds = max(time.monotonic() - started, member.fit.seconds)
     if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
         seconds = min(seconds, 1.5 * member.fit.seconds)
     probe = None if job.probe_rows is None else member.held_out[rows.searchsorted(job.probe_rows)]
     spared = (seconds - member.fit.seconds) * (len(fold.val) / len(rows) - 1)
     return Report(seconds, member.fit.seconds, probe, spared)
-
-
-def _run(job: Job, started: float) -> Report:
-    result = execute(job.run, _Rows.table, _Rows.split)
-    return Report(time.monotonic() - started, result=result, error=result.error)

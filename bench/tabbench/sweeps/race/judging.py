@@ -1,4 +1,4 @@
-"""What the first inner fold says of an entrant: whether it trails, and what it could add."""
+"""What the first inner fold says of a candidate: whether it trails, and what it could add."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Prospect:
 
 class Judge:
     """One fold is noisy, so all is measured on resamples of it. A gain counts on those in which
-    there is one: an entrant that does harm will simply get no weight."""
+    there is one: a candidate that does harm will simply get no weight."""
 
     def __init__(self, table: Table, rows: np.ndarray, metric: Metric) -> None:
         random = np.random.RandomState(0)
@@ -37,12 +37,12 @@ class Judge:
         self._errors = self._of_best = np.full(_RESAMPLES, np.inf)
 
     def see(self, probe: np.ndarray) -> None:
-        """Note a new entrant, which may be the best so far."""
+        """Note a new candidate, which may be the best so far."""
         errors = self._errors_of(probe)
         self._of_best = min(self._of_best, errors, key=np.mean)
 
     def admit(self, probe: np.ndarray) -> None:
-        """Take an entrant into the blend, at its best share."""
+        """Take a candidate into the blend, at its best share."""
         self._errors, self._blend = min(
             [(self._errors, self._blend), *self._mixtures(probe)][self._blend is None :],
             key=lambda mixture: mixture[0].mean(),

@@ -5,13 +5,16 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
-from tabbench.runs.ensemble import Request, build_ensemble
+from tabbench.runs.blending import blend_runs
 from tabbench.runs.handing_on import hand_on_blend
 from tabbench.runs.log import logging_to
 from tabbench.runs.runner import adopt_reading, renamed
@@ -21,9 +24,10 @@ from tabbench.store.files import remove, write_text
 from tabbench.store.identity import digest
 from tabbench.store.locks import locked
 from tabbench.store.origin import RACE_FILE
-from tabbench.store.result import Result, read_result, write_result
-from tabbench.store.runs import LOG_FILE, MODEL_FOLDER
-from tabbench.sweeps.race.field import Entrant, Field, State
+from tabbench.store.result import Result, read_result
+from tabbench.store.runs import LOG_FILE, MEMBERS_FOLDER, MODEL_FOLDER
+from tabbench.sweeps.race.jobs import Job, Report, do_job
+from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.schedule import Schedule
 from tabbench.sweeps.race.verdict import (
     Verdict,
@@ -32,14 +36,19 @@ from tabbench.sweeps.race.verdict import (
     gain_with_rows,
     standings_of,
 )
-from tabbench.sweeps.race.workers import Workers, worker_count
+from tabbench.training.limits import memory_limit
+from tabbench.training.machine import allocated_threads
+from tabbench.workers import Ended, Workers
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_FILE = "seconds.txt"
+_MOST_WORKERS = 16
+_BYTES_OF_LIBRARIES, _BYTES_A_CELL = 7e8, 40
+_GRACE = 20.0  # for imports, and for a library that does not come back to Python
 
-Watch = Callable[[Field, float], None]  # hears of the field, and of the seconds left
+Watch = Callable[[Lineup, float], None]  # is told the lineup and the seconds left
 
 
 @dataclass(frozen=True)
@@ -58,33 +67,33 @@ def run_race(
     With `apart`, only the blend joins the leaderboard. After Ctrl-C the verdict says `interrupted`,
     unless nothing had finished.
     """
-    field = Field(spec, table, split, apart)
+    lineup = Lineup(spec, table, split, apart)
     if not spec.settings.force:
-        with locked(field.folder):
-            if stored := _stored(field):
+        with locked(lineup.folder):
+            if stored := _stored(lineup):
                 return stored
-            field.resume()
+            lineup.resume()
         # A longer race's fits would make this one look better than its limit allows.
-        recorded = _recorded_seconds(field)
-        is_too_much = (recorded or _earlier_seconds(field)) > spec.time_limit
-        field = Field(spec, table, split, apart, afresh=is_too_much)
-    with locked(field.folder):
+        recorded = _recorded_seconds(lineup)
+        is_too_much = (recorded or _earlier_seconds(lineup)) > spec.time_limit
+        lineup = Lineup(spec, table, split, apart, afresh=is_too_much)
+    with locked(lineup.folder):
         if spec.settings.force:
-            remove(field.folder / "members")
-            remove(field.folder / _SECONDS_FILE)
-        field.resume()
-        earlier = _earlier_seconds(field)
+            remove(lineup.folder / MEMBERS_FOLDER)
+            remove(lineup.folder / _SECONDS_FILE)
+        lineup.resume()
+        earlier = _earlier_seconds(lineup)
         interrupted, notices = False, []
         try:
-            with logging_to(field.folder / LOG_FILE):
-                notices = _run_jobs(field, started - earlier + spec.time_limit, watch)
+            with logging_to(lineup.folder / LOG_FILE):
+                notices = _run_jobs(lineup, started - earlier + spec.time_limit, watch)
         except KeyboardInterrupt:
-            if not field.to_blend(State.DONE):
+            if not lineup.to_blend(State.DONE):
                 raise
             interrupted = True
-        raced = _blend(field, started, earlier, interrupted, notices)
+        raced = _blend(lineup, started, earlier, interrupted, notices)
     if spec.settings.save_model is False and not interrupted:
-        remove(field.folder)
+        remove(lineup.folder)
     return raced
 
 
@@ -98,82 +107,111 @@ def hand_on_race(out: Path, raced: Raced) -> None:
     hand_on_blend(out, raced.folder, raced.result, {RACE_FILE: verdict.model_dump_json(indent=2)})
 
 
-def _earlier_seconds(field: Field) -> float:
+def _earlier_seconds(lineup: Lineup) -> float:
     """The wall time that the fits which a race takes up would have cost it."""
-    return field.fit_seconds / worker_count(field.spec, field.table)
+    return lineup.fit_seconds / worker_count(lineup.spec, lineup.table)
 
 
-def _recorded_seconds(field: Field) -> float:
+def _recorded_seconds(lineup: Lineup) -> float:
     """How much of its limit the longest race in this folder has used."""
     with suppress(OSError, ValueError):
-        return float((field.folder / _SECONDS_FILE).read_text())
+        return float((lineup.folder / _SECONDS_FILE).read_text())
     return 0.0
 
 
-def _run_jobs(field: Field, deadline: float, watch: Watch) -> list[str]:
-    """Returns notices."""
-    workers: Workers[Entrant] = Workers(field.spec, field.table, field.split)
-    schedule, recorded = Schedule(field, workers.count), _recorded_seconds(field)
+def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
+    """Fit candidates until the deadline, and return any notices."""
+    spec, count = lineup.spec, worker_count(lineup.spec, lineup.table)
+    threads = spec.settings.threads or max(1, allocated_threads() // count)
+    workers = Workers[Job](do_job, count, [*spec.models.values()], (lineup.table, lineup.split))
+    schedule, recorded = Schedule(lineup, count), _recorded_seconds(lineup)
+    owners: dict[str, Candidate] = {}
+
+    def start(candidate: Candidate, job: Job) -> None:
+        owners[job.run.run_id] = candidate
+        settings = job.run.settings.model_copy(update={"threads": threads})
+        job = replace(job, run=job.run.model_copy(update={"settings": settings}))
+        workers.start(job, job.allowance + _GRACE if math.isfinite(job.allowance) else None)
+
+    def record(ended: Ended[Job]) -> None:
+        job, left = ended.job, deadline - time.monotonic()
+        candidate, report = owners[job.run.run_id], _report_of(ended)
+        schedule.record(candidate, job, report)
+        if report.result:
+            used = max(spec.time_limit - max(left, 0), recorded)
+            write_text(lineup.folder / _SECONDS_FILE, str(used))
+        step = "its run" if job.member is None else f"member {job.member}"
+        facts = candidate.title, step, report.seconds, left, candidate.remark
+        logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts)
 
     def work(leeway: float) -> None:
         while (left := deadline - time.monotonic() - schedule.costs.to_blend()) > -leeway:
-            while workers.busy < workers.count and (found := schedule.next_job(left)):
-                workers.start(*found)
+            while workers.busy < count and (found := schedule.next_job(left)):
+                start(*found)
             if not workers.busy:
                 return
-            watch(field, deadline - time.monotonic())
-            for entrant, job, report in workers.reports(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
-                schedule.hear(entrant, job, report)
-                if report.result:
-                    used = field.spec.time_limit - max(deadline - time.monotonic(), 0)
-                    write_text(field.folder / _SECONDS_FILE, str(max(used, recorded)))
-                step = "its run" if job.member is None else f"member {job.member}"
-                facts = entrant.title, step, report.seconds, deadline - time.monotonic()
-                logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts, entrant.remark)
+            watch(lineup, deadline - time.monotonic())
+            for ended in workers.ended(min(left + leeway, _SECONDS_BETWEEN_LOOKS)):
+                record(ended)
 
     with workers:
         work(schedule.leeway)
-    if field.to_blend(State.DONE):
+    if lineup.to_blend(State.DONE):
         return []
-    if len(failed := field.having(State.FAILED)) == len(field.entrants):
+    if len(failed := lineup.having(State.FAILED)) == len(lineup.candidates):
         kind = InputError if schedule.wrong_input else TabbenchError
         cause = schedule.wrong_input or failed[0].remark
-        raise kind(f"Every model failed. {cause} The logs are in {field.folder / 'members'}.")
-    for entrant in field.entrants:
-        entrant.running = 0
+        raise kind(f"Every model failed. {cause} The logs are in {lineup.folder / MEMBERS_FOLDER}.")
+    for candidate in lineup.candidates:
+        candidate.running = 0
     fallback = schedule.fall_back()
     with workers:
         work(math.inf)
     if fallback.state != State.DONE:
         raise TabbenchError(f"No model finished, and {fallback.title} failed: {fallback.remark}")
     return [
-        f"time_limit={field.spec.time_limit:g} was too short for any candidate, so this is one "
+        f"time_limit={lineup.spec.time_limit:g} was too short for any candidate, so this is one "
         "quick model, compared with no other. Repeat the command with a longer limit."
     ]
 
 
-def _place(field: Field, interrupted: bool) -> tuple[Path, dict[str, str]]:
+def worker_count(spec: RaceSpec, table: Table) -> int:
+    """As many workers as there are cores and memory for, unless `jobs` says otherwise."""
+    if "jobs" in spec.typed:
+        return spec.settings.jobs
+    spare = memory_limit() - psutil.Process().memory_info().rss
+    room = int(spare // (_BYTES_OF_LIBRARIES + _BYTES_A_CELL * table.features.size))
+    return max(1, min(allocated_threads() // (spec.settings.threads or 1), room, _MOST_WORKERS))
+
+
+def _report_of(ended: Ended[Job]) -> Report:
+    was_killed = bool(ended.death)
+    failed = Report(ended.seconds, error=ended.death, is_late=ended.is_late, was_killed=was_killed)
+    return ended.value or failed
+
+
+def _place(lineup: Lineup, interrupted: bool) -> tuple[Path, dict[str, str]]:
     """The blend's folder and ids. An interrupted race is not the row that its limit stands for."""
-    spec, split = field.spec, field.split
+    spec, split = lineup.spec, lineup.split
     asked: dict[str, object] = {
         "limits": [spec.time_limit, spec.predict_limit],
         "interrupted": interrupted,
     }
     if barred := sorted(name for name, one in spec.models.items() if not spec.may_blend(one)):
         asked["only_ranked"] = barred
-    config_id = digest(asked | {"race": field.method}, 8)
-    run_id = digest({"config": config_id, "race": field.id}, 12)
-    folder = field.root.folder_for(
-        run_id, model="race", dataset=field.table.name, fold=split.fold, seed=field.settings.seed
+    config_id = digest(asked | {"race": lineup.method}, 8)
+    run_id = digest({"config": config_id, "race": lineup.id}, 12)
+    folder = lineup.root.folder_for(
+        run_id, model="race", dataset=lineup.table.name, fold=split.fold, seed=lineup.settings.seed
     )
     return folder, {"config_id": config_id, "run_id": run_id}
 
 
-def _stored(field: Field) -> Raced | None:
+def _stored(lineup: Lineup) -> Raced | None:
     """The finished race, under today's names and reading settings, unless it has work to redo."""
-    folder, _ = _place(field, interrupted=False)
+    folder, _ = _place(lineup, interrupted=False)
     model = folder / MODEL_FOLDER
-    if field.settings.save_model is not False and (not model.is_dir() or damage_in(model)):
+    if lineup.settings.save_model is not False and (not model.is_dir() or damage_in(model)):
         return None
     try:
         result = read_result(folder)
@@ -182,54 +220,60 @@ def _stored(field: Field) -> Raced | None:
         return None
     if result is None or any(row.was_killed for row in verdict.standings):
         return None
-    field.resume()  # which brings the members' runs up to date, for a refit
-    adopt_reading(folder, field.table.layout)
-    dataset = field.table.name if field.settings.dataset.name else None
-    return Raced(folder, renamed(folder, result, field.settings.name, dataset), verdict, True)
+    lineup.resume()  # which brings the members' runs up to date, for a refit
+    adopt_reading(folder, lineup.table.layout)
+    dataset = lineup.table.name if lineup.settings.dataset.name else None
+    return Raced(folder, renamed(folder, result, lineup.settings.name, dataset), verdict, True)
 
 
 def _blend(
-    field: Field, started: float, earlier: float, interrupted: bool, notices: list[str]
+    lineup: Lineup, started: float, earlier: float, interrupted: bool, notices: list[str]
 ) -> Raced:
-    spec, settings, table = field.spec, field.settings, field.table
-    folder, ids = _place(field, interrupted)
-    limits = [f"{spec.time_limit:g} s", *["interrupted"] * interrupted]
+    spec, settings, table = lineup.spec, lineup.settings, lineup.table
+    folder, ids = _place(lineup, interrupted)
+    limits = [f"{spec.time_limit:g} s", *(["interrupted"] if interrupted else [])]
     limits += [f"predict_limit={spec.predict_limit:g}"] if spec.predict_limit else []
     limits += ["keep_rows"] if spec.keep_rows else []
     name = settings.name if settings.name and not interrupted else f"race ({', '.join(limits)})"
-    request = Request(
-        name=name, decision=settings.decision, cross_fit=True, predict_limit=spec.predict_limit
+    done = lineup.to_blend(State.DONE)
+    runs = [candidate.scored for candidate in done if candidate.scored]
+    blended = blend_runs(
+        runs, settings.metric_on(table), settings.decision, True, spec.predict_limit
     )
-    done = field.to_blend(State.DONE)
-    runs = [(entrant.run.folder, entrant.result) for entrant in done if entrant.result]
-    subject = {"positive": done[0].run.positive, "own_metric": settings.derived.own_metric}
-    result = build_ensemble(folder, runs, request, settings.metric_on(table), **ids, **subject)
-    # What went on candidates that did not finish is the cost of the search.
-    searching = max(0, time.monotonic() - started + earlier - result.seconds.fit)
-    of_race = {
-        "seed": settings.seed,
-        "dataset": table.name,
-        "seconds": result.seconds.model_copy(update={"tune": searching}),
-        "details": result.details | {"time_limit": spec.time_limit},
-    }
-    result = result.model_copy(update=of_race)
+    result = blended.result
     if result.seconds_per_thousand > (spec.predict_limit or math.inf):
         notices.append("Even the fastest model takes longer than predict_limit.")
-    verdict = Verdict(
-        time_limit=spec.time_limit,
-        metric=result.metric,
-        expected=expected_of(folder, result, field.metric),
-        gain=gain_over_best(field, result),
-        gain_with_rows=gain_with_rows(field, folder, result),
-        earlier_seconds=earlier,
-        predict_seconds=result.seconds_per_thousand,
-        standings=standings_of(field, result),
-        interrupted=interrupted,
-        notices=notices,
-        seconds=time.monotonic() - started,
-    )
-    write_result(folder, result)
-    write_text(folder / RACE_FILE, verdict.model_dump_json(indent=2) + "\n")
+    judged: dict[str, Any] = {
+        "expected": expected_of(blended, lineup.metric),
+        "gain": gain_over_best(lineup, result),
+        "gain_with_rows": gain_with_rows(lineup, blended),
+        "standings": standings_of(lineup, blended),
+    }
+    # The time of the candidates that did not finish is the cost of the search.
+    searching = max(0, time.monotonic() - started + earlier - result.seconds.fit)
+    with locked(folder):
+        result = blended.store(
+            folder,
+            **ids,
+            label=name,
+            seed=settings.seed,
+            dataset=table.name,
+            positive=done[0].run.positive,
+            own_metric=settings.derived.own_metric,
+            seconds=result.seconds.model_copy(update={"tune": searching}),
+            details={"time_limit": spec.time_limit},
+        )
+        verdict = Verdict(
+            **judged,
+            time_limit=spec.time_limit,
+            metric=result.metric,
+            earlier_seconds=earlier,
+            predict_seconds=result.seconds_per_thousand,
+            interrupted=interrupted,
+            notices=notices,
+            seconds=time.monotonic() - started,
+        )
+        write_text(folder / RACE_FILE, verdict.model_dump_json(indent=2) + "\n")
     if not interrupted:
-        remove(_place(field, interrupted=True)[0])
+        remove(_place(lineup, interrupted=True)[0])
     return Raced(folder, result, verdict)

@@ -1,23 +1,23 @@
-"""race.json: how a race ended, for each entrant and for the blend."""
+"""race.json: how a race ended, for each candidate and for the blend."""
 
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from tabbench.fitting.cross_fitting import cross_fitted, folds_over
+from tabbench.fitting.cross_fitting import folds_over
+from tabbench.runs.blending import Blended, ScoredRun, blend_runs
 from tabbench.stats.bootstrap import resample, time_blocks
 from tabbench.stats.metrics import Metric
-from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scored_rows, scorer_arrays
+from tabbench.store.predictions import UNIT_COLUMN, scored_rows, scorer_arrays
 from tabbench.store.result import FORMAT, Record, Result
-from tabbench.sweeps.race.field import Entrant, Field, State
+from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 
 _RESAMPLED_ROWS = 5000
 
 
-class Standing(Record):
-    """Only a finished entrant has an out-of-fold `score`. `first_fold` is on fewer rows."""
+class Placing(Record):
+    """Only a finished candidate has an out-of-fold `score`. `first_fold` is on fewer rows."""
 
     name: str
     model: str
@@ -54,76 +54,72 @@ class Verdict(Record):
     gain_with_rows: float | None = None
     earlier_seconds: float = 0
     predict_seconds: float
-    standings: list[Standing]
+    standings: list[Placing]
     interrupted: bool = False
     notices: list[str] = []
 
 
-def standings_of(field: Field, result: Result) -> list[Standing]:
+def standings_of(lineup: Lineup, blended: Blended) -> list[Placing]:
     """The finished by their scores, then the others by their first fold."""
-    weights = {Path(member["run"]).name: member["weight"] for member in result.details["members"]}
-    rows, table, metric = field.probe_rows, field.table, field.metric
+    weights = {run.folder: weight for run, weight in blended.members}
+    rows, table, metric = lineup.probe_rows, lineup.table, lineup.metric
 
-    def first_fold(entrant: Entrant) -> float:
-        if entrant.probe is None:
+    def first_fold(candidate: Candidate) -> float:
+        if candidate.probe is None:
             return np.nan
-        return metric(table.target[rows], entrant.probe, table.weights_of(rows))
+        return metric(table.target[rows], candidate.probe, table.weights_of(rows))
 
-    def place(entrant: Entrant) -> tuple[bool, float]:
-        is_done = entrant.state == State.DONE
-        return not is_done, entrant.error if is_done else metric.sort_key(first_fold(entrant))
+    def place(candidate: Candidate) -> tuple[bool, float]:
+        is_done = candidate.state == State.DONE
+        return not is_done, candidate.error if is_done else metric.sort_key(first_fold(candidate))
 
     return [
-        Standing(
-            name=entrant.entry.name if entrant.state == State.WAITING else entrant.title,
-            model=entrant.entry.model,
-            state=entrant.state,
-            remark=entrant.remark,
-            score=entrant.result.scores["val"].get(metric.name) if entrant.result else None,
-            first_fold=_known(first_fold(entrant)),
-            weight=weights.get(entrant.run.folder.name, 0),
-            run=entrant.run.folder.name if entrant.result else None,
-            may_blend=entrant.may_blend,
-            was_killed=entrant.was_killed,
+        Placing(
+            name=candidate.entry.name if candidate.state == State.WAITING else candidate.title,
+            model=candidate.entry.model,
+            state=candidate.state,
+            remark=candidate.remark,
+            score=candidate.result.scores["val"].get(metric.name) if candidate.result else None,
+            first_fold=_known(first_fold(candidate)),
+            weight=weights.get(candidate.run.folder, 0),
+            run=candidate.run.folder.name if candidate.result else None,
+            may_blend=candidate.may_blend,
+            was_killed=candidate.was_killed,
         )
-        for entrant in sorted(field.entrants, key=place)
-        if entrant.state != State.REPLACED
+        for candidate in sorted(lineup.candidates, key=place)
+        if candidate.state != State.REPLACED
     ]
 
 
-def gain_over_best(field: Field, result: Result) -> float | None:
-    best = min(entrant.error for entrant in field.to_blend(State.DONE))
-    blended = field.metric.sort_key(result.scores["val"].get(result.metric, np.nan))
+def gain_over_best(lineup: Lineup, result: Result) -> float | None:
+    best = min(candidate.error for candidate in lineup.to_blend(State.DONE))
+    blended = lineup.metric.sort_key(result.scores["val"].get(result.metric, np.nan))
     return _known((best - blended) / abs(best)) if best else None
 
 
-def gain_with_rows(field: Field, folder: Path, result: Result) -> float | None:
-    """Blend all finished entrants as the saved ones were, and compare. None if none was barred."""
-    done = field.having(State.DONE)
-    if all(entrant.may_blend for entrant in done):
+def gain_with_rows(lineup: Lineup, blended: Blended) -> float | None:
+    """The share of the blend's error that the models which keep rows would have taken off."""
+    barred = [c.scored for c in lineup.having(State.DONE) if c.scored and not c.may_blend]
+    if not barred:
         return None
-    rows = read_predictions(folder).query("part == 'val'")
-    target, _, weights = scorer_arrays(rows, "val")
-    folds, metric = folds_over(rows, result.split), field.metric
+    spec, metric = lineup.spec, lineup.settings.metric_on(lineup.table)
 
-    def error_of(entrants: list[Entrant]) -> float:
-        outputs = [entrant.held_out for entrant in entrants if entrant.held_out is not None]
-        costs = np.array([e.result.seconds_per_thousand for e in entrants if e.result])
-        given = target, outputs, metric, weights, folds, costs, field.spec.predict_limit
-        return metric.sort_key(metric(target, cross_fitted(*given)[1], weights))
+    def error_of(runs: list[ScoredRun]) -> float:
+        result = blend_runs(runs, metric, spec.settings.decision, True, spec.predict_limit).result
+        return metric.sort_key(result.scores["val"].get(metric.name, np.nan))
 
     # Only the blend's members can matter beside them, and fewer candidates take less time.
-    members = {Path(member["run"]).name for member in result.details["members"]}
-    saved = [entrant for entrant in done if entrant.run.folder.name in members]
+    saved = [run for run, _ in blended.members]
     without = error_of(saved)
-    with_them = error_of([*saved, *(entrant for entrant in done if not entrant.may_blend)])
-    return _known((without - with_them) / abs(without)) if without else None
+    return _known((without - error_of([*saved, *barred])) / abs(without)) if without else None
 
 
-def expected_of(folder: Path, result: Result, metric: Metric) -> Expected:
-    """`metric` is the one for choosing. A threshold is cross-fitted too, where it was chosen on
-    the rows that are scored."""
-    rows = scored_rows(read_predictions(folder))
+def expected_of(blended: Blended, metric: Metric) -> Expected:
+    """Score the blend on its test rows or, without any, on its out-of-fold predictions.
+
+    `metric` is the one for choosing. A threshold that was chosen on these rows is cross-validated.
+    """
+    rows, result = scored_rows(blended.predictions), blended.result
     target, output, weights = scorer_arrays(rows, "test")
     is_tested = result.scored_part == "test"
     if metric.from_labels and metric.threshold == "auto" and not is_tested:
@@ -138,8 +134,8 @@ def expected_of(folder: Path, result: Result, metric: Metric) -> Expected:
     distinct, unit_of = np.unique_inverse(units)
     count = max(int(len(distinct) * _RESAMPLED_ROWS / len(rows)), 100)
     some = np.random.RandomState(0).permutation(len(distinct))[unit_of] < count
-    heft = None if weights is None else weights[some]
-    if not (drawn := resample(metric, target[some], [output[some]], units[some], heft)):
+    own_weights = None if weights is None else weights[some]
+    if not (drawn := resample(metric, target[some], [output[some]], units[some], own_weights)):
         return expected
     deviations = drawn.intervals()[0] - np.median(drawn.scores)
     low, high = metric.within_range(score + deviations * some.mean() ** 0.5)
@@ -151,8 +147,8 @@ def _decided_by_others(rows: pd.DataFrame, split: str, metric: Metric) -> np.nda
     target, output, weights = scorer_arrays(rows, "test")
     folds, labels = folds_over(rows, split), np.empty(len(rows), int)
     for own in (folds == fold for fold in np.unique(folds)):
-        heft = None if weights is None else weights[~own]
-        threshold = metric.best_threshold(target[~own], output[~own], heft)
+        own_weights = None if weights is None else weights[~own]
+        threshold = metric.best_threshold(target[~own], output[~own], own_weights)
         labels[own] = metric.at(threshold).labels(output[own])
     return np.eye(2)[labels]
 

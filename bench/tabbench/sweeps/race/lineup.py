@@ -1,4 +1,4 @@
-"""Who is in a race: each entrant as a planned run, and how far it has got."""
+"""Who is in a race: each candidate as a planned run, and how far it has got."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,20 +8,22 @@ from pathlib import Path
 
 import numpy as np
 
-from tabbench.data.splits import Split, inner_splits, sample_of
+from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
+from tabbench.fitting.bag import Bag
 from tabbench.models.local_weights import is_at_hand
+from tabbench.runs.blending import ScoredRun
 from tabbench.runs.plan import Run, plan_runs
 from tabbench.runs.runner import stored_result
 from tabbench.specs import BagSpec, Settings
 from tabbench.specs.method import varied
-from tabbench.specs.race import Entry, RaceSpec
+from tabbench.specs.race import PortfolioEntry, RaceSpec
 from tabbench.store.files import write_text
 from tabbench.store.identity import config_id, digest
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import Result
-from tabbench.store.runs import RunStore, slug
+from tabbench.store.runs import MEMBERS_FOLDER, RunStore, slug
 
 _JOURNAL_FILE = "finished.json"
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 10_000)
@@ -42,26 +44,30 @@ class State(StrEnum):
 
 
 @dataclass(eq=False)
-class Entrant:
+class Candidate:
     """`probe` is what it predicts for the field's `probe_rows`, and `held_out` for all folds.
 
     `seconds` is the time of a member, of which `fit_seconds` grows with the rows that it learns
     from. `to_start` and `running` are members of its bag.
     """
 
-    entry: Entry
+    entry: PortfolioEntry
     run: Run
     state: State = State.WAITING
     remark: str = ""
     probe: np.ndarray | None = None
     held_out: np.ndarray | None = None
-    result: Result | None = None
+    scored: ScoredRun | None = None
     seconds: float = 0
     fit_seconds: float = 0
     to_start: list[int] = field(default_factory=list)
     running: int = 0
     may_blend: bool = True
     was_killed: bool = False
+
+    @property
+    def result(self) -> Result | None:
+        return self.scored.result if self.scored else None
 
     @property
     def bag(self) -> BagSpec:
@@ -74,19 +80,16 @@ class Entrant:
 
     @property
     def error(self) -> float:
-        """Out of fold, once it has finished."""
+        """Its out-of-fold error, once it has finished."""
         assert self.result
         score = self.result.scores["val"].get(self.result.metric, np.nan)
         return self.result.declared_metric.sort_key(score)
 
-    def has_member(self, number: int) -> bool:
-        return bool(self.run.members and (self.run.members / str(number)).is_dir())
 
+class Lineup:
+    """`folder` keeps the fits and a list of the finished candidates, whatever the time limit.
 
-class Field:
-    """`folder` keeps the fits and a list of the finished entrants, whatever the time limit.
-
-    The entrants' runs go into the results folder or, `apart`, into that one. A race that starts
+    The candidates' runs go into the results folder or, `apart`, into that one. A race that starts
     `afresh` has a folder for its own limit, and takes up no fit of any other.
     """
 
@@ -95,7 +98,7 @@ class Field:
     ) -> None:
         self.spec, self.table, self.split, self.settings = spec, table, split, spec.settings
         self.metric = self.settings.metric_for_choosing(table)
-        self.folds = inner_splits(table, split, self.settings.split, self.settings.bag)
+        self.folds = InnerFolds(table, split, self.settings.split, self.settings.bag)
         self.root = RunStore(self.settings.results_dir)
         entries = [entry for entry in spec.entries if self._can_race(entry)]
         if not entries:
@@ -113,14 +116,16 @@ class Field:
         name = f"{slug(table.name)}-f{split.fold}-{key}"
         self.folder: Path = min(races.glob(f"[!.]*-{key}"), default=races / name)
         self.store = RunStore(self.folder) if apart or afresh else self.root
-        self.entrants: list[Entrant] = []
+        self.candidates: list[Candidate] = []
+        self._bags: dict[Candidate, Bag] = {}
+        self.most_rows = len(self.folds[-1].train)  # that a member can learn from
         self.first_sample = self._sample_of_a_long_table()  # the rows that first fits learn from
         for entry in entries:
             self.add(entry, {"bag.max_rows": self.first_sample} if self.first_sample else {})
 
     @cached_property
     def method(self) -> str:
-        """Leaves out all that the table decides, so that the races of a suite are one row."""
+        """An id without anything that the table decides, so that a suite's races are one row."""
         entries = [e for e in self.spec.entries if _has_weights(e, "classifier", "regressor")]
         folds = {} if "bag.folds" in self.spec.typed else {"bag.folds": 2}
         ids = [config_id(self._settings(entry, folds)) for entry in entries]
@@ -128,106 +133,120 @@ class Field:
 
     @cached_property
     def probe_rows(self) -> np.ndarray:
-        """Of the first inner fold, those that entrants are judged on."""
+        """The rows of the first inner fold that candidates are judged on."""
         return sample_of(self.table, self.folds[0].val, _PROBE_ROWS, self.settings.split)
 
     @cached_property
     def held_out_rows(self) -> np.ndarray:
         return np.unique(np.concatenate([fold.val for fold in self.folds]))
 
-    def having(self, *states: State) -> list[Entrant]:
-        return [entrant for entrant in self.entrants if entrant.state in states]
+    def having(self, *states: State) -> list[Candidate]:
+        return [candidate for candidate in self.candidates if candidate.state in states]
 
-    def to_blend(self, *states: State) -> list[Entrant]:
+    def to_blend(self, *states: State) -> list[Candidate]:
         """Those in these states that may join the saved blend."""
-        return [entrant for entrant in self.having(*states) if entrant.may_blend]
+        return [candidate for candidate in self.having(*states) if candidate.may_blend]
 
-    def add(self, entry: Entry, changes: dict[str, object]) -> Entrant:
+    def add(self, entry: PortfolioEntry, changes: dict[str, object]) -> Candidate:
         """An entry with further settings. One that is in the race already is not added twice."""
         entry = entry.model_copy(update={"settings": entry.settings | changes})
         run = self._plan(entry, self.store)
-        for entrant in self.entrants:
-            if entrant.run.run_id == run.run_id:
-                return entrant
-        # Repeats share their first members.
-        once = run.settings.model_copy(update={"bag": run.settings.bag.updated({"repeats": 1})})
-        members = self.folder / "members" / f"{slug(entry.name)}-{config_id(once)}"
-        run = run.model_copy(update={"members": members})
-        self.entrants.append(Entrant(entry, run, may_blend=self.spec.may_blend(run.settings)))
-        return self.entrants[-1]
+        for candidate in self.candidates:
+            if candidate.run.run_id == run.run_id:
+                return candidate
+        run = run.model_copy(update={"members": self.folder / MEMBERS_FOLDER})
+        self.candidates.append(Candidate(entry, run, may_blend=self.spec.may_blend(run.settings)))
+        return self.candidates[-1]
 
-    def retry_on_a_sample(self, late: Entrant) -> bool:
+    def retry_on_a_sample(self, late: Candidate) -> bool:
         """Let it, and all that wait, start from a quarter of its rows, if that leaves enough."""
         size = self.rows_of(late) // _LONG
         if size < _SAMPLE_ROWS[0] or self.settings.bag.max_rows:
             return False
         self.first_sample = min(size, self.first_sample or size)
-        for entrant in [late, *self.having(State.WAITING)]:
-            self.entrants.remove(entrant)
-            self.add(entrant.entry, {"bag.max_rows": self.first_sample})
+        for candidate in [late, *self.having(State.WAITING)]:
+            self.candidates.remove(candidate)
+            self.add(candidate.entry, {"bag.max_rows": self.first_sample})
         return True
 
-    def add_fallback(self) -> Entrant:
+    def add_fallback(self) -> Candidate:
         sample = {"bag.max_rows": _SAMPLE_ROWS[0]} if len(self.table) > 2 * _SAMPLE_ROWS[0] else {}
         model = self.spec.fallback.about.name
-        return self.add(Entry(name=f"{model}_quick", model=model, settings=_QUICKLY), {**sample})
+        return self.add(
+            PortfolioEntry(name=f"{model}_quick", model=model, settings=_QUICKLY), {**sample}
+        )
 
     def resume(self) -> None:
         """Take up whatever earlier races have finished."""
         journal = self.folder / _JOURNAL_FILE
         try:
-            earlier = [Entry.parse(entry) for entry in json.loads(journal.read_bytes())]
+            earlier = [PortfolioEntry.parse(entry) for entry in json.loads(journal.read_bytes())]
         except (OSError, ValueError, TypeError):  # then only the portfolio's own runs are found
             earlier = []
         for entry in earlier:
             self.add(entry, {})
-        for entrant in sorted(self.entrants, key=self.rows_of):
+        for candidate in sorted(self.candidates, key=self.rows_of):
             try:
-                result = stored_result(entrant.run, self.table.layout)
+                result = stored_result(candidate.run, self.table.layout)
                 if result and result.status == "done":
-                    entrant.seconds = entrant.fit_seconds = result.seconds.fit / self.size(entrant)
-                    self.finish(entrant, result)
+                    candidate.seconds = candidate.fit_seconds = result.seconds.fit / self.size(
+                        candidate
+                    )
+                    self.finish(candidate, result)
             except StoreError as error:
-                entrant.state, entrant.remark = State.FAILED, str(error)
+                candidate.state, candidate.remark = State.FAILED, str(error)
 
     @property
     def fit_seconds(self) -> float:
-        """What the finished entrants' fits took together."""
-        return sum(entrant.result.seconds.fit for entrant in self.entrants if entrant.result)
+        """What the finished candidates' fits took together."""
+        return sum(
+            candidate.result.seconds.fit for candidate in self.candidates if candidate.result
+        )
 
-    def finish(self, entrant: Entrant, result: Result) -> None:
-        _, entrant.held_out, _ = scorer_arrays(read_predictions(entrant.run.folder), "val")
-        if entrant.probe is None:
-            entrant.probe = entrant.held_out[self.held_out_rows.searchsorted(self.probe_rows)]
+    def finish(self, candidate: Candidate, result: Result) -> None:
+        scored = ScoredRun(candidate.run.folder, result, read_predictions(candidate.run.folder))
+        _, candidate.held_out, _ = scorer_arrays(scored.predictions, "val")
+        if candidate.probe is None:
+            candidate.probe = candidate.held_out[self.held_out_rows.searchsorted(self.probe_rows)]
         for other in self.having(State.DONE, State.PROBED, State.WAITING):
-            is_outdone = self.rows_of(other) <= self.rows_of(entrant)
-            if other.entry.name == entrant.entry.name and is_outdone:
+            is_outdone = self.rows_of(other) <= self.rows_of(candidate)
+            if other.entry.name == candidate.entry.name and is_outdone:
                 other.state = State.REPLACED
-        entrant.state, entrant.result = State.DONE, result
-        finished = [other.entry.model_dump() for other in self.entrants if other.result]
+        candidate.state, candidate.scored = State.DONE, scored
+        finished = [other.entry.model_dump() for other in self.candidates if other.result]
         write_text(self.folder / _JOURNAL_FILE, json.dumps(finished, indent=2))
 
-    def size(self, entrant: Entrant) -> int:
-        """The members of its bag."""
-        return len(self.folds) // self.settings.bag.repeats * entrant.bag.repeats
+    def size(self, candidate: Candidate) -> int:
+        """The number of members in its bag."""
+        return self.folds.per_repeat * candidate.bag.repeats
 
-    def rows_of(self, entrant: Entrant) -> int:
-        """That each of its members learns from."""
-        return min(len(self.folds[-1].train), entrant.bag.max_rows or len(self.table))
+    def bag_of(self, candidate: Candidate) -> Bag:
+        if candidate not in self._bags:
+            run = candidate.run
+            self._bags[candidate] = Bag(run.settings, self.table, self.split, run.members)
+        return self._bags[candidate]
+
+    def unfitted(self, candidate: Candidate) -> list[int]:
+        """The numbers of the members that its bag still lacks."""
+        return [n for n in range(self.size(candidate)) if not self.bag_of(candidate).has(n)]
+
+    def rows_of(self, candidate: Candidate) -> int:
+        """Training rows per bag member."""
+        return min(self.most_rows, candidate.bag.max_rows or len(self.table))
 
     def _sample_of_a_long_table(self) -> int | None:
         size = int(np.clip(_SAMPLE_CELLS // self.table.features.shape[1], *_SAMPLE_ROWS))
-        is_long = len(self.folds[-1].train) > _LONG * size
+        is_long = self.most_rows > _LONG * size
         return size if is_long and not self.settings.bag.max_rows else None
 
-    def _can_race(self, entry: Entry) -> bool:
+    def _can_race(self, entry: PortfolioEntry) -> bool:
         has_weights = _has_weights(entry, "classifier" if self.table.classes else "regressor")
         return has_weights and self.table.task in self.spec.models[entry.model].about.tasks
 
-    def _base(self, entry: Entry) -> Settings:
+    def _base(self, entry: PortfolioEntry) -> Settings:
         return self.spec.models.get(entry.model, self.spec.fallback)
 
-    def _settings(self, entry: Entry, further: dict[str, int]) -> Settings:
+    def _settings(self, entry: PortfolioEntry, further: dict[str, int]) -> Settings:
         changes = {
             key: value for key, value in entry.settings.items() if key not in self.spec.typed
         }
@@ -236,15 +255,15 @@ class Field:
         except InputError as error:
             raise InputError(f"The portfolio's entry {entry.name!r}: {error}") from None
 
-    def _plan(self, entry: Entry, store: RunStore) -> Run:
+    def _plan(self, entry: PortfolioEntry, store: RunStore) -> Run:
         settings = self._settings(entry, {})
         (run,) = plan_runs(settings, self.table, [self.split], store)
         if settings.derived.changed == self._base(entry).derived.changed:
             return run
         # Its own label would list every setting.
-        return run.model_copy(update={"label": f"{Entrant(entry, run).title} (race)"})
+        return run.model_copy(update={"label": f"{Candidate(entry, run).title} (race)"})
 
 
-def _has_weights(entry: Entry, *kinds: str) -> bool:
+def _has_weights(entry: PortfolioEntry, *kinds: str) -> bool:
     pattern = entry.weights
     return not pattern or any(is_at_hand(pattern.replace("KIND", kind)) for kind in kinds)

@@ -1,1 +1,0 @@
-"""Only the import path that estimators pickled by format 1 name."""

@@ -1,3 +1,0 @@
-from tabbench.fitting.pipeline import Pipeline
-
-__all__ = ["Pipeline"]
