@@ -65,3 +65,22 @@ def test_tuning_improves_on_a_poor_default():
     tuned = TabbenchRegressor("knn", settings={"tune.trials": 8}).fit(X, y)
     new = make_frame("regression", 300, "numeric", seed=1)
     assert tuned.score(new[X.columns], new["y"]) > plain.score(new[X.columns], new["y"])
+
+
+@pytest.mark.parametrize("model", ["linear", "random_forest", "lightgbm", "mlp"])
+def test_a_pickle_names_no_class_of_ours_but_the_estimator(model):
+    frame = make_frame("regression", 100)
+    X = frame.drop(columns="y")
+    estimator = TabbenchRegressor(model, settings={"trainer.max_epochs": 1}).fit(X, frame["y"])
+    modules = set()
+
+    class Noting(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    again = Noting(io.BytesIO(pickle.dumps(estimator))).load()
+    assert {m for m in modules if m.startswith(("tabbench", "sklearn", "torch"))} == {
+        "tabbench.api.estimators"
+    }
+    np.testing.assert_array_equal(again.predict_interval(X, 0.8), estimator.predict_interval(X, 0.8))

@@ -1,5 +1,6 @@
 import shlex
 import shutil
+from unittest.mock import patch
 from pathlib import Path
 
 import numpy as np
@@ -144,7 +145,8 @@ def test_named_ensembles_of_chosen_models_stand_side_by_side():
 def test_bags_and_holdouts_blend_on_the_rows_that_they_share():
     train(bag={"folds": 2})
     assert "160 out-of-fold rows" in tabbench("ensemble").out
-    api.run("knn", "train.csv", "y")
+    shutil.rmtree(only_run("*-linear-*"))
+    api.run("linear", "train.csv", "y")  # far better than the bags that are left
     assert "the 32 held-out rows that all candidates share" in tabbench("ensemble").out
     folder, result = ensemble()
     explanation = api.load(folder).explain(repeats=1)
@@ -160,8 +162,8 @@ def test_damage_to_a_run_costs_only_that_run_and_a_failure_nothing():
         shutil.rmtree(run / "rows")
     ensemble()
     assert tabbench("predict", folder, "train.csv").out == before
-    (linear / "model" / "gone").symlink_to("nowhere")
-    assert tabbench("ensemble").status == 1
+    with patch("tabbench.runs.blending.link_tree", side_effect=OSError("No space left")):
+        assert tabbench("ensemble").status == 1
     assert tabbench("predict", folder, "train.csv").out == before
     (linear / "predictions.parquet").write_bytes(b"PAR1")
     outcome = tabbench("ensemble")

@@ -160,7 +160,9 @@ def test_an_own_metric_works_in_a_sweep_and_runs_again_only_if_trusted():
     assert "money" not in sys.modules
 
     from_file = api.leaderboard("scores.csv")["table/profit"].tolist()
-    assert from_file == pytest.approx([profit_on(rows_of(linear)), 0])
+    assert from_file == pytest.approx(
+        [profit_on(rows_of(run)) for run in (linear, only_run("*-dummy-*"))]
+    )
     assert tabbench("compare", "scores.csv", "results", "--fail-on-regression").status == 0
     assert "worse" in tabbench("leaderboard", "--trust", "money").out
     assert "profit" in tabbench("explain", linear, "--trust", "money").out
@@ -170,11 +172,12 @@ def test_an_own_metric_works_in_a_sweep_and_runs_again_only_if_trusted():
 
 
 def test_an_edited_metric_makes_new_runs_and_scores_the_old_ones_anew():
-    run("model=linear", "metric=profit")
+    words = "model=linear", "metric=profit", "decision.threshold=0.5"
+    run(*words)
     old = only_run()
     Path("mine/money.py").write_text(PROFIT.replace("gain, -1)", "gain / 2, -1)"))
     assert "has changed" in tabbench("explain", old, "--trust", "money").err
-    assert "stored result" not in run("model=linear", "metric=profit").out
+    assert "stored result" not in run(*words).out
     halved = profit_on(rows_of(old), gain=2)
     assert api.leaderboard(trust="money")["table/profit"].tolist() == pytest.approx([halved] * 2)
     assert api.leaderboard(metric="profit")["table/profit"].dropna().tolist() == pytest.approx(
@@ -191,7 +194,8 @@ def test_any_stored_run_can_be_ranked_by_an_own_metric():
 
 
 def test_weights_count_in_every_score_and_are_no_feature(table):
-    run("model=lightgbm", "dataset.weight=w", "metric=profit", "tune.trials=2", FEW_TREES)
+    tuned = "metric=profit", "tune.trials=2", "trainer.stop_on=metric"
+    run("model=lightgbm", "dataset.weight=w", *tuned, FEW_TREES)
     folder = only_run()
     val, test, result = rows_of(folder, "val"), rows_of(folder), read_result(folder)
     assert test["weight"].tolist() == table["w"][test["row"]].tolist()

@@ -12,7 +12,7 @@ import pytest
 import tabbench as api
 from helpers import make_frame, only_run, tabbench
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.store.code import Source
+from tabbench.store.code import OwnCode
 from tabbench.store.result import read_result
 
 NETWORK = """
@@ -119,8 +119,8 @@ def test_outdated_runs_are_marked_hidden_and_removed():
 
 def test_a_run_under_the_hash_of_the_bytes_stays_done_and_current(monkeypatch):
     with monkeypatch.context() as first_release:
-        first_release.setattr(Source, "fingerprint", Source.byte_fingerprint)
-        first_release.setattr(Source, "copy_to", lambda *_: None)
+        first_release.setattr(OwnCode, "fingerprint", OwnCode.byte_fingerprint)
+        first_release.setattr(OwnCode, "copy_to", lambda *_: None)
         run_ols()
     assert not api.leaderboard()["outdated"].any()
     assert "stored result" in run_ols()

@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 import shutil
 from pathlib import Path
 
@@ -109,7 +111,7 @@ def test_wrong_input_is_named_and_destroys_nothing():
     for words, cause in [
         ([run, "new.csv"], "lacks the columns 'a', 'shape'"),
         ([run, "train.csv", "--out", "train.csv"], "train.csv is already read"),
-        ([run, "train.csv", "--out", run / "predictions.parquet"], "is already read"),
+        ([run, "train.csv", "--out", run / "predictions.parquet"], "is part of a stored run"),
         ([run, "train.csv", "--out", "out.xlsx"], "cannot write .xlsx"),
         ([run, "train.csv", "dataset.rows=1"], "no such setting"),
         ([run, "absent.csv"], "absent.csv"),
@@ -133,7 +135,7 @@ def test_the_command_that_an_unsaved_run_names_saves_it(monkeypatch):
     assert len(predict(run, frame)) == 50
 
 
-@pytest.mark.parametrize("name", ["pipeline.json", "preprocess.safetensors", "estimator.skops"])
+@pytest.mark.parametrize("name", ["pipeline.json", "preprocess.safetensors", "estimator.safetensors"])
 def test_a_damaged_model_gets_a_message(name):
     run = train(make_frame(n_rows=50))
     (run / "model" / name).write_bytes(b"{")
@@ -159,7 +161,16 @@ def test_a_foreign_class_inside_an_estimator_file_is_refused():
     import skops.io
 
     run = train(make_frame(n_rows=50))
+    (run / "model" / "estimator.safetensors").unlink()
     skops.io.dump(shlex.split, run / "model" / "estimator.skops")
     (run / "model" / "checksums.json").unlink()  # they catch accidents, not whoever plants a file
     outcome = tabbench("predict", run, "train.csv")
     assert (outcome.status, "--trust shlex" in outcome.err) == (2, True)
+
+
+def test_predict_does_not_import_hydra():
+    run = train(make_frame(n_rows=50))
+    code = "import sys; from tabbench.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    shown = subprocess.check_output([sys.executable, "-c", code, "predict", run, "train.csv"])
+    assert shown.startswith(b"prediction")
+    assert not {b"hydra", b"omegaconf", b"skops"} & set(shown.split())

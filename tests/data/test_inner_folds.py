@@ -14,7 +14,7 @@ EIGHT = BagSpec(folds=8)
 
 def inner(table, spec=SplitSpec(), bag=EIGHT):  # noqa: B008
     (split,) = make_splits(table, spec)
-    return split, InnerFolds(table, split, spec, bag)
+    return split, list(InnerFolds(table, split, spec, bag))
 
 
 def test_each_repeat_holds_out_every_row_once_and_keeps_the_classes_shares():
@@ -47,16 +47,17 @@ def test_no_group_or_later_row_reaches_a_member(kind, seed):
         assert kind == "group" or key[fold.train].max() < key[fold.val].min()
 
 
-def test_a_rare_class_means_fewer_folds_and_a_lone_row_always_trains():
+def test_a_rare_class_keeps_the_folds_and_a_lone_row_always_trains():
     (split,) = make_splits(TABLE, SplitSpec())
     target = np.zeros(len(TABLE), int)
     target[split.train[:3]], target[split.train[3]] = 1, 2
     table = replace(TABLE, target=target)
     folds = InnerFolds(table, split, SplitSpec(), EIGHT)
-    assert [list(np.bincount(target[fold.train])[1:]) for fold in folds] == [[2, 1]] * 3
-    (notice,) = bag_notices(table, split, SplitSpec(), EIGHT)
-    assert "bag.folds=8: using 3" in notice
-    assert not bag_notices(TABLE, split, SplitSpec(), EIGHT)
+    counts = [list(np.bincount(target[fold.train])[1:]) for fold in folds]
+    assert counts == [[2, 1]] * 3 + [[3, 1]] * 5
+    assert not bag_notices(table, split, SplitSpec(), EIGHT)
+    few = replace(split, train=split.train[4:15], val=split.val[:4])
+    assert bag_notices(table, few, SplitSpec(), EIGHT) == ["Too few rows for bag.folds=8: using 3."]
 
 
 def test_a_tiny_table_keeps_five_rows_in_a_fold():

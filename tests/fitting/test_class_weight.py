@@ -36,12 +36,12 @@ def test_balanced_is_scikit_learns_on_the_training_rows_alone():
 
 
 def test_class_weights_multiply_row_weights_in_training_only():
-    own = np.arange(90.0) % 4
+    own = np.arange(90.0) % 4  # the median of those above 0 is 2
     train, val = weights({"low": 3}, replace(TABLE, weights=own))
-    assert (train == own[SPLIT.train] * np.where(TABLE.classes.index("low") == Y, 3, 1)).all()
+    assert (train == own[SPLIT.train] / 2 * np.where(TABLE.classes.index("low") == Y, 3, 1)).all()
     assert (val == own[SPLIT.val]).all()
     train, _ = weights("balanced", replace(TABLE, weights=own))
-    np.testing.assert_allclose(np.bincount(Y, train), own[SPLIT.train].sum() / 3)
+    np.testing.assert_allclose(np.bincount(Y, train), own[SPLIT.train].sum() / 2 / 3)
 
 
 def test_what_leaves_nothing_to_weigh_is_refused():

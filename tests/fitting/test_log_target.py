@@ -28,6 +28,7 @@ def test_it_is_the_model_of_the_logarithm_in_the_targets_units():
 @pytest.mark.parametrize("model", ["lightgbm", "mlp"])
 def test_stopping_goes_by_the_targets_units_and_a_saved_model_keeps_them(model):
     settings = {"preprocess.target": "log", "metric": "mae", "trainer.patience": 2}
+    settings["trainer.stop_on"] = "metric"
     runs = tabbench.run(model, COUNTS, "y", settings=settings)
     val = pd.read_parquet(runs.folder / "predictions.parquet").query("part == 'val'")
     rows = COUNTS.iloc[val["row"]]

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from helpers import make_frame, make_table, settings_for
-from tabbench.data.splits import InnerFolds, make_splits
+from tabbench.data.splits import InnerFolds, Split, make_splits
 from tabbench.fitting import members
 from tabbench.fitting.method import fit_method, fit_recipe
 from tabbench.fitting.progress import Listener
@@ -84,7 +84,8 @@ def test_forward_folds_give_the_length_of_one_fit_on_all_rows():
 def test_a_refitted_booster_has_the_known_rounds_whatever_its_patience(model, count):
     pytest.importorskip(model)
     settings = settings_for(f"model={model}", "trainer.patience=1")
-    predictor, _ = fit_recipe([(settings, Ingredient(epochs=7, rows=96))], TABLE, ALL, Listener())
+    recipe = [(settings, Ingredient(epochs=7, rows=96))]
+    predictor, *_ = fit_recipe(recipe, TABLE, SPLIT, Listener())
     assert count(predictor.model.booster) == 7
 
 
@@ -93,7 +94,8 @@ def test_a_refitted_network_stops_at_the_known_epoch_of_its_whole_schedule(monke
     monkeypatch.setattr(Trainer, "fit", lambda self, *a: trainers.append(self) or fit(self, *a))
     table = make_table(make_frame("regression", 600, "numeric"))
     settings = settings_for(*NETWORK, "trainer.max_epochs=10", "trainer.patience=1")
-    fit_recipe([(settings, Ingredient(epochs=4, rows=400))], table, np.arange(600), Listener())
+    everything = Split("holdout", 0, np.arange(500), np.arange(500, 600), np.arange(0))
+    fit_recipe([(settings, Ingredient(epochs=4, rows=400))], table, everything, Listener())
     (trainer,) = trainers
     assert (trainer.epoch, trainer.progress, len(trainer.train)) == (4, 0.4, 600)
     assert trainer.recipe.batch_size == 16  # as on 400 rows; 600 would give 32
@@ -143,6 +145,6 @@ def test_a_bag_stopped_at_seeded_points_ends_as_an_undisturbed_one(model, epochs
 def test_a_damaged_member_is_fitted_again():
     settings = settings_for(*TREES, "bag.folds=2")
     whole = fit_method(settings, TABLE, SPLIT, keep_in=Path("kept"))
-    Path("kept/1/held_out.npy").write_bytes(b"")
+    next(Path("kept").glob("*/1/held_out.npy")).write_bytes(b"")
     again = fit_method(settings, TABLE, SPLIT, keep_in=Path("kept"))
     np.testing.assert_array_equal(again.held_out, whole.held_out)

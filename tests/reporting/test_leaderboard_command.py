@@ -147,8 +147,8 @@ def test_a_sweep_without_scores_ends_quietly(store_run, capsys):
     [
         ([], "results does not exist"),
         (["."], "holds no finished runs"),
-        (["scores.csv", "--csv", "./scores.csv"], "already read or written"),
-        (["scores.csv", "--csv", "x", "--scores", "x"], "already read or written"),
+        (["scores.csv", "--csv", "./scores.csv"], "by this command"),
+        (["scores.csv", "--csv", "x", "--scores", "x"], "by this command"),
         (["scores.csv", "--csv", "."], "is a folder"),
         (["scores.csv", "--csv", "-", "--latex", "-"], "cannot both be printed"),
     ],

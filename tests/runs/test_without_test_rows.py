@@ -38,7 +38,7 @@ def test_members_learn_from_samples_that_hold_every_class_and_predict_all_rows()
     frame = make_frame("multiclass")
     frame.loc[:3, "y"] = "rare"
     keys = {"bag.folds": 2, "bag.max_rows": 50, "split.test_size": 0}
-    runs = api.run("lightgbm", frame, "y", settings=keys)
+    runs = api.run("modernnca", frame, "y", settings=keys | {"trainer.max_epochs": 1})
     for member in api.load(runs).fitted.pipelines:
         assert 50 <= len(member.fold["train"]) <= 54
         assert frame["y"][member.fold["train"]].nunique() == 4

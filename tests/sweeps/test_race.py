@@ -271,3 +271,14 @@ def test_a_short_race_gets_none_of_a_longer_ones_fits():
     assert tabbench(*command, "time_limit=4000", "jobs=1").status == 0
     spent = sum(r["seconds"]["fit"] for r in results() if r["model"] != "ensemble")
     assert verdict()["earlier_seconds"] == pytest.approx(spent)
+
+
+def test_each_member_is_on_disk_once_and_clean_frees_the_rest():
+    assert tabbench(*RACE, *ONCE, "model=lightgbm").status == 0
+    copies = list(Path("results").rglob("lightgbm.txt"))
+    assert len(copies) == 3 * 2  # in the race's folder, the candidate's run and the blend
+    assert len({path.stat().st_ino for path in copies}) == 2
+    expected = api.load(only_run("*-race-*")).predict_proba("t.csv")
+    assert "the fits of 1 race" in tabbench("clean", "--yes").out
+    assert not list(Path("results/races").rglob("lightgbm.txt"))
+    np.testing.assert_array_equal(api.load(only_run("*-race-*")).predict_proba("t.csv"), expected)

@@ -9,7 +9,7 @@ import pytest
 
 from helpers import tabbench
 from sweep_helpers import SCRIPTED, cue, folder_of
-from tabbench.store.sweeps import Entry, SweepFolder
+from tabbench.store.sweeps import PlannedRun, SweepFolder
 
 START = "submitit INFO (2025-01-01 10:00:00,000) - Starting with JobEnvironment(job_id=7_1)\n"
 KILLED = "srun: error: node1: task 0: Killed\n"
@@ -19,7 +19,7 @@ OUT_OF_MEMORY = "slurmstepd: error: Detected 1 oom-kill event(s) in StepId=8.0.\
 
 def planned(*pairs):
     entries = [
-        Entry(run_id=str(number), label=label, dataset=dataset, fold=0, seed=0)
+        PlannedRun(run_id=str(number), label=label, dataset=dataset, fold=0, seed=0)
         for number, (label, dataset) in enumerate(pairs)
     ]
     return SweepFolder.create(Path("results"), entries)

@@ -103,7 +103,8 @@ def test_the_best_epoch_is_the_one_kept(model, metric, pick):
     frame = make_frame(n_rows=200)
     frame.loc[::3, "y"] = "yes"  # noise, so that training overfits
     table = make_table(frame)
-    fitted, split = fit(table, f"model={model}", f"metric={metric}", "trainer.patience=4")
+    words = f"model={model}", f"metric={metric}", "trainer.patience=4", "trainer.stop_on=metric"
+    fitted, split = fit(table, *words)
     history = fitted.history
     kept = METRICS[metric](
         table.target[split.val], fitted.pipeline.predict(table.features.iloc[split.val])

@@ -26,8 +26,8 @@ def pruned_at(losses, *earlier):
 LEADER = finished(decay(2, half_life=4, epochs=64))
 
 
-def test_a_trial_that_levels_off_too_high_stops_at_the_leaders_best_epoch():
-    assert pruned_at(decay(3, half_life=2), LEADER) == 64
+def test_a_trial_that_levels_off_too_high_stops_when_the_warm_up_ends():
+    assert pruned_at(decay(3, half_life=2), LEADER) == 32
 
 
 @pytest.mark.parametrize("slowness", [2, 5, 20, 100])

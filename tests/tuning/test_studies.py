@@ -61,7 +61,7 @@ def test_finds_the_optimum_and_stores_the_search(tune_toy, toy):
     assert set(table["state"]) == {"complete", "pruned"}
     best = table.loc[table["val_score"].idxmin()]
     assert best["model.x"] == pytest.approx(0.7, abs=0.03)
-    assert toy.fits[-1]["x"] == best["model.x"]
+    assert len(toy.fits) == 25  # the winner is not fitted again
     assert result.scores["val"]["rmse"] == best["val_score"]
     assert result.trials == 25
     assert result.seconds.tune == pytest.approx(table["seconds"].sum())
@@ -131,7 +131,7 @@ def second_per_epoch(toy, monkeypatch):
 
 def test_a_time_budget_cuts_a_trial_off_and_is_spent_once(tune_toy, toy, second_per_epoch):
     tune_toy("tune.time_limit=70", "tune.prune=false", "seeds=2")
-    assert second_per_epoch.now == 71 + 2 * 20  # the search, then a final fit for each seed
+    assert second_per_epoch.now == 71 + 20  # the search, then a fit for the other seed
     result = results_by_label()["toy (tuned, 70 s, unpruned)"]
     assert (result.trials, result.seconds.tune, len(trials())) == (3, 70, 3)
 
@@ -160,7 +160,7 @@ def test_a_crashed_trial_is_a_failure_with_its_reason(tune_toy, toy, error):
     assert list(failed.index) == list(table.index[table["model.x"] > 0.5]) != []
     assert failed["val_score"].isna().all()
     assert failed["error"].str.contains("too wide").all()
-    assert toy.fits[-1]["x"] <= 0.5
+    assert results_by_label()["toy (tuned, 10)"].details["best_settings"]["model.x"] <= 0.5
 
 
 def test_a_study_of_failures_is_a_failed_run_and_is_retried(tune_toy, toy):
@@ -311,7 +311,8 @@ def test_real_models_are_pruned_and_their_winner_repeats(model):
     tuned = tune(settings_for(*model, "metric=brier", "tune.trials=8"), table, split)
     assert {trial.state for trial in tuned.trials} == {"complete", "pruned"}
     curve = fit_pipeline(tuned.settings, table, split, lambda *_: None).history.curve
-    assert min(row["val_score"] for row in curve) == pytest.approx(tuned.best.val_score)
+    kept = min(curve, key=lambda row: row.get("val_loss", row["val_score"]))
+    assert kept["val_score"] == pytest.approx(tuned.best.val_score)
 
 
 def test_the_winner_runs_again_from_its_file(tune_toy, toy):
@@ -333,7 +334,7 @@ def test_a_tuned_run_gets_its_model_later_with_no_new_trial(tune_toy, toy):
     shutil.move("results", "moved")
     (folder,) = Path("moved/runs").iterdir()
     assert tabbench("run", "--from", folder, "-cd", TOY, "save_model=true").status == 0
-    assert len(toy.fits) == 4 + 2
+    assert len(toy.fits) == 4 + 1
     saved = json.loads((folder / "model" / "pipeline.json").read_text())
     assert saved["settings"]["model"]["x"] == toy.fits[-1]["x"] != 0.1
 
@@ -353,3 +354,13 @@ def test_hopeless_bagged_trials_stop_after_their_first_folds(toy, fold, prune):
     assert bool(pruned) == prune
     assert len(toy.fits) == 5 * 8 - 3 * len(pruned)
     assert tuned.best.settings["model.x"] == min(toy.fits, key=lambda f: abs(f["x"] - 0.7))["x"]
+
+
+@pytest.mark.parametrize("folds", [0, 2])
+def test_the_three_regimes_make_no_fit_twice(folds, tune_toy, toy):
+    words = "tune.trials=5", "protocol=tabarena", f"bag.folds={folds}"
+    assert tune_toy(*words).status == 0
+    assert len(results_by_label()) == 3
+    fits = [(fit["x"], fit["seed"]) for fit in toy.fits]
+    assert len(fits) == len(set(fits)) == 5 * max(folds, 1)
+    assert not list(Path("results").rglob("members"))

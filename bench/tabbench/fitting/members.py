@@ -24,6 +24,7 @@ from tabbench.training.stopping import History
 logger = logging.getLogger(__name__)
 
 _FIT_FILE, _PREDICTIONS_FILE = "fit.json", "held_out.npy"
+_CHECKED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def fit_member(
     if folder is None:
         return _fit(settings, table, fold, listener, prepare, length)
     with locked(folder):
-        if stored := _load(folder, settings, table):
+        if stored := _load(folder, settings, table, fold):
             # The pruning of a holdout goes by its epochs, whoever has fitted it.
             for row in [] if settings.bag.folds or length else stored.fit.history.curve:
                 listener.epoch(int(row["epoch"]), row["val_score"])
@@ -97,13 +98,16 @@ def _save(member: Member, folder: Path) -> Member:
     return replace(member, fit=replace(fit, pipeline=pipeline))
 
 
-def _load(folder: Path, settings: Settings, table: Table) -> Member | None:
+def _load(folder: Path, settings: Settings, table: Table, fold: Split) -> Member | None:
     if not is_stored(folder):
         return None
     try:
         verify(files := folder / MODEL_FOLDER)
         facts, held_out = read_manifest(folder / _FIT_FILE), np.load(folder / _PREDICTIONS_FILE)
         pipeline = Pipeline.load(files, settings.device, [settings.model_package])
+        if settings.model_package != "tabbench":  # a user's `save` or `load` may be a stub
+            again = pipeline.predict(table.features.iloc[fold.val[:_CHECKED_ROWS]])
+            np.testing.assert_allclose(again, held_out[:_CHECKED_ROWS], 1e-4, 1e-6)
     except Exception as error:  # each library has its own for a damaged file
         logger.info("The member in %s is fitted again: %s", folder, error)
         return None

@@ -47,6 +47,8 @@ class Dummy(EstimatorModel):
 class Linear(ArrayEstimator):
     """Ridge or logistic regression. `alpha` weighs the squared norm of the weights in both."""
 
+    takes_weights = True
+
     def make_estimator(self, n_rows: int) -> Any:
         refuse_idle(self.arguments, {"n_jobs": _SET_THREADS, "warm_start": _FITTED_ONCE})
         if self.schema.task == "regression":

@@ -71,7 +71,7 @@ def write_file(path: Path, content: str | bytes) -> None:
         if path.exists() and not _can_be_swapped(path):
             path.write_bytes(data)
             return
-        with atomic(target := path.resolve()) as draft:
+        with atomic(target := path.resolve() if path.is_symlink() else path) as draft:
             draft.touch()
             if target.exists():
                 shutil.copymode(target, draft)

@@ -14,6 +14,8 @@ from tabbench.store.study import Trial, best_of
 # Four to each doubling, so that even a booster's curve is short enough to store.
 _CHECKPOINTS = {round(2 ** (step / 4)) for step in range(100)}
 _FIRST_EPOCH = 4
+_WARM_UP = 0.5  # of the epochs that the leader took to reach its best
+_LEAST_HOPE = 2  # the gain still to come, in units of that in the last doubling of the epochs
 
 
 class Pruner:
@@ -40,10 +42,12 @@ class Pruner:
         epoch = len(self._lowest) - 1
         if not (self._leader and self._leader.curve and epoch in _CHECKPOINTS):
             return False
-        best_epoch, to_beat = max(self._leader.curve.items())
-        if epoch < max(_FIRST_EPOCH, best_epoch):
+        leader = self._leader.curve
+        best_epoch = max(leader)
+        if epoch < max(_FIRST_EPOCH, _WARM_UP * best_epoch):
             return False
-        return self.lowest - self._gain_to_come(epoch) > to_beat
+        is_behind = self.lowest > leader.get(min(epoch, best_epoch), math.inf)
+        return is_behind and self.lowest - self._gain_to_come(epoch) > leader[best_epoch]
 
     def _gain_to_come(self, epoch: int) -> float:
         """A hopeful guess, from the gains in the last two doublings of the epochs.
@@ -55,7 +59,9 @@ class Pruner:
         earlier, latest = quarter - half, half - self.lowest
         if not latest:
             return 0
-        return latest * max(1, latest / (earlier - latest)) if latest < earlier else math.inf
+        if latest >= earlier:
+            return math.inf
+        return latest * max(_LEAST_HOPE, latest / (earlier - latest))
 
 
 class FoldPruner:

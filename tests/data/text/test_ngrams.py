@@ -103,7 +103,7 @@ def test_a_bagged_study_fits_each_folds_text_once(monkeypatch):
     calls, fit = [], Ngrams.fit
     monkeypatch.setattr(Ngrams, "fit", lambda texts: calls.append(texts) or fit(texts))
     api.run("knn", FRAME, "y", settings={"bag.folds": 2, "tune.trials": 2, "tune.prune": False})
-    assert len(calls) == 2 + 2 + 1  # for the study, for its winner, and for the refit
+    assert len(calls) == 2 + 1  # for the study, and for the refit
 
 
 def test_an_estimator_takes_text_and_can_be_pickled():
