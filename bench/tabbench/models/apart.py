@@ -1,8 +1,8 @@
-"""Keeping LightGBM and XGBoost out of torch's process.
+"""Running LightGBM and XGBoost in a helper process, apart from torch.
 
 On macOS they load Homebrew's OpenMP runtime and torch loads its own, and a process that uses both
-crashes. So there they live in a helper process, behind a stand-in that every caller takes for the
-model. TABBENCH_BOOSTERS_APART=1 or 0 decides otherwise.
+crashes. So on macOS they run in a helper process, and callers get a proxy for the model.
+TABBENCH_BOOSTERS_APART=1 or 0 turns this on or off on any system.
 """
 
 import atexit
@@ -40,7 +40,7 @@ def runs_apart(settings: Settings) -> bool:
 def factory_apart(
     factory: Callable[[Settings], Callable[..., Any]], settings: Settings
 ) -> Callable[..., Any]:
-    """What `factory(settings)` gives, called in the helper."""
+    """Like `factory(settings)`, but the factory and its models live in the helper process."""
     maker, _ = _ask(pickle.dumps(settings), partial(_pickled, factory))
 
     def make(*arguments: Any, **keywords: Any) -> ModelApart:
@@ -51,8 +51,11 @@ def factory_apart(
 
 
 class ModelApart:
-    """Holds the model as a pickle that only the helper opens, so that it outlives any helper and
-    can itself be pickled. Attributes and methods are passed on."""
+    """A proxy that forwards attributes and method calls to a model in the helper process.
+
+    It holds the model as a pickle that only the helper opens. So the model survives the helper's
+    end, and the proxy can itself be pickled.
+    """
 
     pickled: bytes
 
@@ -78,11 +81,11 @@ class ModelApart:
 
 
 class _Helper:
-    """Not from `multiprocessing`, which would import the caller's script, and torch with it."""
+    """The helper process. `multiprocessing` would import the caller's script, and so torch."""
 
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
-        # Its output is passed on after each call, since a worker's goes to one log after another.
+        # Forward its output after each call, because a worker changes its log with each run.
         self.output, self.passed_on = tempfile.TemporaryFile(), 0  # noqa: SIM115
         with theirs:
             self.process = subprocess.Popen(
@@ -101,7 +104,7 @@ class _Helper:
         self.process.wait()
 
     def exchange(self, request: object, report: Callable[..., None] | None) -> tuple[str, Any]:
-        """Send a request and hear the scores of a fit until the answer comes."""
+        """Send a request, pass a fit's scores to `report` as they come, and return the answer."""
         self.connection.send_bytes(cloudpickle.dumps((sys.path, os.getcwd(), request)))  # noqa: PTH109
         reason_to_stop = None
         while (answer := self.connection.recv())[0] == "score":
@@ -122,7 +125,7 @@ class _Helper:
 
 @cache
 def _helper_of(process: int) -> _Helper:
-    """By process id, so that a fork gets its own."""
+    """Return the helper for this process id, so that a forked process gets its own."""
     return _Helper()
 
 
@@ -132,7 +135,7 @@ def _ask(
     changes: bool = False,
     report: Callable[..., None] | None = None,
 ) -> tuple[Any, bytes]:
-    """What `action` returns for the pickled object, and that object afterwards."""
+    """Run `action` on the pickled object in the helper. Return its result and the new pickle."""
     with _ONE_CALL_AT_A_TIME:
         if _helper_of(os.getpid()).process.poll() is not None:
             _helper_of.cache_clear()
@@ -158,7 +161,7 @@ def _ask(
 
 
 def serve() -> None:
-    opened = lru_cache(16)(pickle.loads)  # the members of a blend or a bag predict in turn
+    opened = lru_cache(16)(pickle.loads)  # cached, since a blend's or bag's members predict in turn
     while True:
         try:
             sys.path[:], folder, (pickled, action, changes) = _caller().recv()
@@ -196,7 +199,7 @@ def _look_up(name: str, subject: Any) -> tuple[bool, Any]:
 
 
 def _portable(error: Exception) -> Exception:
-    """Unpickling one of the library's own errors would load the library."""
+    """Replace a library's own error by a plain one: unpickling it would load the library."""
     is_plain = type(error).__module__ in ("builtins", "tabbench.errors")
     portable = error if is_plain else RuntimeError(f"{type(error).__name__}: {error}")
     portable.add_note("".join(traceback.format_tb(error.__traceback__)))

@@ -21,9 +21,9 @@ from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
-# On few rows a round costs columns × borders × leaves × classes, most of them empty.
+# A round costs columns × borders × leaves × classes. On few rows most of those cells are empty.
 _ROWS_PER_BORDER = 32
-# CatBoost itself refuses unknown names and two names for one parameter.
+# Parameters that would have no effect. CatBoost itself refuses unknown and duplicate names.
 _IDLE = {
     "early_stopping_rounds od_wait od_type od_pval use_best_model "
     "best_model_min_trees": SET_PATIENCE,
@@ -69,7 +69,7 @@ class CatBoost(Booster):
                 raise
             raise InputError(f"CatBoost refuses these model settings or rows: {error}") from error
         self.booster.shrink(stopping.history.best_epoch)
-        with TemporaryDirectory() as folder:  # sheds the watcher, which cannot be pickled
+        with TemporaryDirectory() as folder:  # reload to drop the watcher, which cannot be pickled
             self.save(Path(folder))
             self.load(Path(folder), context.device)
         return stopping.history
@@ -81,7 +81,7 @@ class CatBoost(Booster):
         self.booster = catboost.CatBoost(parameters | {"eval_metric": watcher})
         # We score the validation rows ourselves. CatBoost refuses a label that training lacks.
         val_pool = self._pool(replace(val, y=np.resize(train.y, len(val)), weights=None))
-        with warnings.catch_warnings():  # it would like to compile the watcher with numba
+        with warnings.catch_warnings():  # CatBoost warns that numba cannot compile the watcher
             warnings.filterwarnings("ignore", category=UserWarning, module="catboost")
             self.booster.fit(self._pool(train), eval_set=val_pool, callbacks=[watcher])
         if watcher.interruption:
@@ -90,8 +90,10 @@ class CatBoost(Booster):
     def _fit_then_review(
         self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
     ) -> None:
-        """On a GPU CatBoost takes no callbacks. It stops by its own loss, and the rounds are
-        scored afterwards to pick the best."""
+        """Fit on a GPU, then score each round to pick the best.
+
+        CatBoost takes no callbacks on a GPU, so it stops by its own loss.
+        """
         known = np.isin(val.y, train.y) if self.schema.n_classes else slice(None)
         weights = None if val.weights is None else val.weights[known]
         watched = self._pool(Rows(val.x_num[known], val.x_cat[known], val.y[known], weights))
@@ -132,8 +134,11 @@ class CatBoost(Booster):
 
 
 class _Watcher:
-    """CatBoost runs its own loop. As a custom metric this sees each round's validation output,
-    which comes after that of the training rows, and as a callback it ends the loop."""
+    """Connects CatBoost's own training loop to our early stopping.
+
+    As a custom metric, it receives each round's output for the training rows and then for the
+    validation rows. As a callback, it ends the loop.
+    """
 
     def __init__(self, model: CatBoost, val: Rows, stopping: EarlyStopping) -> None:
         self.model = model

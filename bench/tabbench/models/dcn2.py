@@ -66,7 +66,7 @@ class DCNv2(Network):
         return self.head(features).squeeze(-1)
 
     def cross(self, start: Tensor) -> Tensor:
-        """Every layer multiplies by `start`, not by its own input."""
+        """Apply the cross layers. Each multiplies by `start`, not by its own input."""
         crossed = start
         for layer in self.cross_layers:
             crossed = torch.addcmul(crossed, start, self.cross_dropout(layer(crossed)))

@@ -1,4 +1,4 @@
-"""From the class that a YAML file names to a `Model`."""
+"""Building a `Model` from the class that a YAML file names."""
 
 import sys
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def import_class(path: str) -> type[Any]:
         found = getattr(import_module(module), name)
     except (ImportError, AttributeError, SyntaxError) as error:
         raise InputError(f"model._target_={path} cannot be imported: {error}.") from error
-    except (OSError, ValueError) as error:  # LightGBM's and XGBoost's, for a missing library
+    except (OSError, ValueError) as error:  # LightGBM and XGBoost raise these without OpenMP
         if "libomp" not in str(error):
             raise
         raise InputError(f"{path} needs OpenMP. On macOS, run: brew install libomp") from error
@@ -47,7 +47,7 @@ def import_class(path: str) -> type[Any]:
 
 
 def model_factory(settings: Settings) -> Callable[[Schema], Model]:
-    """Do all the importing that a model needs, so that a fit's time holds none of it."""
+    """Return a function that builds the model. Imports happen now, outside the timed fit."""
     is_apart = runs_apart(settings)
     construct = factory_apart(_constructor, settings) if is_apart else _constructor(settings)
     keys = *settings.derived.changed, *search_space(settings)
@@ -67,7 +67,7 @@ def _constructor(settings: Settings) -> Callable[[Schema], Model]:
     common: dict[str, Any] = {"trainer": settings.trainer, "arguments": settings.model_arguments}
     if issubclass(named, Model):
         return partial(named, **common)
-    # Whoever defined a torch module has imported torch. No other model should have to.
+    # A torch module's file has already imported torch, so other models need not import it.
     if (torch := sys.modules.get("torch")) and issubclass(named, torch.nn.Module):
         from tabbench.models.neural import NeuralModel
         from tabbench.training.network import Network

@@ -32,7 +32,7 @@ def _release(size: str) -> Release:
         Checkpoint("nvidia/Kumo-Tabular", f"{size}/{kind}.pt", revision="v1.0.1")
         for kind in ("classifier", "regressor")
     )
-    # The package would drop the columns beyond 500 without a word. The limit on rows is ours.
+    # The package would silently drop the columns beyond 500. The limit on rows is ours.
     return Release(classifier, regressor, Limits(rows=100_000, columns=500))
 
 
@@ -43,7 +43,7 @@ RELEASES = {size: _release(size) for size in ("small", "medium", "large")}
 class _Reader:
     """The package's network behind scikit-learn's methods.
 
-    It reads the context anew for each call. The package's cache of it would take 50 kB for each
+    It processes the context again on each call, because the package's cache would take 50 kB per
     row and pass, even at the small size.
     """
 
@@ -80,7 +80,7 @@ class _Reader:
         return softmax(np.log(proba.clip(min=1e-38)) / self.temperature, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
-        return self._read(X).to_numpy(float).mean(axis=1)  # of 999 evenly spaced quantiles
+        return self._read(X).to_numpy(float).mean(axis=1)  # the mean of 999 evenly spaced quantiles
 
     def _read(self, X: Any) -> pd.DataFrame:
         generator = torch.Generator(self.device).manual_seed(self.random_state or 0)
@@ -124,11 +124,14 @@ class _Kumo(InContextEstimator):
 
 
 class KumoClassifier(InContextClassifier, _Kumo):
-    """`base_path` is a checkpoint or its folder. Without it, weights come from the Hub."""
+    """Kumo for classification.
+
+    `base_path` is a checkpoint or its folder. Without it, weights come from the Hub.
+    """
 
 
 class KumoRegressor(InContextRegressor, _Kumo):
-    """Takes the arguments of `KumoClassifier`, but has no use for `softmax_temperature`."""
+    """Kumo for regression. Arguments as `KumoClassifier`; `softmax_temperature` is unused."""
 
 
 class Kumo(PretrainedModel):

@@ -33,7 +33,7 @@ _LARGEST_GPU_CHUNK = 32_768  # attention kernels take at most 65,535 rows
 
 
 class PlainNetwork(Network):
-    """A user's module, which gets tensors even where it has no columns and returns (B, d_out)."""
+    """Wraps a user's module, which always gets two tensors, even empty, and returns (B, d_out)."""
 
     static_step = True  # the user vouches for it by setting trainer.cuda_graph
 
@@ -58,7 +58,7 @@ class PlainNetwork(Network):
 
 
 class NeuralModel(Model):
-    """Standardises a regression target, trains with the one loop and predicts in chunks."""
+    """A network as a `Model`. It standardises a regression target and predicts in chunks."""
 
     network: Network
     precision = np.float32
@@ -113,7 +113,7 @@ class NeuralModel(Model):
             return Trainer(self.network, train_batch, recipe, context).fit(validate)
 
     def _before_training(self, context: Context) -> None:
-        """For a subclass whose network needs more than the training rows."""
+        """A hook for subclasses whose network needs more than the training rows."""
 
     def predict(self, rows: Rows) -> np.ndarray:
         with using_threads(self.threads):
@@ -182,7 +182,7 @@ class NeuralModel(Model):
 
 @contextmanager
 def _blaming_arguments(module_class: type) -> Iterator[None]:
-    """A constructor sees only the task's shape and the user's settings."""
+    """Report a constructor's errors as wrong settings, its only input besides the shapes."""
     try:
         yield
     except TabbenchError:

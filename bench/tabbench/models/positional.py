@@ -19,7 +19,7 @@ _BY_LIBRARY = {
     "interpret": "exclude feature_names",
 }
 _POSITIONAL = {name for names in _BY_LIBRARY.values() for name in names.split()}
-# What some of them take in place of columns.
+# Values of those arguments that name no column.
 _NAMES_NO_COLUMN: list[Any] = [
     None,
     [],
@@ -34,9 +34,9 @@ _NAMES_NO_COLUMN: list[Any] = [
 
 
 def refuse_positional(arguments: Mapping[str, Any]) -> None:
-    """Preprocessing reorders, drops and adds columns, so a position would mean another one."""
+    """Refuse arguments that name columns by position, which preprocessing changes."""
     named = {name: value for name, value in arguments.items() if name in _POSITIONAL}
-    # These two take a value for each column among other things.
+    # These two refer to columns only in some of their forms.
     if isinstance(arguments.get("interactions"), list):
         named["interactions"] = arguments["interactions"]
     if isinstance(distance := arguments.get("metric_params"), Mapping):

@@ -35,11 +35,11 @@ class RetrievalNetwork(Network, Generic[Memory]):
 
     @property
     def vote_weights(self) -> Tensor | None:
-        """The kept rows' weights, where a prediction is their vote: no loss could teach it them."""
+        """The training rows' weights, for networks that vote: the loss cannot teach them these."""
         return self._buffers.get(_VOTE_WEIGHTS)
 
     def keep_vote_weights(self, weights: Tensor | None) -> None:
-        """A weight of 0 becomes one too small to count, so that no vote is empty."""
+        """Store the vote weights. A 0 becomes a tiny weight, so that no vote is empty."""
         self.register_buffer(_VOTE_WEIGHTS, None if weights is None else weights.clamp(min=1e-20))
 
     def load_state_dict(
@@ -54,12 +54,12 @@ class RetrievalNetwork(Network, Generic[Memory]):
         raise NotImplementedError
 
     def memory(self) -> Memory:
-        """The training rows as the present weights encode them."""
+        """Return the training rows, encoded with the current weights."""
         return self.memorise(self.train_x, self.train_y) if self._memory is None else self._memory
 
     @contextmanager
     def predicting(self) -> Iterator[None]:
-        # Kept no longer than this block, so that it cannot outlive the weights.
+        # Cached only within this block, because training changes the weights.
         self._memory = self.memory()
         try:
             yield

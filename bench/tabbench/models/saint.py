@@ -1,7 +1,8 @@
 """SAINT of Somepalli et al., arXiv:2106.01342, as in the authors' code and without pretraining.
 
-There, a row attends to the other rows of its batch even at test time. Here it then attends to
-itself and to a saved sample of training rows, so that no prediction depends on another.
+In their code, a row attends to the other rows of its batch even at test time. Here, at test time,
+it attends to itself and to a saved sample of training rows, so that no prediction depends on
+another.
 """
 
 from collections.abc import Iterator, Sequence
@@ -58,7 +59,7 @@ class RowAttention(SizedAttention):
     """Attention between the rows of (B, D)."""
 
     def keys_and_values(self, rows: Tensor) -> KeysAndValues:
-        """Each (heads, B, head size)."""
+        """Return the rows' keys and values, each (heads, B, head size)."""
         return self._by_head(self.W_k(rows)), self._by_head(self.W_v(rows))
 
     def consult(self, rows: Tensor, context: KeysAndValues) -> Tensor:
@@ -177,7 +178,7 @@ class SAINT(Network):
 
     @contextmanager
     def predicting(self) -> Iterator[None]:
-        # Kept no longer than this block, so that it cannot outlive the weights.
+        # Cached only within this block, because training changes the weights.
         self._memory = self._memorise()
         try:
             yield
@@ -185,7 +186,7 @@ class SAINT(Network):
             self._memory = None
 
     def _memorise(self) -> dict[nn.Module, KeysAndValues]:
-        """The context as each row block sees it. Its rows attend only to each other."""
+        """Compute each row block's keys and values for the context rows, which see no others."""
         memory: dict[nn.Module, KeysAndValues] = {}
         if self.by_row:
             tokens = self.tokens(self.context_num, self.context_cat)

@@ -26,7 +26,7 @@ class Graph(nn.Module):
     def __init__(self, n_heads: int, n_tokens: int, symmetric: bool, self_loops: bool) -> None:
         super().__init__()
         size = math.ceil(2 * math.log2(n_tokens))
-        # A token's vector as a reader and, unless they are the same, as a source.
+        # Each token's vector as a query and, unless the graph is symmetric, another as a key.
         self.ends = default_init(n_tokens * size, 1 if symmetric else 2, n_heads, n_tokens, size)
         self.bias = nn.Parameter(torch.zeros(()))
         allowed = torch.ones(n_tokens, n_tokens).fill_diagonal_(self_loops)
@@ -53,14 +53,14 @@ class GraphAttention(MultiheadAttention):
         self.graph = graph
 
     def forward(self, x_q: Tensor, x_kv: Tensor) -> Tensor:  # type: ignore[override]
-        """`x_q` is `x_kv`, or its readout alone."""
+        """Attend from `x_q`, which is either all of `x_kv` or only its readout token."""
         keys = self.W_k(x_kv)
         queries = keys[:, : x_q.shape[1]] if self.W_k is self.W_q else self.W_q(x_q)
         return self.attend(queries, keys, self.W_v(x_kv))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         edges = self.graph()[:, : queries.shape[1]]
-        # A penalty on all of a token's scores would change nothing, but round them away.
+        # Do not penalise all of a token's scores: that would only lose them to rounding.
         offsets = _PENALTY * (edges - edges.detach().amax(dim=-1, keepdim=True))
         return self._attend(queries * self.relation, keys, values, offsets)
 

@@ -26,7 +26,7 @@ def _checkpoint(name: str) -> Checkpoint:
     return Checkpoint("jingang/TabICL", f"tabicl-{name}.ckpt")
 
 
-# The package enforces no limit. These end the range for which its makers report good results.
+# The package enforces no limit. Its makers report good results up to these sizes.
 _LIMITS = Limits(rows=100_000, columns=2000)
 RELEASES = {
     "v2": Release(
@@ -41,7 +41,7 @@ _SCALINGS = ("none", "power", "quantile", "quantile_rtdl", "robust")
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _TabICL(InContextEstimator):
-    """The network reads category indices as numbers, so it needs no list of such columns."""
+    """What both estimators share. The network reads category indices as plain numbers."""
 
     title = "TabICL"
     releases = RELEASES
@@ -77,7 +77,7 @@ class _TabICL(InContextEstimator):
             "norm_methods": self._scalings,
             "outlier_threshold": self.outlier_threshold,
             "allow_auto_download": False,
-            # Left open, each of these computes in 16 bits on a GPU once the table is large.
+            # By default, each of these computes in 16 bits on a GPU once the table is large.
             "use_amp": False,
             "use_fa3": False,
         }
@@ -87,11 +87,14 @@ class _TabICL(InContextEstimator):
 
 
 class TabICLClassifier(InContextClassifier, _TabICL):
-    """`base_path` is a checkpoint or its folder. Without it, weights come from the Hub."""
+    """TabICL for classification.
+
+    `base_path` is a checkpoint or its folder. Without it, weights come from the Hub.
+    """
 
 
 class TabICLRegressor(InContextRegressor, _TabICL):
-    """Takes the arguments of `TabICLClassifier`, but has no use for `softmax_temperature`."""
+    """TabICL for regression. Arguments as `TabICLClassifier`; `softmax_temperature` is unused."""
 
 
 class TabICL(PretrainedModel):

@@ -21,13 +21,13 @@ _EPSILON = 1e-6
 
 
 class Tangos(MLP):
-    """The attribution of a unit of the last hidden layer is its gradient in the inputs.
+    """An MLP with penalties on attributions: the last hidden units' gradients in the inputs.
 
     `lambda1` weights specialisation, the attributions' mean absolute entry. `lambda2` weights
     orthogonalisation, their mean absolute cosine over `subsample` random pairs (0: all pairs).
     """
 
-    max_entries = 2**24  # of the attributions that are held at one time
+    max_entries = 2**24  # the most attribution entries to hold at once
 
     static_step = False
     takes_weights = True
@@ -110,7 +110,7 @@ class Tangos(MLP):
         return torch.stack(parts).sum(dim=0) / n_rows
 
     def _draw_pairs(self, last_gate: Tensor) -> Tensor | None:
-        """The first units of all pairs, then their second units. None stands for every pair."""
+        """Draw pairs of units: all first units, then all second ones. None means every pair."""
         width, device = last_gate.shape[1], last_gate.device
         if not 0 < self.subsample < math.comb(width, 2):
             return None
@@ -119,8 +119,11 @@ class Tangos(MLP):
         return torch.cat([first, (first + step) % width])
 
     def _penalty_sums(self, pairs: Tensor | None, specialise: bool, *gates: Tensor) -> Tensor:
-        """The last gate is 0 or the row's weight, so it can be applied to norms and cosines, which
-        are few."""
+        """Sum both penalties over the rows.
+
+        The last gate is 0 or the row's weight, so it is applied to the norms and cosines, which is
+        cheaper than applying it to the gradients.
+        """
         *inner, active = (gate.T.contiguous() for gate in gates)
         gradients = self._gradients(inner, None if specialise else pairs)
         specialisation = active.new_zeros(())
@@ -128,7 +131,8 @@ class Tangos(MLP):
             n_entries = gradients.shape[0] * gradients.shape[1]
             specialisation = (gradients.abs().sum(dim=1) * active).sum() / n_entries
             gradients = gradients if pairs is None else gradients.index_select(0, pairs)
-        active = (active if pairs is None else active[pairs]).sqrt()  # a cosine takes two
+        # A cosine multiplies two of these.
+        active = (active if pairs is None else active[pairs]).sqrt()
         scale = active * (gradients * gradients).sum(dim=1).clamp(min=_EPSILON**2).rsqrt()
         if pairs is None:
             directions = (gradients * scale[:, None]).permute(2, 0, 1).contiguous()

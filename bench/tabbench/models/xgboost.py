@@ -27,7 +27,7 @@ _IDLE = {
     "early_stopping_rounds": SET_PATIENCE,
     "eval_metric disable_default_eval_metric": SET_METRIC,
 }
-# Given both of a pair, XGBoost heeds the first.
+# Pairs of names for one parameter. Given both, XGBoost uses the first.
 _SPELLINGS = [
     ("learning_rate", "eta"),
     ("min_split_loss", "gamma"),
@@ -102,7 +102,7 @@ class XGBoost(SteppedBooster):
 
 
 def _unused(parameters: dict[str, Any]) -> list[str]:
-    """The names that XGBoost does not know or need. It tells them only in a warning."""
+    """Return the parameters that XGBoost would ignore, which it reports only in a warning."""
     told = {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
     with warnings.catch_warnings(record=True, action="always") as caught, xgboost.config_context():
         try:

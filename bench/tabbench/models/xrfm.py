@@ -48,7 +48,7 @@ class _Arguments(Spec):
 
 
 class _Tree(xrfm.xRFM):
-    """The package's tree with a single solve in each leaf, and no size taken from the hardware."""
+    """The package's tree, with one solve per leaf and sizes that do not depend on hardware."""
 
     def __init__(self, arguments: _Arguments, n_outputs: int, device: torch.device) -> None:
         kernel = arguments.model_dump(include={"bandwidth", "exponent", "norm_p", "diag"})
@@ -65,11 +65,11 @@ class _Tree(xrfm.xRFM):
             use_temperature_tuning=False,
             verbose=False,
         )
-        self.max_leaf_size = arguments.max_leaf_size  # it scales the argument by a GPU's memory
+        self.max_leaf_size = arguments.max_leaf_size  # the package scales it by GPU memory
         self.default_rfm_params["fit"]["M_batch_size"] = self.batch_size
 
     def _get_agop_on_subset(self, X: Tensor, y: Tensor, **_: Any) -> Tensor:
-        """A split is chosen on as many rows as a leaf holds. The package takes up to 50,000."""
+        """Choose a split on as many rows as a leaf holds. The package would take up to 50,000."""
         return super()._get_agop_on_subset(
             X, y, subset_size=2**40, max_subset_size_for_split_rfm=self.max_leaf_size
         )
@@ -77,11 +77,11 @@ class _Tree(xrfm.xRFM):
     def _refill_val_set(
         self, X: Tensor, y: Tensor, X_val: Tensor, y_val: Tensor, train_indices: Tensor
     ) -> tuple[Tensor, ...]:
-        """Leaves choose nothing by their own scores, so they give up no training rows."""
+        """Keep all of a leaf's rows for training, since leaves do not validate separately."""
         return X, y, X[:1], y[:1], train_indices
 
     def rounds(self, x: Tensor, y: Tensor) -> Iterator[dict[str, Any]]:
-        """The tree's tensors and numbers by dotted key, after each solve in all leaves."""
+        """Yield the tree's state as a flat dict, after each round of solving all leaves."""
         self.fit(x, y, x[:1], y[:1])
         while True:
             yield flatten(self.get_state_dict()["param_trees"][0])
@@ -101,8 +101,10 @@ class _Tree(xrfm.xRFM):
 
 
 class XRFM(Model):
-    """An epoch is one solve in every leaf. The package lets each leaf stop by itself. Here all
-    stop together, on the run's own metric, so that pruning and refits work as for any model.
+    """xRFM as a `Model`, in which an epoch is one solve in every leaf.
+
+    The package lets each leaf stop by itself. Here all stop together, on the run's metric, so that
+    pruning and refits work as for any model.
 
     `state` holds the training rows `x`, the targets' `mean` and `scale`, and the `tree`.
     """
@@ -116,7 +118,7 @@ class XRFM(Model):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self._use(context.device, context.threads)
         y = train.y[:, None].astype(np.float64)
-        if n_classes := self.schema.n_classes:  # the second of two classes says it all
+        if n_classes := self.schema.n_classes:  # two classes need only the second one's column
             y = 1.0 * (y == np.arange(int(n_classes == 2), n_classes))
         mean, scale = y.mean(axis=0), 1.0 if n_classes else float(y.std()) or 1.0
         x = torch.tensor(train.x_num, device=self.device)
@@ -164,7 +166,7 @@ class XRFM(Model):
         return _Tree(parse_arguments(_Arguments, self.arguments), n_outputs, self.device)
 
     def _predict(self, state: dict[str, Any], rows: Rows) -> np.ndarray:
-        """In 64 bits: in 32, the rounding of short distances depends on the rest of the batch."""
+        """Predict in float64: in float32, short distances round differently in each batch."""
         parts = set_keys({}, {key: self._widened(value) for key, value in state.items()})
         tree = self._tree(len(state["mean"])).restore(parts["tree"], parts["x"])
         batches = torch.tensor(rows.x_num).split(max(1, _VALUES_AT_ONCE // tree.max_leaf_size))

@@ -28,7 +28,10 @@ _TERMS_FILE, _CLASSES_FILE = "terms.safetensors", "classes.npy"
 
 
 class _Arguments(Spec):
-    """All but the first four are the package's own. Under `auto`, it chooses by the task."""
+    """The EBM's arguments.
+
+    All but the first four go to the package, which resolves `auto` by the task.
+    """
 
     outer_bags: PositiveInt
     pairs_per_column: NonNegativeFloat | Literal["auto"]
@@ -80,7 +83,7 @@ class EBM(Model):
                 roles = _roles(train, arguments.validation_size, seed)
                 machine = self._machine(arguments, seed, context).fit(x, y, train.weights, roles)
                 is_late = context.out_of_time
-                if not (is_late and bags):  # a fit that was cut short would dilute whole ones
+                if not (is_late and bags):  # a fit that was cut short would weaken the average
                     bags.append(terms_of(machine, cardinalities))
                 if is_late:
                     break
@@ -97,7 +100,7 @@ class EBM(Model):
         return over_all_classes(softmax(logits, 1), self.classes.tolist(), self.schema.n_classes)
 
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
-        """The size of each column's terms. A pair's counts half for each of its columns."""
+        """Give each column the size of its terms. A pair's term is split between its columns."""
         x = rows.matrix()
         importance = np.zeros(x.shape)
         for term in (term for term in self.terms if term.columns):
@@ -140,9 +143,9 @@ class EBM(Model):
 
 
 def _roles(train: Rows, share: float, seed: int) -> np.ndarray | None:
-    """1 for each row to learn from and -1 for each to stop on, where groups or times decide that.
+    """Mark training rows 1 and early-stopping rows -1, if groups or times must decide that.
 
-    Otherwise the package draws its own sample, which has its share of each class.
+    Otherwise return None, and the package draws its own stratified sample.
     """
     if not share or (train.groups is None and train.times is None):
         return None
@@ -150,7 +153,7 @@ def _roles(train: Rows, share: float, seed: int) -> np.ndarray | None:
 
 
 class _OwnSharedMemory(ExitStack):
-    """For a callback, the package would start a process to hold one byte. A worker may not."""
+    """Replaces the package's shared-memory manager, whose process a worker may not start."""
 
     def SharedMemory(self, size: int) -> SharedMemory:
         block = SharedMemory(create=True, size=size)
@@ -161,7 +164,7 @@ class _OwnSharedMemory(ExitStack):
 @contextmanager
 def _package_settings() -> Iterator[None]:
     with (
-        # Left on, it computes in 32 bits on processors with AVX2, and in 64 on others.
+        # With acceleration, it computes in 32 bits on processors with AVX2, and in 64 on others.
         patch.dict(develop._develop_options, acceleration=0),
         patch("interpret.glassbox._ebm._ebm.SharedMemoryManager", _OwnSharedMemory),
         warnings.catch_warnings(),

@@ -1,4 +1,4 @@
-"""A fitted EBM as plain tables. Its package has no public way to load one but pickle."""
+"""A fitted EBM as plain arrays, since its package can only load one from a pickle."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +11,10 @@ from safetensors.numpy import load_file, save
 
 @dataclass(frozen=True)
 class Term:
-    """A table of scores over the bins of no column (the intercept), of one, or of a pair.
+    """One term of an EBM: scores over the bins of one column, a pair, or none (the intercept).
 
-    `scores` has an axis for each of `columns` and a last one for the outputs. Along a column,
-    position 0 is for a gap, and 1 + i for the values that have reached i of its `cuts`.
+    `scores` has an axis for each of `columns`, and a last one for the outputs. Along a column,
+    position 0 is for missing values, and 1 + i for values that reach i of its `cuts`.
     """
 
     columns: tuple[int, ...]
@@ -22,7 +22,7 @@ class Term:
     scores: np.ndarray
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        """(rows, outputs)"""
+        """Look up each row's scores, as (rows, outputs)."""
         positions = tuple(
             np.where(np.isnan(x[:, column]), 0, 1 + np.searchsorted(cuts, x[:, column], "right"))
             for column, cuts in zip(self.columns, self.cuts, strict=True)
@@ -31,13 +31,13 @@ class Term:
 
 
 def terms_of(machine: Any, cardinalities: dict[int, int]) -> list[Term]:
-    """From the package's estimator. `cardinalities` has those of the categorical columns."""
+    """Read a fitted estimator's terms. `cardinalities` covers the categorical columns."""
     intercept = np.atleast_1d(machine.intercept_)
     terms = [Term((), (), intercept)]
     for columns, table in zip(machine.term_features_, machine.term_scores_, strict=True):
         scores, cuts = table.reshape(*table.shape[: len(columns)], len(intercept)), []
         for axis, column in enumerate(columns):
-            bins = machine.bins_[column][: len(columns)][-1]  # a pair's are coarser
+            bins = machine.bins_[column][: len(columns)][-1]  # a pair's bins are coarser
             if column in cardinalities:  # its last position, for unseen categories, scores 0
                 places = {int(float(text)): place for text, place in bins.items()}
                 indices = range(cardinalities[column])
@@ -49,7 +49,7 @@ def terms_of(machine: Any, cardinalities: dict[int, int]) -> list[Term]:
 
 
 def mean_of(machines: Sequence[Sequence[Term]]) -> list[Term]:
-    """Of machines that have the same bins, though not the same pairs."""
+    """Average the terms of several fits, which share their bins but may differ in their pairs."""
     means: dict[tuple[int, ...], Term] = {}
     for term in (term for terms in machines for term in terms):
         so_far = means[term.columns].scores if term.columns in means else 0

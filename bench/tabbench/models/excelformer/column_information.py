@@ -17,7 +17,7 @@ def mutual_information(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return _estimate(*as_bytes, is_regression=y.dtype.kind == "f").copy()
 
 
-@lru_cache(maxsize=2)  # keyed by content: a fold's tuning trials and seeds all ask the same
+@lru_cache(maxsize=2)  # keyed by content, which a fold's trials and seeds share
 def _estimate(x_bytes: bytes, y_bytes: bytes, is_regression: bool) -> np.ndarray:
     y = np.frombuffer(y_bytes)
     x = np.frombuffer(x_bytes, np.float32).reshape(len(y), -1)

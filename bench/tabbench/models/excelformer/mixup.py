@@ -16,9 +16,9 @@ def check_mixup(kind: str, beta: float) -> None:
 
 
 def mix(x: Tensor, beta: float, kind: str) -> tuple[Tensor, Tensor, Tensor]:
-    """Mix rows (B, F) or their tokens (B, F, d). Gives the mixture, what was kept, and partners.
+    """Mix rows (B, F) or their tokens (B, F, d). Return the mixture, `kept` and the partners.
 
-    What was kept is a Boolean (B, F) mask for `feat_mix`, and otherwise each row's share (B,).
+    `kept` is a Boolean (B, F) mask for `feat_mix`, and otherwise each row's own share (B,).
     """
     check_mixup(kind, beta)
     if kind == "hidden_mix" and x.ndim != 3:
@@ -40,7 +40,7 @@ def mix(x: Tensor, beta: float, kind: str) -> tuple[Tensor, Tensor, Tensor]:
 def mixed_loss(
     output: Tensor, y: Tensor, share: Tensor, partners: Tensor, weights: Tensor | None = None
 ) -> Tensor:
-    """The task loss of mixed rows that hold `share` (B,) of themselves."""
+    """The task loss of mixed rows, each `share` (B,) its own and the rest its partner's."""
     if y.is_floating_point():
         if weights is not None:  # the weighted mean of the two targets, with their total weight
             weights, own = weights[partners].lerp(weights, share), weights * share

@@ -1,4 +1,4 @@
-"""ExcelFormer as the training loop sees it."""
+"""The ExcelFormer network and its training hooks."""
 
 import math
 from collections.abc import Iterator
@@ -69,8 +69,9 @@ class Block(nn.Module):
 class ExcelFormer(Network):
     """A transformer in which a column reads only itself and more informative columns.
 
-    The keyword-only arguments set training: the kind of mixup, or `none`, and its Beta(β, β);
-    and a linear warm-up of the learning rate, which then may decay to 0 at the last epoch.
+    The keyword-only arguments control training. `mixup` is the kind of mixup or `none`, with shares
+    from Beta(`beta`, `beta`). The learning rate rises linearly for `warmup_epochs`, and with
+    `cosine_decay` then falls to 0 at the last epoch.
     """
 
     takes_weights = True
@@ -138,7 +139,7 @@ class ExcelFormer(Network):
     def mixup_process(
         self, x: Tensor, beta: float = 0.5, mtype: str = "feat_mix"
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """(mixed, feat_masks, shuffled_ids), as `mix` describes them."""
+        """Mix a batch, and return (mixed, feat_masks, shuffled_ids) as `mix` does."""
         return mix(x, beta, mtype)
 
     def forward(

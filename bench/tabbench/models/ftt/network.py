@@ -1,4 +1,4 @@
-"""The FT-Transformer as the training loop sees it."""
+"""The FT-Transformer network and its training hooks."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Self
@@ -16,7 +16,7 @@ from tabbench.models.layers.parameters import biases_and_norms
 from tabbench.models.layers.residual import Residual
 from tabbench.training.network import Network
 
-# Attention's cost grows with the square of the columns, so `auto` compresses those of wide tables.
+# Attention's cost grows with the square of the columns, so `auto` compresses wide tables' keys.
 _MOST_KEYS, _FEW_KEYS = 128, 16
 
 
@@ -31,7 +31,7 @@ class FeedForward(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.activation.inputs_per_output == 1:
             return self.contract(self.dropout(self.activation.function(self.expand(x))))
-        # Values and gates from a product each: one would have its gradient copied together.
+        # Separate products for values and gates: splitting one would copy in the backward pass.
         halves = zip(self.expand.weight.chunk(2), self.expand.bias.chunk(2), strict=True)
         values, gates = (F.linear(x, weight, bias) for weight, bias in halves)
         return self.contract(self.dropout(values * self.activation.ungated(gates)))

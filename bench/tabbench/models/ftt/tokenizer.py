@@ -52,10 +52,10 @@ class Tokenizer(nn.Module):
     def projected(
         self, x_num: Tensor | None, x_cat: Tensor | None, maps: Sequence[nn.Linear]
     ) -> list[Tensor]:
-        """Each map of the tokens, found by mapping the learned vectors and not every token.
+        """Apply each of `maps` to the tokens, by mapping only the learned vectors.
 
-        A token is a weighted sum of two of them: its column's bias, and the vector of CLS, of
-        its category or, times its value, of its column.
+        A token is the sum of two learned vectors. One is its column's bias. The other is the CLS
+        vector, its category's vector, or its column's vector times its value.
         """
         present = x_cat if x_num is None else x_num
         assert present is not None
@@ -81,7 +81,7 @@ class Tokenizer(nn.Module):
         ]
 
     def _biases(self) -> Tensor:
-        """One for each token, that of CLS being zero."""
+        """Return each token's bias. That of CLS is zero."""
         if self.bias is None:
             return self.cls.new_zeros(self.n_tokens, self.cls.shape[1])
         return F.pad(self.bias, (0, 0, len(self.cls), 0))

@@ -8,7 +8,7 @@ from tabbench.training.network import task_loss, weighted
 
 
 class Loss(nn.Module):
-    """`class_weights` and `focal` apply to classification only."""
+    """GRANDE's loss. `class_weights` and `focal` apply only to classification."""
 
     balance: Tensor | None
 

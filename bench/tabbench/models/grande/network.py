@@ -1,4 +1,4 @@
-"""GRANDE as the training loop sees it."""
+"""The GRANDE network and its training hooks."""
 
 import math
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ _PRIME = 2**31 - 1
 
 
 class GRANDE(Network):
-    """Hard, axis-aligned trees. A softmax over the weights of its leaves mixes them for a row.
+    """Hard, axis-aligned trees, mixed for each row by a softmax over its leaves' weights.
 
     Without `d_in` the splits are built at the first call, or from a state dict. `batch_size` is
     the largest batch that training chooses by itself, and the chunk size of predictions.
@@ -112,8 +112,10 @@ class GRANDE(Network):
         return cls(task_type=task_type, d_in=d_in, n_classes=schema.n_classes, **settings)
 
     def forward(self, inputs: Tensor, tree_mask: Tensor | None = None) -> Tensor:
-        """Logits (B, classes) or values (B,). A row uses the trees that `tree_mask` (B, trees)
-        and dropout leave it, or all of them if they leave none."""
+        """Return logits (B, classes) or values (B,).
+
+        A row uses the trees that `tree_mask` (B, trees) and dropout keep, or all if none is kept.
+        """
         inputs = self._accept(inputs)
         if self.training or len(inputs) <= self.batch_size:
             return self._mix(inputs, tree_mask)
@@ -136,7 +138,7 @@ class GRANDE(Network):
         return blank.scatter_(2, self.leaf_indices(inputs)[..., None], 1)
 
     def bags(self, rows: Tensor) -> Tensor:
-        """(B, trees): whether a tree trains on a row. A hash, in place of a table of all rows."""
+        """(B, trees): whether a tree trains on a row. Hashing avoids a table of all rows."""
         factors, offsets = self.bag_keys
         return (rows[:, None] * factors + offsets) % _PRIME < self.data_subset_fraction * _PRIME
 
@@ -188,7 +190,7 @@ class GRANDE(Network):
             survivors = keep_mask(logits[0], self.dropout)
             kept = survivors if kept is None else survivors.mul_(kept)
         if kept is not None:
-            # Taken relative to the row's largest entry, a mask of zeros alone removes nothing.
+            # Subtract from the row's largest entry, so that an all-zero mask removes no tree.
             removed = kept.amax(1, keepdim=True) - kept
             logits = logits.add(removed, alpha=-1e30)
         if self.from_logits or self.is_regression:
@@ -198,5 +200,5 @@ class GRANDE(Network):
         return (logits.log_softmax(2) + by_tree).logsumexp(2).T
 
     def _for_each_class(self, logits: Tensor) -> Tensor:
-        """Two classes share one channel, on axis 0: their logits are (0, z)."""
+        """Expand the single channel z of a binary task to the logits (0, z), on axis 0."""
         return torch.cat([torch.zeros_like(logits), logits]) if self.n_classes == 2 else logits

@@ -1,4 +1,4 @@
-"""Rows on their way through hard trees, and the straight-through gradient of the splits.
+"""Routing rows through hard trees, and the straight-through gradient of the splits.
 
 A row's leaf indicator is a product of zeros and ones. So only the splits on its path get a
 gradient: the difference between the leaf that it reached and the one that it would have reached,
@@ -16,7 +16,7 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional as F
 
-# With up to so many columns for each that a tree may use, summing over all of them is faster.
+# Up to this ratio of all columns to a tree's columns, summing over all of them is faster.
 _WIDEST_FOR_SPARSE = 3
 
 
@@ -36,7 +36,10 @@ class Forest:
 
 
 class Walk:
-    """`nodes` and `margins` have a (B, trees) entry per level. A positive margin leads left."""
+    """The paths of a batch of rows through a forest.
+
+    `nodes` and `margins` have a (B, trees) entry per level. A positive margin leads left.
+    """
 
     def __init__(self, forest: Forest, x: Tensor) -> None:
         self.forest, self.x = forest, x.detach().contiguous()
@@ -53,11 +56,11 @@ class Walk:
         self.leaves = node
 
     def read(self, table: Tensor) -> Tensor:
-        """From (channels, trees × leaves) to (channels, B, trees)."""
+        """Read the reached leaves from (channels, trees × leaves), as (channels, B, trees)."""
         return torch.stack([_look_up(channel, self.leaves) for channel in table])
 
     def detour(self, level: int) -> tuple[Tensor, Tensor]:
-        """The leaves reached after turning the other way at `level`, and 1 where that is left."""
+        """Return the leaves reached by turning the other way at `level`, and 1 for a left turn."""
         taken = [*self.nodes, self.leaves][level + 1]
         node = taken ^ 1
         for lower in range(level + 1, len(self.nodes)):
@@ -65,8 +68,11 @@ class Walk:
         return node, taken & 1
 
     def sums_by_node(self, weights: list[Tensor], subsets: Tensor) -> Tensor:
-        """Over each node's rows, the sum of weight × x in the n columns of its tree's subset, and
-        last of the weight alone: (n + 1, trees, nodes). `weights` are shaped like `margins`."""
+        """Sum weight × x over each node's rows, as (n + 1, trees, nodes).
+
+        The first n entries are for the columns of the tree's subset, and the last sums the weights
+        alone. `weights` are shaped like `margins`.
+        """
         n_trees, widths = self.forest.n_trees, self.forest.widths
         x = F.pad(self.x, (0, 1), value=1)
         subsets = F.pad(subsets, (0, 1), value=self.x.shape[1])
@@ -96,7 +102,7 @@ class Walk:
 
 
 def _sparse_sums(nodes: Tensor, weights: Tensor, width: int, x: Tensor) -> Tensor:
-    """(trees, width, columns). SciPy's product needs no sorting by node, as PyTorch's does."""
+    """Sum by node, as (trees, width, columns). Unlike PyTorch, SciPy needs no sorted nodes."""
     n_rows, n_trees = nodes.shape
     starts = np.arange(n_rows + 1, dtype=np.int32) * n_trees
     entries = weights.flatten().numpy(), nodes.flatten().numpy(), starts

@@ -15,7 +15,10 @@ _DEEPEST = 10
 
 
 def subset_size(d_in: int, selected_variables: float) -> int:
-    """Up to 1 it is a share, which is held between 10 and 50 columns. Above, it is a count."""
+    """Return how many columns a tree gets.
+
+    A setting above 1 is a count. Otherwise it is a share, held between 10 and 50 columns.
+    """
     if selected_variables > 1:
         return min(d_in, int(selected_variables))
     return min(d_in, max(10, min(50, math.floor(selected_variables * d_in))))
@@ -77,7 +80,7 @@ class Trees(nn.Module):
     def forward(self, x: Tensor, forest: Forest | None = None) -> Tensor:
         """The weight, then the values, of the leaves that `x` reaches: (1 + channels, B, trees).
 
-        A ready `forest` of the exported splits serves predictions.
+        Pass a `forest` of the exported splits to reuse it between predictions.
         """
         table = torch.cat([self.leaf_weights[None], self.leaf_values]).flatten(1)
         if not torch.is_grad_enabled():

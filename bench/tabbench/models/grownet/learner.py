@@ -1,4 +1,4 @@
-"""GrowNet's weak learner, and a faster way through a chain of them."""
+"""GrowNet's weak learner, and helpers that train a chain of them faster."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -73,7 +73,7 @@ def project_together(learners: Sequence[WeakLearner], x: Tensor) -> tuple[Tensor
 
 @contextmanager
 def untracked_norms(module: nn.Module) -> Iterator[None]:
-    """Within this, the module trains without the cost of keeping running statistics."""
+    """Train the module in this context without the cost of updating running statistics."""
     module.train()
     norms = _norms_of(module)
     for norm in norms:

@@ -1,4 +1,4 @@
-"""GrowNet as the training loop sees it."""
+"""The GrowNet network and its training hooks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -80,7 +80,7 @@ class GrowNet(Network):
         return len(self.learners)
 
     def add_stage(self) -> None:
-        """Append an untrained learner, whose rate starts where its predecessor's stands."""
+        """Append an untrained learner, which starts with its predecessor's boost rate."""
         self.learners.append(self._new_learner(chained=True).to(self.c0).train(self.training))
         if not self.shared_boost_rate:
             self.boost_rates.append(self.boost_rates[-1].detach().clone())
@@ -92,7 +92,7 @@ class GrowNet(Network):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> Any:
-        """The ensemble takes the stored number of stages."""
+        """Load weights, after resizing the ensemble to the stored number of stages."""
         self._resize(len({key.split(".")[1] for key in state_dict if key.startswith("learners.")}))
         return super().load_state_dict(state_dict, strict, assign)
 
@@ -161,7 +161,7 @@ class GrowNet(Network):
         parameters = list(learner.parameters())
         if self.embeddings is not None and hidden is None:
             parameters += self.embeddings.parameters()
-        # The paper halves between a stage's two steps, so this one lags a stage behind.
+        # The paper halves the rate between a stage's two steps, so this step lags a stage.
         optimizer = self.schedule.adam(parameters, trainer.recipe, max(1, self.n_stages - 1))
         return run_step(learner, trainer, loss_of, optimizer, self.schedule.epochs_per_stage)
 
@@ -174,9 +174,10 @@ class GrowNet(Network):
 
     @torch.no_grad()
     def _frozen_outputs(self, train: Batch) -> tuple[Tensor, Tensor | None]:
-        """F and h of all learners but the last, for every training row, once a stage.
+        """Compute F and h of all learners but the last for every training row, once per stage.
 
-        If no corrective step came in between, the previous stage's need only one more learner.
+        Without a corrective step in between, the previous stage's outputs are extended by a
+        learner.
         """
         self.eval()
         if self.n_stages == 1:

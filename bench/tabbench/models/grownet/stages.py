@@ -71,5 +71,5 @@ def loss_derivatives(scores: Tensor, targets: Tensor, output_dim: int) -> tuple[
 def newton_loss(
     step: Tensor, gradient: Tensor, curvature: Tensor, weights: Tensor | None = None
 ) -> Tensor:
-    """mean[s·(step + g/s)²] less its constant, so that nothing is divided by a vanishing s."""
+    """The Newton loss mean[s·(step + g/s)²], less its constant to avoid dividing by a tiny s."""
     return weighted((step * (curvature * step + 2 * gradient)).sum(dim=-1), weights).mean()

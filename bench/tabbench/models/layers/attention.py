@@ -14,8 +14,8 @@ from tabbench.models.layers.dropout import Dropout
 from tabbench.models.layers.narrow import narrow_bmm, narrow_softmax
 
 _MANY_TOKENS = 32
-_SCORES_AT_ONCE = 2**19  # stay in a CPU's cache, however many columns there are
-_SCORES_KEPT = 2**25  # beyond that, the backward pass computes them again, with the same dropout
+_SCORES_AT_ONCE = 2**19  # a block of this size fits a CPU's cache
+_SCORES_KEPT = 2**25  # with more, the backward pass recomputes them, with the same dropout
 
 
 class Attention(nn.Module):
@@ -43,7 +43,7 @@ class Attention(nn.Module):
         key_compression: nn.Linear | None = None,
         value_compression: nn.Linear | None = None,
     ) -> Tensor:
-        """(B, queries, d) and (B, T, d) give (B, queries, d)."""
+        """Attend from (B, queries, d) to (B, T, d), giving (B, queries, d)."""
         if (key_compression is None) != (value_compression is None):
             raise ValueError("Give both key_compression and value_compression, or neither.")
         if x_q.shape[1] == 1 and key_compression is None and not self.causal:
@@ -53,13 +53,13 @@ class Attention(nn.Module):
         return self.attend(self.W_q(x_q), keys, values)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """The rest of `forward`, for a caller that has a cheaper way to the three projections."""
+        """Attend with queries, keys and values that the caller has already projected."""
         return self._attend(queries, keys, values, None)
 
     def _attend(
         self, queries: Tensor, keys: Tensor, values: Tensor, offsets: Tensor | None
     ) -> Tensor:
-        """`offsets` (heads, queries, T) are added to every row's scores, in place of `causal`."""
+        """Attend, adding `offsets` (heads, queries, T) to the scores in place of a causal mask."""
         q, k, v = map(self._by_head, (queries, keys, values))
         p = self.dropout.p if self.training else 0.0
         # The fused CPU kernel is slow on a few tokens, and has no dropout.
@@ -105,8 +105,11 @@ class Attention(nn.Module):
         return heads if self.W_out is None else self.W_out(heads)
 
     def _attend_from_one_query(self, x_q: Tensor, tokens: Tensor) -> Tensor:
-        """Move the query through the key map, and the pooled tokens through the value map,
-        instead of every token through both. The key bias shifts all scores alike and drops out."""
+        """Attend from a single query, without projecting every token.
+
+        The query goes through the key map, and the pooled tokens through the value map. The key
+        bias shifts all scores alike, so it drops out.
+        """
         by_head = (self.n_heads, -1)
         query = self.W_q(x_q[:, 0]).unflatten(-1, by_head)
         query = query * query.shape[-1] ** -0.5
@@ -133,7 +136,7 @@ class MultiheadAttention(Attention):
         *,
         causal: bool = False,
     ) -> None:
-        if isinstance(bias, str):  # TALENT's class takes the initialisation in this place
+        if isinstance(bias, str):  # TALENT's class takes the initialisation in this position
             initialization = bias
         require_positive(n_heads=n_heads)
         if d % n_heads:
@@ -150,7 +153,7 @@ class MultiheadAttention(Attention):
 
 
 class SizedAttention(Attention):
-    """Heads of size `d_head` whatever `d` is, and no bias but that of `W_out`."""
+    """Attention with heads of size `d_head`, whatever `d` is. Only `W_out` has a bias."""
 
     def __init__(self, d: int, n_heads: int, d_head: int, dropout: float = 0.0) -> None:
         maps = [nn.Linear(d, n_heads * d_head, bias=False) for _ in range(3)]

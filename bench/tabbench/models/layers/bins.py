@@ -18,7 +18,7 @@ def compute_bins(
     regression: bool | None = None,
     tree_kwargs: Mapping[str, Any] | None = None,
 ) -> list[Tensor]:
-    """Each column's increasing edges, of at most `n_bins` bins.
+    """Return each column's increasing bin edges, for at most `n_bins` bins.
 
     They are quantiles or, given `tree_kwargs`, the thresholds of a scikit-learn tree that
     predicts `y` from that column alone. A constant column gets one bin, of width 1.

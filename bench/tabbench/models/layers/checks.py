@@ -41,7 +41,7 @@ def require_count(**counts: object) -> None:
 
 
 def require_flag(**flags: object) -> None:
-    """A word such as `no` reaches a constructor as text, and all text counts as true."""
+    """Require true or false. A word such as `no` arrives as text, which would count as true."""
     for argument, flag in flags.items():
         if flag not in (True, False):
             raise ValueError(f"{argument} must be true or false, not {flag!r}.")

@@ -16,10 +16,10 @@ def check_rate(p: float) -> float:
 
 
 def keep_mask(like: Tensor, p: float | Tensor) -> Tensor:
-    """Each entry is 0 with probability `p` and 1 otherwise.
+    """Return a mask whose entries are 0 with probability `p`, and 1 otherwise.
 
-    PyTorch's CPU kernel draws a random number per entry. Cutting each 64-bit word into four
-    draws rounds `p` to a multiple of 1/65536.
+    PyTorch's CPU kernel draws a random number per entry. This cuts each 64-bit word into four
+    draws, which rounds `p` to a multiple of 1/65536.
     """
     if not like.is_cpu:
         return torch.empty_like(like).bernoulli_(1 - p)

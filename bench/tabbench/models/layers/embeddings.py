@@ -25,8 +25,11 @@ def waves(x: Tensor, frequencies: Tensor, phases: Tensor) -> Tensor:
 
 
 class PLREmbeddings(nn.Module):
-    """Periodic, linear, ReLU: maps (B, F) to (B, F, d). With `lite`, all columns share the
-    linear layer. As in the authors' package, frequencies start within three deviations."""
+    """Periodic, linear and ReLU embeddings, from (B, F) to (B, F, d).
+
+    With `lite`, all columns share the linear layer. As in the authors' package, the initial
+    frequencies lie within three standard deviations.
+    """
 
     phases: Tensor
 
@@ -97,7 +100,7 @@ class PiecewiseLinearEmbeddings(nn.Module):
         self.reset(bins)
 
     def reset(self, bins: Sequence[Tensor]) -> None:
-        """Start afresh with other edges, which may be fewer but not more."""
+        """Reinitialise with new bin edges. There may be fewer than before, but not more."""
         self.starts.fill_(math.inf)
         self.widths.fill_(1)
         for column, edges in enumerate(map(torch.as_tensor, bins)):
@@ -175,7 +178,7 @@ class NumericEmbeddings(nn.Module):
         return PiecewiseLinearEmbeddings(**arguments)
 
     def setup(self, x: Tensor, y: Tensor) -> None:
-        """See the training rows. A floating-point `y` means regression."""
+        """Find any bin edges from the training rows. A floating-point `y` means regression."""
         if self.binning and isinstance(self.columns, PiecewiseLinearEmbeddings):
             x, regression = x[:, : self.d_num], y.is_floating_point()
             try:
@@ -192,5 +195,5 @@ class NumericEmbeddings(nn.Module):
         )
 
     def undecayed(self) -> Iterator[nn.Parameter]:
-        """Biases, frequencies and version B's linear part."""
+        """Return what gets no weight decay: biases, frequencies and version B's linear part."""
         return iter(()) if self.columns is None else self.columns.undecayed()

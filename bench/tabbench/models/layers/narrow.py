@@ -10,7 +10,7 @@ _LANES = 16  # of AVX-512, for float32
 
 
 def narrow_softmax(x: Tensor) -> Tensor:
-    """Over the last axis. PyTorch's CPU kernel is six times as slow on 15 values as on 16."""
+    """Softmax over the last axis, padded to 16: the CPU kernel is six times slower on 15."""
     width = x.shape[-1]
     if width >= _LANES or not x.is_cpu:
         return x.softmax(dim=-1)
@@ -18,7 +18,7 @@ def narrow_softmax(x: Tensor) -> Tensor:
 
 
 def narrow_bmm(a: Tensor, b: Tensor) -> Tensor:
-    """`torch.bmm`. For 200 tokens and heads of width 8, it is twice as fast with its gradients."""
+    """Like `torch.bmm`, but twice as fast with gradients for 200 tokens and heads of width 8."""
     return _Product.apply(a, b)
 
 

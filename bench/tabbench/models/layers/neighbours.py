@@ -9,8 +9,11 @@ _CANDIDATES_PER_BLOCK = 32_768
 
 
 class NeighbourIndex:
-    """Points (N, d) arranged so that one matrix product gives squared distances to them:
-    `index.lift(queries) @ index.points.T`. Gradients pass through both factors."""
+    """An index of points (N, d) for nearest-neighbour search.
+
+    `index.lift(queries) @ index.points.T` gives the squared distances, and gradients pass through
+    both factors.
+    """
 
     def __init__(self, points: Tensor) -> None:
         if not len(points):
@@ -52,8 +55,8 @@ class NeighbourIndex:
 
 
 def _squared_lengths(points: Tensor) -> Tensor:
-    # Short by a few rounding errors, so that equal points come out at or below zero. The root of
-    # an error above zero would be large enough to change a prediction.
+    # Shrink by a few rounding errors, so that equal points get a squared distance of at most 0. The
+    # root of even a tiny positive error would be large enough to change a prediction.
     shrink = 1 - 4 * torch.finfo(points.dtype).eps
     return points.square().sum(1, keepdim=True) * shrink
 
@@ -82,7 +85,7 @@ def take_rows(table: Tensor, positions: Tensor) -> Tensor:
 
 
 def compact(positions: Tensor, n_candidates: int) -> tuple[Tensor, Tensor]:
-    """The candidates to encode, and where `positions` lie among those."""
+    """Return the candidates to encode, and `positions` as indices into them."""
     if positions.is_cpu:
         is_used = torch.zeros(n_candidates, dtype=torch.bool).index_fill_(0, positions.flatten(), 1)
         return is_used.nonzero().squeeze(1), (is_used.cumsum(0) - 1)[positions]

@@ -16,14 +16,14 @@ _MOST_STEPS = 64
 
 
 def sparsemax(logits: Tensor, dim: int = -1) -> Tensor:
-    """Martins and Astudillo, arXiv:1602.02068."""
+    """Sparsemax, of Martins and Astudillo, arXiv:1602.02068."""
     if _suits_newton(logits):
         return _SparseMap.apply(logits, dim, False)
     return _by_sorting(entmax.sparsemax, logits, dim)
 
 
 def entmax15(logits: Tensor, dim: int = -1) -> Tensor:
-    """Peters et al., arXiv:1905.05702."""
+    """1.5-entmax, of Peters et al., arXiv:1905.05702."""
     if _suits_newton(logits):
         return _SparseMap.apply(logits, dim, True)
     return _by_sorting(entmax.entmax15, logits, dim)
@@ -34,8 +34,10 @@ def _suits_newton(logits: Tensor) -> bool:
 
 
 def _by_sorting(function: Callable[[Tensor, int], Tensor], logits: Tensor, dim: int) -> Tensor:
-    """A diverged row gives NaN. The package would gather index -1 for it, after which CUDA
-    refuses all further work in this process."""
+    """Apply the package's `function`, giving NaN for rows that have diverged.
+
+    The package would gather index -1 for such a row, which breaks CUDA for the whole process.
+    """
     diverged = ~logits.detach().amax(dim, keepdim=True).isfinite()
     return function(logits.masked_fill(diverged, 0), dim).masked_fill(diverged, torch.nan)
 

@@ -1,4 +1,4 @@
-"""ModernNCA as the training loop sees it."""
+"""The ModernNCA network and its training hooks."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -100,7 +100,7 @@ class ModernNCA(RetrievalNetwork[Candidates]):
             candidate_x, candidate_y = candidate_x[sample], candidate_y[sample]
         if len(x) + len(candidate_x) < 2:
             raise ValueError("A lone row has no candidate: enlarge the batch or sample_rate.")
-        # The authors encode the two apart, so that batch normalisation separates equal rows.
+        # Unlike the authors, encode both together, so that batch norm keeps equal rows equal.
         points = self.encode(torch.cat([x, candidate_x]))
         labels = torch.cat([y, candidate_y])
         return vote_of_all(
@@ -114,7 +114,7 @@ class ModernNCA(RetrievalNetwork[Candidates]):
             return self._vote(x, self.memorise(candidate_x, candidate_y), k)
 
     def encode(self, x: Tensor) -> Tensor:
-        """Points whose distances are already divided by the temperature."""
+        """Encode rows as points, divided by the temperature."""
         if self.training:  # batch normalisation must see all rows at once
             points = self.blocks(in_chunks(self._project, x, self.embeddings.d_out))
         else:
@@ -156,7 +156,7 @@ class ModernNCA(RetrievalNetwork[Candidates]):
         return output if self.d_out == 1 else output.softmax(1)
 
     def explain_batch(self, batch: Batch) -> Account:
-        """Without `k` every row votes, so the listed weights sum to less than 1."""
+        """List the nearest rows. Without `k` all rows vote, so the weights sum to less than 1."""
         index, queries = self.memory().search, self.encode(batch.x_num)
         counts = self.vote_weights
         neighbours, distances = _nearest(queries, index, self.k or _EXPLAINED_NEIGHBOURS, counts)

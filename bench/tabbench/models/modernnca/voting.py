@@ -25,7 +25,7 @@ def vote_of_all(
     skip_own: bool = False,
     counts: Tensor | None = None,
 ) -> Tensor:
-    """(B, d_out) log-probabilities, or (B,) means of `y` if `d_out` is 1.
+    """Let all candidates vote: (B, d_out) log-probabilities, or (B,) means if `d_out` is 1.
 
     With `skip_own`, candidate i is query i itself and has no vote on it. `counts` says how
     many times each candidate votes.
@@ -39,7 +39,7 @@ def vote_of_all(
 
 
 def vote_of_some(distances: Tensor, y: Tensor, d_out: int) -> Tensor:
-    """The same rule where each query has candidates of its own: both arguments are (B, k)."""
+    """Vote as `vote_of_all` does, among each query's own candidates. Both arrays are (B, k)."""
     if d_out == 1:
         return (distances.neg().softmax(1) * y).sum(1)
     y = y.long()
@@ -64,11 +64,11 @@ def _log_shares(log_mass: Tensor) -> Tensor:
 
 
 class _Streamed(torch.autograd.Function):
-    """log Σ exp(−distance) for each group of candidates and each query, as (groups, B); and, for
-    `values` in a single group, their weighted mean (B,).
+    """Computes the vote and its gradient without holding all distances at once.
 
-    Both passes hold one block of distances at a time. Each group's weights are relative to its
-    own nearest member, so that even a distant class keeps its gradient.
+    It returns log Σ exp(−distance) for each group of candidates and each query, as (groups, B), and
+    the weighted mean (B,) of any `values`, which need a single group. Each group's weights are
+    relative to its own nearest member, so that even a distant class keeps its gradient.
     """
 
     @staticmethod
@@ -134,7 +134,7 @@ def _distance_blocks(
 
 
 def _discounted(distances: Tensor, counts: Tensor | None, rows: slice) -> Tensor:
-    """Voting c times is the same as being log c nearer."""
+    """Subtract log `counts` from the distances: voting c times equals being log c nearer."""
     return distances if counts is None else distances - counts[rows, None].log().to(distances)
 
 

@@ -1,6 +1,6 @@
-"""The soft steps of a split. Each is the first entry of its sparse map at (t, 0).
+"""The soft step functions of a split. Each is the first entry of its sparse map at (t, 0).
 
-A tree computes with a gate's *lean*, the gate less ½.
+The trees compute with a gate's *lean*, which is the gate minus ½.
 """
 
 from typing import Any

@@ -1,4 +1,4 @@
-"""NODE as the training loop sees it."""
+"""The NODE network and its training hooks."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -126,7 +126,7 @@ class Node(Network):
         finally:
             self._held_splits = []
 
-    # The flag is in the state dict, but no buffer: reading one would wait for the device.
+    # The flag is saved as extra state, because reading a buffer would wait for the device.
     def get_extra_state(self) -> Tensor:
         return torch.tensor(self.initialized)
 

@@ -12,14 +12,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-# From this many channels on, one product over all monomials of all trees is the faster sum.
+# From this many channels on, it is faster to sum by one product over all trees' monomials.
 _MANY_CHANNELS = 4
 # A CPU takes the trees in groups of this many (tree, row) pairs, which stay in its cache.
 _PAIRS_AT_ONCE = 2**15
 
 
 class ObliviousTrees(nn.Module):
-    """Bit j of a leaf's number is 0 on the side where level j's gate is open."""
+    """A layer of oblivious trees. Bit j of a leaf's number is 0 where level j's gate is open."""
 
     expansion: Tensor
 
@@ -44,7 +44,7 @@ class ObliviousTrees(nn.Module):
 
     @torch.no_grad()
     def initialize(self, x: Tensor) -> None:
-        """Put thresholds at random quantiles of `x` (d_in, rows), and all rows on the slopes."""
+        """Set thresholds at random quantiles of `x` (d_in, rows), so that no gate saturates."""
         values = (self._selectors().T @ x).sort(dim=1).values
         position = torch.rand_like(values[:, :1]) * (x.shape[1] - 1)
         below, above = (values.gather(1, p.long()) for p in (position.floor(), position.ceil()))
@@ -64,7 +64,7 @@ class ObliviousTrees(nn.Module):
         return torch.cat([_evaluate(*group) for group in self._groups(x, splits, self.responses)])
 
     def total(self, x: Tensor, splits: Tensor, responses: Tensor) -> Tensor:
-        """The sum over the trees, were `responses` theirs: (channels, B)."""
+        """Sum the trees' outputs, with `responses` as their leaf values: (channels, B)."""
         summed = _sum_by_product if responses.shape[1] >= _MANY_CHANNELS else _sum_by_tree
         return torch.stack([summed(*group) for group in self._groups(x, splits, responses)]).sum(0)
 
@@ -99,7 +99,7 @@ def _sum_by_product(coefficients: Tensor, leans: Tensor) -> Tensor:
 
 
 class _Monomials(torch.autograd.Function):
-    """From (trees, levels, B) to (trees, 2^levels, B). The bits of i name the factors of i."""
+    """Multiplies each subset of (trees, levels, B) leans. The bits of i pick product i's."""
 
     @staticmethod
     def forward(ctx: Any, leans: Tensor) -> Tensor:

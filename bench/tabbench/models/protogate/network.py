@@ -1,4 +1,4 @@
-"""ProtoGate as the training loop sees it."""
+"""The ProtoGate network and its training hooks."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from tabbench.training.batch import Batch
 from tabbench.training.loop import Trainer
 from tabbench.training.network import Account, Recipe, weighted
 
-# The authors train for 8,000 steps however few the rows, which this gives in 200 epochs.
+# The authors train for 8,000 steps however few the rows. This minimum gives that in 200 epochs.
 _FEWEST_STEPS_PER_EPOCH = 40
 
 
@@ -101,7 +101,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
         gated, mu, _ = self._gate(x)
         centred = gated - gated.detach().mean(0)
         products = centred @ centred.T
-        # Minus the squared distances, but for a constant in each row that leaves its ranks alone.
+        # Negative squared distances, up to a constant per row that does not change its ranks.
         scores, agree = 2 * products - products.diagonal(), y[:, None] == y
         if self.exclude_self:
             scores, agree = _off_diagonal(scores), _off_diagonal(agree)
@@ -172,7 +172,7 @@ class ProtoGate(RetrievalNetwork[NeighbourIndex]):
 
 
 def _off_diagonal(square: Tensor) -> Tensor:
-    """(n, n) to (n, n − 1). A score of −∞ in place of removal would spoil the relaxed sort."""
+    """Drop the diagonal, giving (n, n − 1). Masking it with −∞ would spoil the relaxed sort."""
     n = len(square)
     if n < 2:
         raise ValueError("A batch of one row leaves it no neighbour.")

@@ -109,7 +109,7 @@ class _Estimator(BaseEstimator):
         columns = {}
         for position, (_, column) in enumerate(frame.items()):
             if self.cat_features_[position]:
-                # 1 and 1.0 are one category: a gap turns a column of integers into floats.
+                # 1 and 1.0 are one category, since missing values turn integers into floats.
                 text = column.astype(object).map(cell_text, na_action="ignore")
                 columns[str(position)] = text.astype("category")
             else:
@@ -125,7 +125,7 @@ class _Estimator(BaseEstimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RealMLP_TD_Classifier(ClassifierMixin, _Estimator):
-    """Keeps the epoch with the best validation accuracy."""
+    """RealMLP for classification. It keeps the epoch with the best validation accuracy."""
 
     act: str = "selu"
     lr: float = 0.04
@@ -148,7 +148,10 @@ class RealMLP_TD_Classifier(ClassifierMixin, _Estimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RealMLP_TD_Regressor(RegressorMixin, _Estimator):
-    """Keeps the epoch with the least validation RMSE, and predicts within the training range."""
+    """RealMLP for regression, with predictions clipped to the training range.
+
+    It keeps the epoch with the least validation RMSE.
+    """
 
     act: str = "mish"
     lr: float = 0.2

@@ -26,7 +26,7 @@ class RobustClip(nn.Module):
         self.register_buffer("factor", torch.ones(n_columns))
 
     def fit(self, x: Tensor) -> None:
-        """Half the range stands in for equal quartiles, and a constant column maps to 0."""
+        """Fit the scaling. Equal quartiles fall back to half the range; constants map to 0."""
         quantiles = np.quantile(x.numpy(force=True), [0, 0.25, 0.5, 0.75, 1], axis=0)
         least, lower, median, upper, most = torch.from_numpy(quantiles)
         spread = torch.where(upper > lower, upper - lower, (most - least) / 2)
@@ -82,7 +82,7 @@ class ScaledLinear(nn.Module):
 
     @torch.no_grad()
     def fit(self, x: Tensor) -> Tensor:
-        """Give each unit deviation 1 over these rows, and a zero at a random mean of five."""
+        """Initialise each unit to deviation 1 on `x`, and to 0 at a random mix of five rows."""
         self.bias.zero_()
         values = self(x)
         deviation = values.std(dim=0, correction=0)
@@ -96,8 +96,8 @@ class ScaledLinear(nn.Module):
         return values.add_(self.bias)
 
 
-# An activation's values, and a way to its slopes that reuses the work. PyTorch's CPU kernels for
-# SELU and Mish cost as much as the matrix product before them, or more.
+# An activation's values, and a function for its slopes that reuses their work. PyTorch's CPU
+# kernels for SELU and Mish cost as much as the matrix product before them, or more.
 Curve = tuple[Tensor, Callable[[], Tensor]]
 
 

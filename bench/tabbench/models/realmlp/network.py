@@ -1,4 +1,4 @@
-"""RealMLP as the training loop sees it."""
+"""The RealMLP network and its training hooks."""
 
 import math
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ def regularisation_schedule(t: float) -> float:
 
 
 class RealMLP(Network):
-    """`x_num` holds `n_continuous` numerical columns, then one-hot ones, in any units.
+    """RealMLP. `x_num` holds `n_continuous` numerical columns in any units, then one-hot ones.
 
     The network scales them itself, so it needs `setup` before use. `act="auto"` is SELU for
     classification and Mish for regression, which ignores `ls_eps`.
@@ -141,8 +141,11 @@ class RealMLP(Network):
         return self.head(x).squeeze(-1)
 
     def make_optimizer(self, recipe: Recipe) -> torch.optim.Optimizer:
-        """A group's `factor` scales its rate and its decay, so it shrinks by the factor's square.
-        The authors' code does that too, though their documentation has it once."""
+        """Build AdamW with a `factor` for each group, which scales both its rate and its decay.
+
+        The decay per step thus has the factor squared. The authors' code does the same, though
+        their documentation applies it once.
+        """
         groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
         for name, parameter in self.named_parameters():
             if name == "front_scale":

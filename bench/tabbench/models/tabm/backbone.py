@@ -20,7 +20,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class Backbone(nn.Module):
-    """The members' hidden layers. `first_r` (k, d_in) is what sets the members apart at first."""
+    """The members' hidden layers. At the start, only `first_r` (k, d_in) makes them differ."""
 
     def __init__(
         self,

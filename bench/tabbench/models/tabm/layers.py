@@ -48,8 +48,8 @@ class EnsembleLinear(nn.Module):
             return _joined(parts) @ weight
         if parts[0].ndim == 3 or weight.shape[1] > 2 * len(parts[0]):
             return (_joined(parts) * self.r) @ weight
-        # Scaling k copies of the weights spares k copies of the rows, and the product that finds
-        # the gradient of a part that needs none, such as one-hot columns.
+        # Scaling k copies of the weights avoids k copies of the rows. It also skips the gradient of
+        # any part that needs none, such as one-hot columns.
         widths = [part.shape[1] for part in parts]
         scales = self.r.T.contiguous().split(widths)
         first, *others = (
@@ -76,8 +76,11 @@ class PackedLinear(nn.Module):
 
 
 class _NarrowProduct(torch.autograd.Function):
-    """(B, k, d) by (k, n, d) to (B, k, n), with each product turned so that the n outputs are its
-    rows. For small n that is about ten times faster on a CPU than the way autograd turns them."""
+    """Multiplies (B, k, d) by (k, n, d) to give (B, k, n).
+
+    Each product has the n outputs as its rows. For small n, that is about ten times faster on a CPU
+    than autograd's layout.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""TabM as the training loop sees it."""
+"""The TabM network and its training hooks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -92,7 +92,7 @@ class TabM(Network):
 
     def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
         recipe = super().recipe(spec, n_rows)
-        # The ensemble keeps creeping up for a hundred epochs, which a large table makes dear.
+        # The ensemble improves slightly for a hundred epochs, which is too slow on a large table.
         is_large = spec.patience == "auto" and n_rows > 20_000
         return replace(recipe, patience=8) if is_large else recipe
 

@@ -42,7 +42,9 @@ def name_sets(eval_set: Sequence[Any] | None, eval_name: Sequence[str] | None) -
 
 
 class TabNetEstimator(BaseEstimator):
-    """The columns `cat_idxs` hold indices below `cat_dims`, and all others numbers.
+    """The base of TabNet's estimators.
+
+    The columns `cat_idxs` hold category indices below `cat_dims`, and all others hold numbers.
 
     `optimizer_params` go to Adam, whose rate is 0.02 unless they say otherwise.
     `scheduler_params` multiply that rate by `gamma` every `step_size` epochs.
@@ -93,7 +95,7 @@ class TabNetEstimator(BaseEstimator):
         self.device_name = device_name
 
     def _start(self, X: Any, y: Any = (), like: "TabNetEstimator | None" = None) -> Batch:
-        """Take up the training rows' layout, and our architecture or that of a fitted `like`."""
+        """Set the column layout and architecture, or copy them from `like`. Return the rows."""
         X = validate_data(self, as_array(X), dtype=np.float32, ensure_min_samples=2)
         self.device_ = resolve_device(self.device_name)
         if like is None:
@@ -144,7 +146,7 @@ class TabNetEstimator(BaseEstimator):
         callbacks: Sequence[object] | None,
         **schedule: Any,
     ) -> None:
-        """`schedule` is `max_epochs`, `patience`, `batch_size` and `drop_last`."""
+        """Train `module`. `schedule` has `max_epochs`, `patience`, `batch_size`, `drop_last`."""
         require_positive(max_epochs=schedule["max_epochs"], batch_size=schedule["batch_size"])
         if schedule["batch_size"] < 2:
             raise InputError("batch_size must be at least 2: one row has no variance.")

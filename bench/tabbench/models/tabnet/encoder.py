@@ -20,7 +20,7 @@ from tabbench.models.tabnet.ghost import GhostBatchNorm, project, to_blocks
 
 
 def linear_weight(d_in: int, d_out: int, gain: float = 1) -> nn.Parameter:
-    """Normal with variance gain / √d_in, as in DreamQuark's port."""
+    """Draw a normal weight matrix with variance gain / √d_in, as DreamQuark's port does."""
     return nn.Parameter(torch.randn(d_out, d_in) * math.sqrt(gain / math.sqrt(d_in)))
 
 
@@ -59,14 +59,14 @@ class FeatureTransformers(nn.Module):
 
 
 class Steps(NamedTuple):
-    """What each step made of one block."""
+    """Each step's decision and mask for one block."""
 
     decisions: list[Tensor]  # (ghost batches, n_d, rows), after the ReLU
     masks: list[Tensor]  # (ghost batches, columns, rows)
 
 
 class Encoder(nn.Module):
-    """Masks have an entry for each column of `x_num`, then of `x_cat`."""
+    """TabNet's encoder. Its masks have an entry for each column of `x_num`, then of `x_cat`."""
 
     column_of: Tensor
     share: Tensor

@@ -1,4 +1,4 @@
-"""TabNet as scikit-learn estimators. `num_workers` has no effect: rows lie on the device."""
+"""TabNet as scikit-learn estimators. `num_workers` has no effect: rows stay on the device."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -43,7 +43,7 @@ class TabNetPretrainer(TabNetEstimator):
         callbacks: Sequence[object] | None = None,
         pretraining_ratio: float = 0.5,
     ) -> Self:
-        """`eval_set` is a list of arrays. The last one drives early stopping."""
+        """Pretrain on `X_train`. The last array in `eval_set` drives early stopping."""
         train = self._start(X_train)
         sets = {name: self._read(X) for name, X in name_sets(eval_set, eval_name).items()}
 
@@ -87,9 +87,9 @@ class _Supervised(TabNetEstimator):
         callbacks: Sequence[object] | None = None,
         from_unsupervised: TabNetPretrainer | None = None,
     ) -> Self:
-        """The last metric on the last (X, y) of `eval_set` drives early stopping.
+        """Train, stopping early by the last metric on the last (X, y) of `eval_set`.
 
-        `from_unsupervised` brings its weights and its architecture, which replaces ours.
+        With `from_unsupervised`, training starts from that model's weights and architecture.
         """
         if from_unsupervised is not None:
             check_is_fitted(from_unsupervised, "network_")
@@ -144,7 +144,7 @@ class _Supervised(TabNetEstimator):
         return self
 
     def explain(self, X: Any, normalize: bool = False, return_masks: bool = False) -> Any:
-        """(N, columns) importances, and with `return_masks` also the masks by step from 0."""
+        """Return (N, columns) importances, and with `return_masks` a dict of masks by step."""
         check_is_fitted(self, "network_")
         importance, masks = self._explain(self._read(X))
         importance = _to_shares(importance) if normalize else importance
@@ -208,7 +208,7 @@ class TabNetClassifier(ClassifierMixin, _Supervised):
 
 
 class TabNetRegressor(RegressorMixin, _Supervised):
-    """Targets may have several columns. They are learnt as given, so standardise them first."""
+    """TabNet for one or more numeric targets. Standardise them first: it does not scale them."""
 
     _metrics = {
         "mse": replace(METRICS["rmse"], name="mse", formula=lambda y, p, _: np.mean((p - y) ** 2)),

@@ -17,7 +17,7 @@ _EPS = 1e-5
 
 
 def to_blocks(x: Tensor, virtual_batch_size: int) -> list[Tensor]:
-    """Cut (B, features) into a block of equal ghost batches, and one more for an odd last one."""
+    """Cut (B, features) into a block of equal ghost batches, and another for any remainder."""
     size = math.ceil(len(x) / math.ceil(len(x) / virtual_batch_size))
     rest = len(x) % size
     if rest == 1:  # a lone row has no variance

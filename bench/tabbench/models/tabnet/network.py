@@ -1,4 +1,4 @@
-"""TabNet as the training loop sees it."""
+"""The TabNet network and its training hooks."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -69,9 +69,9 @@ class TabNet(Network):
         return self._output(self._encode(x_num, x_cat))
 
     def output_and_penalty(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The penalty is `lambda_sparse` times the masks' mean entropy."""
+        """Return the output, and `lambda_sparse` times the masks' mean entropy."""
         blocks = self._encode(*batch.inputs)
-        if batch.weights is None:  # in whatever order they lie
+        if batch.weights is None:  # without weights, the order of rows does not matter
             counted = masks = torch.cat([m.flatten() for steps in blocks for m in steps.masks])
         else:
             by_row = to_rows([torch.stack(steps.masks, dim=1) for steps in blocks])

@@ -55,7 +55,7 @@ class Autoencoder(Network):
         return self.loss(batch, self._hide(len(batch)))
 
     def validation_loss(self, rows: Batch) -> float:
-        """Always hides the same cells, so that epochs can be compared."""
+        """Return the loss with the same cells hidden each time, so that epochs can be compared."""
         generator = torch.Generator(self.head.device).manual_seed(0)
         with evaluating(self):
             return self.loss(rows, self._hide(len(rows), generator)).item()
@@ -66,7 +66,7 @@ class Autoencoder(Network):
 
 
 def pretrain(encoder: Encoder, supervised: Trainer, ratio: float, max_epochs: int) -> None:
-    """Train `encoder` without labels on a supervised fit's rows, by its recipe and deadline.
+    """Train `encoder` without labels, with the rows, recipe and deadline of a supervised fit.
 
     A tenth of the rows is held out to stop on.
     """

@@ -1,4 +1,4 @@
-"""TabPack as the training loop and the runner see it."""
+"""The TabPack network, and the model that gives it rows to choose its ensemble on."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -32,9 +32,12 @@ _HELD_OUT_OF_A_REFIT = 0.1
 
 
 class PackNetwork(Network):
-    """Its buffers are the ensemble, which is what it predicts with. The running members belong
-    to the optimiser. Before training, it must be given `selection` and its `held_out` rows.
-    The selections in `on_halves` follow along, each judging by half of those rows."""
+    """Trains a pack of members, and predicts with the ensemble chosen from them.
+
+    The buffers hold the ensemble, and the optimiser holds the members still in training. Before
+    training, set `selection` and its `held_out` rows. Each selector in `on_halves` makes the same
+    choice on half of those rows.
+    """
 
     eval_batch_size = 256
     selection: Selection
@@ -66,7 +69,7 @@ class PackNetwork(Network):
     def run_epoch(self, trainer: Trainer) -> Tensor:
         optimizer = trainer.optimizer
         assert isinstance(optimizer, PackOptimizer)
-        if self.is_spent:  # in a refit, which asks for a number of epochs
+        if self.is_spent:  # a refit runs a fixed number of epochs, even if all members have stopped
             return torch.zeros(())
         pack = optimizer.pack
         loss = trainer.run_pass(lambda batch: summed_loss(pack, batch), optimizer) / size_of(pack)
@@ -91,7 +94,7 @@ class PackNetwork(Network):
 
 
 def summed_loss(pack: Pack, batch: Batch) -> Tensor:
-    """A sum, so that each member has the gradient that it would have alone."""
+    """Sum the members' losses, so that each gets the gradient that it would get alone."""
     size, output = size_of(pack), forward(pack, batch.x_num, training=True)
     weights = None if batch.weights is None else batch.weights.repeat(size)
     losses = task_loss(output.flatten(0, 1).squeeze(1), batch.y.repeat(size), "none", weights)
@@ -104,10 +107,10 @@ def _predictions(pack: Pack, batch: Batch) -> Tensor:
 
 
 class TabPack(NeuralModel):
-    """Unlike other networks, it chooses among its members on the validation rows as it trains.
+    """TabPack as a `Model`. It chooses its ensemble on the validation rows while it trains.
 
-    That flatters its predictions for those rows. So it makes the same choice on each half of
-    them too, and reports for each row what the other half's choice predicts.
+    That makes its predictions for those rows optimistic. So it also chooses an ensemble on each
+    half of them, and reports for each row the prediction of the other half's ensemble.
     """
 
     network: PackNetwork
@@ -119,7 +122,7 @@ class TabPack(NeuralModel):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         halves: list[np.ndarray] = []
         choosing = val
-        if context.length:  # then `val` are training rows
+        if context.length:  # in a refit, `val` holds training rows
             aside = train.set_aside(_HELD_OUT_OF_A_REFIT, context.seed)
             choosing, train = train.take(aside), train.take(~aside)
         elif (half := val.set_aside(0.5, context.seed)).any():

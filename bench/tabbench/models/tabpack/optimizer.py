@@ -20,7 +20,7 @@ class PackOptimizer(AdamW):
         self.squares = {n: torch.zeros_like(t) for n, t in learnt.items() if not _is_block(n)}
 
     def keep(self, kept: Tensor) -> None:
-        """Take all other members out of the pack."""
+        """Keep the members where `kept` is true, and drop the others."""
         self.pack, self.means, self.squares = (
             subset(tensors, kept) for tensors in (self.pack, self.means, self.squares)
         )

@@ -1,7 +1,7 @@
 """MLPs of different depths and settings, as tensors whose first axis is the member.
 
-Members are sorted by falling depth. So a block's tensors hold only the first few, and a member
-is in every tensor that is long enough for its position.
+Members are sorted deepest first. A block's tensors hold only the members that are deep enough to
+have that block, which are therefore the first ones.
 """
 
 import math
@@ -23,7 +23,7 @@ _Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class PackSpec(Spec):
-    """configs/model/tabpack.yaml explains each. A pair is the range that members draw from."""
+    """TabPack's settings (see configs/model/tabpack.yaml). Members draw from each pair's range."""
 
     n_members: PositiveInt
     d_block: PositiveInt
@@ -47,7 +47,7 @@ class PackSpec(Spec):
 
 
 def draw_pack(schema: Schema, spec: PackSpec) -> Pack:
-    """What is learnt requires a gradient. The rest are the members' settings."""
+    """Draw a random pack. Tensors that need no gradient hold the members' settings."""
     size, columns, widest = spec.n_members, schema.n_continuous, spec.d_embedding[1]
 
     def whole(low: int, high: int) -> Tensor:
@@ -90,7 +90,7 @@ def subset(pack: Pack, kept: Tensor) -> Pack:
 
 
 def members_of(pack: Pack) -> list[Pack]:
-    """A copy of each, as a pack of one."""
+    """Copy each member into a pack of its own."""
     return [
         {name: tensor.detach()[n : n + 1].clone() for name, tensor in pack.items()}
         for n in range(size_of(pack))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabbench.models.tabpack.pack import Pack
 
-# Of validation predictions: the error, then the loss, which settles ties.
+# Maps validation predictions to their error, and to the loss that breaks ties.
 Judge = Callable[[np.ndarray], tuple[float, float]]
 
 
@@ -35,9 +35,9 @@ class Selection:
         epoch: int,
         decided: Sequence[bool] | None = None,
     ) -> list[bool]:
-        """Take in the running members' epoch, and say which go on, unless that is `decided`.
+        """Record an epoch of the running members, and return which of them keep training.
 
-        One that diverges stops.
+        A member stops when it diverges or runs out of patience, unless `decided` gives the answer.
         """
         now = [
             Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
@@ -56,11 +56,11 @@ class Selection:
 
     @property
     def predictions(self) -> np.ndarray:
-        """The ensemble's, for the validation rows."""
+        """The ensemble's predictions for the validation rows."""
         return np.mean([checkpoint.predictions for checkpoint in self.ensemble], axis=0)
 
     def _improve(self, pool: list[Checkpoint]) -> None:
-        """Greedily, with equal weights and without replacement."""
+        """Pick an equally weighted ensemble greedily from `pool`, and keep it if it is better."""
         chosen: list[Checkpoint] = []
         total: np.ndarray | float = 0.0
         error = np.inf, np.inf

@@ -25,7 +25,7 @@ def make_branch(
 
 
 class RowEncoder(nn.Module):
-    """Gives a row its state, which goes on to the predictor, and its key, by which it is found."""
+    """Encodes a row as a state for the predictor, and a key for the neighbour search."""
 
     def __init__(
         self,
@@ -59,8 +59,10 @@ class RowEncoder(nn.Module):
         return self._affine(x, self.key.weight @ self.stem.weight, self.key(self.stem.bias))
 
     def search_map(self) -> Callable[[Tensor], Tensor]:
-        """Maps rows to points that are as far apart as their keys, in fewer dimensions if it can:
-        for keys Mx + c with M = QR, the points Rx."""
+        """Return a map from rows to points that are as far apart as their keys.
+
+        Where it can, it uses fewer dimensions: for keys Mx + c with M = QR, the points are Rx.
+        """
         if (
             self.blocks
             or self.stem.in_features >= self.stem.out_features

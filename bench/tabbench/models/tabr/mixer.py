@@ -11,7 +11,7 @@ from tabbench.models.layers.neighbours import NeighbourIndex, take_rows
 
 
 class Neighbourhood(NamedTuple):
-    """Each query's candidates (B, m), nearest first. Those marked `barred` only fill the row."""
+    """Each query's candidates (B, m), nearest first. Those marked `barred` are only padding."""
 
     positions: Tensor
     barred: Tensor | None = None
@@ -55,9 +55,12 @@ def _allowed_first(barred: Tensor) -> Tensor:
 
 
 class ContextMixer(nn.Module):
-    """Σ_j α_ij (Y(y_j) + W₂·dropout(activation(W₁(k_i − k_j) + b))), where α is a softmax of
-    −‖k_i − k_j‖². No linear map runs per pair: W₁ comes before the difference, Y and W₂ after
-    the sum."""
+    """Adds up what a row's neighbours contribute to its state.
+
+    That is Σ_j α_ij (Y(y_j) + W₂·dropout(activation(W₁(k_i − k_j) + b))), where α is a softmax of
+    −‖k_i − k_j‖². No linear map runs per pair: W₁ comes before the difference, Y and W₂ after the
+    sum.
+    """
 
     def __init__(
         self,

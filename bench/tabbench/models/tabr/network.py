@@ -1,4 +1,4 @@
-"""TabR as the training loop sees it."""
+"""The TabR network and its training hooks."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -134,9 +134,9 @@ class TabR(RetrievalNetwork[Memory]):
     ) -> Tensor:
         """(B, n_classes) logits or (B,) values.
 
-        With `is_train`, no row is its own context. `self_index` says where the batch lies among
-        the candidates; or `y` says that it is not among them, and it is added; with neither,
-        candidates that equal the query are left out.
+        With `is_train`, a row is kept out of its own context in one of three ways. `self_index`
+        gives the batch's positions among the candidates. Or else, with `y`, the batch is added to
+        the candidates. With neither, candidates that equal the query are left out.
         """
         size = self.context_size if context_size is None else context_size
         require_positive(context_size=size)
