@@ -1,6 +1,7 @@
 """Scores on resampled test rows.
 
-A *unit* is what is drawn whole: a row, a group, or a block of time. `units` gives each row's.
+A *unit* is what is drawn as a whole: a row, a group or a block of time. `units` holds each row's
+unit.
 """
 
 from collections.abc import Sequence
@@ -14,20 +15,20 @@ from tabbench.stats.significance import ALPHA
 
 _MOST_CELLS = 1_000_000
 _FEWEST_BLOCKS = 8
-# The other metrics of classification give a rare class as much say as a common one.
+# The other classification metrics weight a rare class as much as a common one.
 _MEANS_OVER_ROWS = ("accuracy", "log_loss", "brier", "ece")
 
 
 @dataclass(frozen=True)
 class Resampled:
-    """`scores` is (predictions, resamples). `freedom` is that of a standard error from them."""
+    """Scores as (predictions, resamples), with their standard error's degrees of `freedom`."""
 
     scores: np.ndarray
     units: int
     freedom: float
 
     def intervals(self) -> np.ndarray:
-        """(predictions, 2): percentiles, widened as Student's t is where the units are few."""
+        """Return percentile intervals (predictions, 2), widened by Student's t for few units."""
         low, middle, high = np.quantile(self.scores, [ALPHA / 2, 0.5, 1 - ALPHA / 2], axis=1)
         widening = special.stdtrit(self.freedom, ALPHA / 2) / special.ndtri(ALPHA / 2)
         return (middle + widening * (np.array([low, high]) - middle)).T
@@ -41,9 +42,9 @@ def resample(
     weights: Weights = None,
     thresholds: Sequence[float | None] | None = None,
 ) -> Resampled | None:
-    """Every set of predictions meets the same resamples, at its own threshold if it has one.
+    """Score all sets of predictions on the same resamples, each at its own threshold.
 
-    None if the rows are too few.
+    Returns None if there are too few rows.
     """
     unit_of = np.arange(len(target)) if units is None else np.unique_inverse(units).inverse_indices
     count = int(unit_of.max()) + 1
@@ -63,20 +64,20 @@ def resample(
             [m.scores(target, p, drawn) for m, p in zip(metrics, predictions, strict=True)]
         )
     scores = np.hstack(blocks)
-    defined = np.isfinite(scores).all(axis=0)  # ROC AUC is not, if a resample has one class
+    defined = np.isfinite(scores).all(axis=0)  # ROC AUC is undefined on a single class
     if defined.mean() < 0.5:
         return None
     return Resampled(scores[:, defined], count, _freedom(metric, target, unit_of, weights))
 
 
 def time_blocks(times: np.ndarray) -> np.ndarray:
-    """Each row's block. Few and long, so that neighbouring blocks are all but independent."""
+    """Assign each row to one of a few long blocks of time, which are nearly independent."""
     count = max(_FEWEST_BLOCKS, round(len(times) ** (1 / 3)))
     return np.searchsorted(np.sort(times), times) * count // len(times)
 
 
 def _freedom(metric: Metric, target: np.ndarray, unit_of: np.ndarray, weights: Weights) -> float:
-    """Satterthwaite's: fewer than the units where some have more say, as a rare class's rows do."""
+    """Return Satterthwaite's degrees of freedom, which fall when some units weigh more."""
     say = np.ones(len(target)) if weights is None else weights
     if not metric.for_regression and metric.name not in _MEANS_OVER_ROWS:
         totals = np.bincount(target, say)[target]

@@ -1,4 +1,4 @@
-"""Rescaling probabilities so that they come true as often as they say."""
+"""Rescaling probabilities so that they match observed frequencies."""
 
 from dataclasses import dataclass
 
@@ -14,8 +14,8 @@ _SLOPE_SPREAD, _SHIFT_SPREAD, _FLOOR_SPREAD = 0.5, 1.0, 2.0
 class Calibration:
     """softmax(slope · log(p + floor) + shifts): temperature scaling with a shift for each class.
 
-    Of two classes it keeps the order of the rows. The floor lifts the zeros that forests and
-    nearest neighbours give, which no temperature could.
+    With two classes it keeps the order of the rows. The floor lifts the zeros that forests and
+    nearest neighbours predict, which temperature scaling alone cannot do.
     """
 
     slope: float
@@ -29,7 +29,7 @@ class Calibration:
 
     @classmethod
     def fit(cls, target: np.ndarray, proba: np.ndarray, weights: Weights = None) -> "Calibration":
-        from scipy.optimize import minimize  # slow to import, and predicting does without
+        from scipy.optimize import minimize  # slow to import, and not needed to predict
 
         count, classes = proba.shape
         shares = np.ones(count) if weights is None else weights / weights.mean()

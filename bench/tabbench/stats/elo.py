@@ -6,7 +6,7 @@ FEWEST_DATASETS = 5
 _POINTS_PER_LOGIT = 400 / np.log(10)
 _MEAN = 1000
 _RESAMPLES = 1000
-_CELLS_AT_ONCE = 2**15  # small matrices are solved many at a time; large ones would leave the cache
+_CELLS_AT_ONCE = 2**15  # solve small matrices in batches that still fit the cache
 
 
 def fit_elo(
@@ -14,8 +14,8 @@ def fit_elo(
 ) -> np.ndarray:
     """The most likely ratings, given how often each model (row) beat each other (column).
 
-    A virtual tie between every two models keeps the rating of one that never wins finite.
-    `wins` is (K, K), or a stack of such.
+    One virtual tie for each pair keeps the rating finite for a model that never wins. `wins` is (K,
+    K), or a stack of such matrices.
     """
     count = wins.shape[-1]
     wins = wins + virtual_ties / 2 * (1 - np.eye(count))

@@ -1,10 +1,10 @@
-"""One weighted formula for each metric. `Metric` hands it its arguments.
+"""The weighted formula of each metric. `Metric` prepares the arguments.
 
-Targets are class indices or values. Of two classes, a formula about one of them is about class 1.
-A score that the rows leave undefined, such as ROC AUC on a single class, is NaN.
+Targets are class indices or values. A formula about the positive class takes that to be class 1. A
+score that the rows leave undefined, such as ROC AUC on a single class, is NaN.
 
-Weights are None, (rows,), or (rows, resamples) for a score on each resample. A resample is how
-often each row was drawn, so a thousand cost a few matrix products and one sort.
+Weights are None, (rows,), or (rows, resamples) for a score on each resample. A resample is given as
+the number of times each row was drawn, so a thousand cost a few matrix products and one sort.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ def _mean(values: np.ndarray, weights: Weights) -> np.ndarray:
 
 
 def _mean_over_classes(values: np.ndarray) -> np.ndarray:
-    """A class that the rows lack is NaN, and is left out."""
+    """Average over the classes, skipping the NaN of any class that the rows lack."""
     known = ~np.isnan(values)
     return np.add.reduce(values, where=known) / np.add.reduce(known)
 
@@ -30,7 +30,7 @@ def _totals(labels: np.ndarray, count: int, weights: Weights) -> np.ndarray:
 
 
 def _class_totals(target: np.ndarray, labels: np.ndarray, weights: Weights) -> list[np.ndarray]:
-    """Per class, the weight of its rows, of those predicted to be in it, and of the hits."""
+    """Return each class's total weight of actual, predicted and correctly predicted rows."""
     count = max(target.max(initial=1), labels.max(initial=1)) + 1
     outcomes = _totals(2 * target + (labels == target), 2 * count, weights).astype(float)
     misses, hits = outcomes[0::2], outcomes[1::2]
@@ -57,7 +57,7 @@ def f1(target: np.ndarray, labels: np.ndarray, weights: Weights) -> np.ndarray:
 
 
 def precision(target: np.ndarray, labels: np.ndarray, weights: Weights) -> np.ndarray:
-    """0 for a model that never predicts the class: it must rank last, not drop out."""
+    """Precision for class 1. It is 0 if that is never predicted, so such a model ranks last."""
     _, predicted, hits = _class_totals(target, labels, weights)
     return np.where(predicted[1] > 0, hits[1] / predicted[1], 0)
 
@@ -81,14 +81,14 @@ def mcc(target: np.ndarray, labels: np.ndarray, weights: Weights) -> np.ndarray:
 def _ascending(scores: np.ndarray, rows: np.ndarray, weights: Weights) -> list[np.ndarray]:
     """The scores and weights of `rows`, lowest score first."""
     scores = scores.compress(rows)
-    if weights is None:  # at every epoch, and several times faster than `argsort`
+    if weights is None:  # runs every epoch, and `sort` is several times faster than `argsort`
         return [np.sort(scores), np.ones(len(scores), dtype=int)]
     order = np.argsort(scores)
     return [scores[order], weights[np.flatnonzero(rows)[order]]]
 
 
 def _running_totals(weights: np.ndarray) -> np.ndarray:
-    """Entry i is the weight of the first i rows."""
+    """Return cumulative sums, in which entry i is the weight of the first i rows."""
     totals = np.zeros((len(weights) + 1, *weights.shape[1:]), weights.dtype)
     weights.cumsum(axis=0, out=totals[1:])
     return totals
@@ -124,7 +124,7 @@ def average_precision(target: np.ndarray, proba: np.ndarray, weights: Weights) -
 
 
 def ece(target: np.ndarray, proba: np.ndarray, weights: Weights) -> np.ndarray:
-    """Of the probability of class 1, or among more classes that of the likeliest."""
+    """Expected calibration error, of class 1 or, with more classes, of the likeliest one."""
     claimed = proba.argmax(axis=1) if proba.shape[1] > 2 else np.ones(len(proba), dtype=int)
     confidence = proba[np.arange(len(proba)), claimed]
     bins = np.searchsorted(np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS, confidence)
@@ -159,7 +159,7 @@ def r2(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
 
 
 def rmsle(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
-    """A negative prediction counts as 0, the nearest value that a target can have."""
+    """The RMSE of log(1 + y). A negative prediction counts as 0."""
     logged = np.log1p(np.where(target < 0, np.nan, target))
     return rmse(logged, np.log1p(values.clip(min=0)), weights)
 

@@ -18,7 +18,7 @@ from tabbench.stats.formulas import Weights
 Task = Literal["binary", "multiclass", "regression"]
 Threshold = float | Literal["auto"] | None
 
-FEWEST_OF_A_CLASS = 10  # to choose a threshold on
+FEWEST_OF_A_CLASS = 10  # the rows of each class that choosing a threshold needs
 
 _Score = TypeVar("_Score", float, np.ndarray)
 _BINARY: tuple[Task, ...] = ("binary",)
@@ -28,8 +28,10 @@ _VALUES: tuple[Task, ...] = ("regression",)
 
 @dataclass(frozen=True)
 class Metric:
-    """`best` is a perfect model's score. With `from_labels` the formula gets predicted classes,
-    not probabilities. With `one_sided` it tells two classes apart, and gets `positive` as class 1.
+    """A metric: its formula, direction and range.
+
+    `best` is a perfect model's score. With `from_labels` the formula gets predicted classes, not
+    probabilities. With `one_sided` it depends on the `positive` class, which it gets as class 1.
     """
 
     name: str
@@ -51,7 +53,7 @@ class Metric:
 
     @np.errstate(divide="ignore", invalid="ignore")
     def scores(self, target: np.ndarray, predictions: np.ndarray, weights: Weights) -> np.ndarray:
-        """One for each column of `weights`."""
+        """Return the score, or one score for each column of two-dimensional `weights`."""
         output = np.asarray(predictions, dtype=np.float64)
         if self.from_labels:
             is_auto = self.threshold == "auto"
@@ -62,13 +64,14 @@ class Metric:
         return self.formula(target, output, weights)
 
     def about(self, positive: int | None) -> Self:
-        """For a table with this positive class. Only a binary task has one."""
+        """Return this metric with `positive` as its positive class. None means class 1."""
         return replace(self, positive=1 if positive is None else positive)
 
     def at(self, threshold: Threshold) -> Self:
-        """Predicting the positive class from this probability up; with None, the likeliest.
+        """Return this metric with a threshold for the positive class. None picks the likeliest.
 
-        `auto` takes the best for the very rows that are scored, so it is only for choosing.
+        `auto` takes the best threshold for the rows being scored, so use it only to choose between
+        models, never to report a score.
         """
         return replace(self, threshold=threshold)
 
@@ -79,13 +82,17 @@ class Metric:
     def best_threshold(
         self, target: np.ndarray, proba: np.ndarray, weights: Weights = None
     ) -> float | None:
-        """Of equally good ones, the nearest to 0.5. None if a class has too few rows to tell."""
+        """Find the threshold with the best score, or None if a class has too few rows.
+
+        Among equally good thresholds, the nearest to 0.5 wins.
+        """
         if np.bincount(target, minlength=2).min() < FEWEST_OF_A_CLASS:
             return None
         levels, level_of = np.unique(proba[:, self.positive], return_inverse=True)
         cuts = np.array([0.5, levels[0] / 2, *(levels[1:] + levels[:-1]) / 2])
         if self.name in METRICS:
-            # Ours see only the confusion matrix: four rows, with a column of weights for each cut.
+            # Built-in metrics depend only on the confusion matrix. So score its four cells as rows,
+            # with a column of weights for each cut.
             totals = np.bincount(2 * level_of + target, weights, 2 * len(levels)).reshape(-1, 2)
             running = np.vstack([[0, 0], totals.cumsum(axis=0)])
             below = running[levels.searchsorted(cuts)]
@@ -119,7 +126,7 @@ class Metric:
         return self.loophole and f"A trivial model can win on {self.name}, by {self.loophole}."
 
     def error(self, score: _Score) -> _Score:
-        """The score turned so that lower is better and a perfect model has 0."""
+        """Convert a score to an error: lower is better, and a perfect model has 0."""
         return self.best - score if self.higher_is_better else score - self.best
 
     def score_with(self, error: float) -> float:
@@ -139,13 +146,13 @@ class Metric:
     def tiebreak(
         self, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
     ) -> float:
-        """On few rows accuracy and ROC AUC soon stop moving, while the loss still improves."""
+        """Return the loss, to break ties: on few rows, accuracy and ROC AUC often tie."""
         loss = formulas.rmse if predictions.ndim == 1 else formulas.log_loss
         return float(loss(target, predictions, weights))
 
 
 def no_formula(*_: object) -> NoReturn:
-    """For a user's metric of which only the direction is at hand."""
+    """Raise an error, as the formula of a user's metric whose code is not loaded."""
     raise InputError("To compute this metric, name its folder with --config-dir and add --trust.")
 
 
@@ -226,7 +233,7 @@ def require_task(metric: Metric, task: Task, dataset: str) -> None:
 
 
 def rarer_class(target: np.ndarray) -> int:
-    """Of two classes, the default for the positive one. A tie goes to the second."""
+    """Return the rarer of two classes, the default positive class. A tie gives class 1."""
     return int(2 * np.count_nonzero(target) <= len(target))
 
 
@@ -237,10 +244,10 @@ def score_all(
     weights: Weights = None,
     metric: Metric | None = None,
 ) -> dict[str, float]:
-    """Every metric of the task that these rows define.
+    """Compute every metric of the task that is defined on these rows.
 
-    `metric` is the run's. It gives the others its positive class and threshold, and joins them
-    if it is a user's own.
+    `metric` is the run's metric. The others use its positive class and threshold. If it is a user's
+    own, it is computed too.
     """
     metrics = metrics_for(task)
     if metric:

@@ -1,7 +1,7 @@
 """The statistical tests, as functions of plain arrays.
 
-Importing `scipy.stats` would take a third of a leaderboard's time, so it only checks these, in the
-tests.
+They avoid `scipy.stats`, whose import would take a third of a leaderboard's time. The test suite
+checks them against it.
 """
 
 import numpy as np
@@ -12,10 +12,10 @@ _MOST_EXACT = 50
 
 
 def friedman(wins: np.ndarray, met: np.ndarray) -> float:
-    """The p-value that all models are alike, from (D, K, K) wins and meetings.
+    """Test whether all models are alike, given `Grid.wins` and `Grid.met`. Return the p-value.
 
-    Skillings and Mack's form, which allows gaps. On a complete table it is Friedman's test with
-    the correction for ties.
+    This is Skillings and Mack's form, which allows absent runs. On a complete table it is
+    Friedman's test with the correction for ties.
     """
     present = met.any(axis=2)
     sizes = present.sum(axis=1).clip(min=2)
@@ -36,12 +36,13 @@ def signed_ranks(gaps: np.ndarray) -> np.ndarray:
 
 
 def wilcoxon(gaps: np.ndarray) -> float:
-    """The two-sided signed-rank test: exact, ties included, until the normal curve will do."""
+    """Return the two-sided signed-rank p-value: exact up to 50 gaps, even with ties."""
     ranks = signed_ranks(gaps)
     if len(ranks) > _MOST_EXACT:
         return float(2 * special.ndtr(-abs(ranks.sum()) / np.linalg.norm(ranks)))
     doubled = (2 * np.abs(ranks)).astype(int)  # shared ranks end in a half
-    chances = np.zeros(doubled.sum() + 1)  # of each sum of the positive ranks, under random signs
+    # Probability of each sum of positive ranks, under random signs.
+    chances = np.zeros(doubled.sum() + 1)
     chances[0] = 0.5 ** len(ranks)
     for rank in doubled:
         chances[rank:] += chances[:-rank]
@@ -63,7 +64,7 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def corrected_standard_error(values: np.ndarray, test_to_train: float) -> float:
-    """Of a mean over folds, allowing for their shared training rows (Nadeau and Bengio, 2003)."""
+    """The standard error of a mean over overlapping folds (Nadeau and Bengio, 2003)."""
     return float(np.sqrt((1 / len(values) + test_to_train) * np.var(values, ddof=1)))
 
 

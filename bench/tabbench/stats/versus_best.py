@@ -1,10 +1,11 @@
-"""P-values for each model's gap to the best, valid though the same scores chose the best.
+"""P-values for each model's gap to the best, corrected for choosing the best by those scores.
 
-Any two models might have come first and last, so a gap must stand out among those of all pairs.
-Rivals are tested from the clearest gap down, and one that is found worse takes its pairs with it,
-as in Hansen, Lunde and Nason's model confidence set (2011). Hopeless models thus cost no power.
+Any two models might have come first and last, so a gap is compared with those of all pairs. Rivals
+are tested from the clearest gap down. Once one is found worse, its pairs no longer count, as in
+Hansen, Lunde and Nason's model confidence set (2011). So very weak models cost no power.
 
-Each function returns a p-value for each of the K models: NaN for the best, and where it has none.
+Each function returns a p-value for each of the K models, with NaN for the best and for any model
+that cannot be tested.
 """
 
 from collections.abc import Callable
@@ -20,21 +21,22 @@ from tabbench.stats.bootstrap import Resampled
 from tabbench.stats.metrics import Metric
 from tabbench.stats.significance import ALPHA
 
-FEWEST_DATASETS = 6  # one model of two wins five in a row by chance, once in 16 times
+FEWEST_DATASETS = 6  # with five, one of two equal models wins them all 1 time in 16
 _MOST_ENUMERATED, _RANDOM_SIGNS = 12, 2000
-# With less, resamples cannot show how the gaps of many pairs move together.
+# With fewer degrees of freedom, resamples cannot estimate how the pairs' gaps correlate.
 _FREEDOM_TO_RESAMPLE = 50
-# Tested as squares: a root hides how much of a large error hangs on a few rows.
+# These are tested as squares: the root hides how much a large error depends on a few rows.
 _ROOTS = ("rmse", "rmsle")
 
 
 def over_rows(metric: Metric, scores: np.ndarray, drawn: Resampled, best: int) -> np.ndarray:
-    """From (K,) scores on one split, and the same models' scores on its resampled rows."""
+    """Test on one split, given (K,) scores and the same models' scores on resampled rows."""
     power, freedom = 2 if metric.name in _ROOTS else 1, drawn.freedom
     gaps, noise = scores**power - scores[best] ** power, drawn.scores**power
     noise -= noise.mean(axis=1, keepdims=True)
     errors = (noise - noise[best]).std(axis=1) * np.sqrt(1 + 1 / freedom)
-    unit = np.nanmax(np.abs(scores) ** power) or 1  # so that no error is small by its unit alone
+    # Makes the tolerances independent of the metric's unit.
+    unit = np.nanmax(np.abs(scores) ** power) or 1
     pairs = zip(gaps / unit, errors / unit, strict=True)
     alone = np.array([significance.t_test(gap, error, freedom) for gap, error in pairs])
     sizes = -special.ndtri(alone / 2)
@@ -50,7 +52,7 @@ def over_rows(metric: Metric, scores: np.ndarray, drawn: Resampled, best: int) -
 
 
 def over_folds(scores: np.ndarray, test_to_train: float, best: int) -> np.ndarray:
-    """From (folds, K) scores. Folds share training rows, so they cannot be resampled."""
+    """Test on (folds, K) scores, by a t-test: folds share rows, so they cannot be resampled."""
     alone = np.full(scores.shape[1], np.nan)
     for model, gaps in enumerate(scores.T - scores[:, best]):
         if len(shared := gaps[~np.isnan(gaps)]) > 1:
@@ -59,18 +61,18 @@ def over_folds(scores: np.ndarray, test_to_train: float, best: int) -> np.ndarra
 
 
 def over_datasets(gaps: np.ndarray, best: int) -> np.ndarray:
-    """From (D, K, K) gaps, by Wilcoxon's test. NaN also where no outcome could be significant."""
+    """Test on (D, K, K) gaps, by Wilcoxon's test. NaN where no outcome could be significant."""
     rivals, ranks, signs = gaps[:, :, best].T, _unit_ranks(gaps), _signs(len(gaps))
     met = (~np.isnan(rivals)).sum(axis=1)
     alone = np.where(met >= FEWEST_DATASETS, list(map(significance.wilcoxon, rivals)), np.nan)
     sizes = np.abs(ranks[:, best].sum(axis=1))
     field = _field(alone, sizes, best)
-    # A dataset's sign flips for all pairs at once, which keeps alike models alike.
+    # Flip a dataset's sign for all pairs at once, to keep the correlation between models.
     largest = _largest_gaps(lambda model, others: ranks[model, others] @ signs, field)
     p_values = _step_down(alone, field, _shares(largest, sizes[field[1:]]))
 
     if close := [model for model in field if p_values[model] >= ALPHA]:
-        # The size and the p-value of a defeat on every dataset.
+        # The statistic and the p-value that losing on every dataset would give.
         count = met[close]
         size = np.sqrt(1.5 * count * (count + 1) / (2 * count + 1))
         shares = _shares(largest[[len(close) - 1]], size)
@@ -80,7 +82,7 @@ def over_datasets(gaps: np.ndarray, best: int) -> np.ndarray:
 
 
 def _unit_ranks(gaps: np.ndarray) -> np.ndarray:
-    """(K, K, D): each pair's signed ranks, scaled so that their sum varies by 1 by chance."""
+    """(K, K, D): each pair's signed ranks, scaled so that their sum has variance 1 by chance."""
     sizes = pd.DataFrame(np.abs(np.where(gaps == 0, np.nan, gaps)).reshape(len(gaps), -1))
     ranks = np.nan_to_num(np.sign(gaps) * sizes.rank().to_numpy().reshape(gaps.shape))
     return np.moveaxis(ranks / np.linalg.norm(ranks, axis=0).clip(min=1), 0, 2)
@@ -88,20 +90,20 @@ def _unit_ranks(gaps: np.ndarray) -> np.ndarray:
 
 @cache
 def _signs(count: int) -> np.ndarray:
-    """(count, draws). Of all the ways to give signs, half mirror the others."""
+    """Return signs as (count, draws): random, or all patterns up to a flip if they are few."""
     if count > _MOST_ENUMERATED:
         return np.random.RandomState(0).choice([1.0, -1.0], (count, _RANDOM_SIGNS))
     return np.array([(1.0, *rest) for rest in product([1, -1], repeat=count - 1)]).T
 
 
 def _field(alone: np.ndarray, sizes: np.ndarray, best: int) -> list[int]:
-    """The best, then the models that can be tested, those with the clearest gap last."""
+    """List the best model, then those that can be tested, with the clearest gap last."""
     order = np.argsort(sizes, kind="stable").tolist()
     return [best, *(model for model in order if model != best and not np.isnan(alone[model]))]
 
 
 def _largest_gaps(chance: Callable[[int, list[int]], np.ndarray], field: list[int]) -> np.ndarray:
-    """(rivals, draws): by chance alone, the largest gap of any two models up to each rival.
+    """(rivals, draws): the largest chance gap among the models of `field` up to each rival.
 
     `chance` draws a model's standardised gaps to some others, as (others, draws).
     """
@@ -114,7 +116,7 @@ def _shares(largest: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def _step_down(alone: np.ndarray, field: list[int], shares: np.ndarray | float = 1) -> np.ndarray:
-    """`alone` are the p-values that pairs chosen beforehand would have."""
+    """Correct the single-pair p-values `alone`, from the clearest gap down."""
     own = _corrected(alone[field[1:]], np.arange(1, len(field)), shares)
     p_values = np.full(len(alone), np.nan)
     p_values[field[1:]] = np.maximum.accumulate(own[::-1])[::-1]
@@ -124,5 +126,5 @@ def _step_down(alone: np.ndarray, field: list[int], shares: np.ndarray | float =
 def _corrected(
     alone: np.ndarray, rivals: np.ndarray | int, shares: np.ndarray | float
 ) -> np.ndarray:
-    """The share of draws with a gap as large, or Bonferroni's bound over all pairs if less."""
+    """Return `shares` as p-values, kept between `alone` and Bonferroni's bound for all pairs."""
     return np.clip(shares, alone, alone * rivals * (rivals + 1) / 2)

@@ -1,4 +1,4 @@
-"""Keeping the memory of one training step for the next."""
+"""Reusing the memory of one training step in the next."""
 
 import ctypes
 import platform
@@ -11,9 +11,9 @@ _MB = 2**20
 
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
-    """glibc returns a step's tensors to the system, which then zeroes each page for the next step.
+    """Stop glibc from returning freed memory, which the system would zero for every step.
 
-    Afterwards the thresholds are the highest that glibc would have reached by itself.
+    On exit, the thresholds are set to the highest that glibc would have reached by itself.
     """
     if platform.libc_ver()[0] != "glibc":
         yield

@@ -1,4 +1,4 @@
-"""A running average of a network's weights, which is validated and kept in their place."""
+"""A running average of a network's weights, to validate and save in place of the trained ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,13 @@ from torch import nn
 
 
 class RunningAverage:
-    """Exponential, with a memory of `steps` steps.
+    """An exponential moving average of the weights over about `steps` steps.
 
-    At first its memory is a third of the steps so far, so that it soon forgets the random start.
+    Early on it spans only a third of the steps so far, so that it soon forgets the random start.
     """
 
     def __init__(self, network: nn.Module, steps: float) -> None:
-        # Batch norms' statistics must match the weights. Other buffers are not learnt.
+        # Average batch norms' statistics too, to match the weights. Other buffers are not learnt.
         statistics = [buffer for name, buffer in network.named_buffers() if "running_" in name]
         self.live = [*network.parameters(), *statistics]
         self.mean = [tensor.detach().clone() for tensor in self.live]

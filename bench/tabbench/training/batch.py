@@ -12,7 +12,7 @@ from tabbench.data.encoded import Rows
 
 @dataclass(frozen=True)
 class Batch:
-    """Some rows or all of them.
+    """A batch of rows, or all rows of a part, as tensors.
 
     `x_num` (B, n_num) and `x_cat` (B, n_cat) may have no columns. `y` (B,) holds class indices
     or standardised values. `index` (B,) is each row's position in the part that it came from.
@@ -44,7 +44,8 @@ class Batch:
         parts = [self.x_num, self.x_cat, self.y, self.index]
         parts += [] if self.weights is None else [self.weights]
         if isinstance(rows, Tensor) and rows.ndim == 1 and rows.dtype == torch.int64:
-            return type(self)(*(part.index_select(0, rows) for part in parts))  # copies whole rows
+            # `index_select` copies whole rows at once.
+            return type(self)(*(part.index_select(0, rows) for part in parts))
         return type(self)(*(part[rows] for part in parts))
 
     @property

@@ -13,10 +13,10 @@ _WARM_UP_STEPS = 3
 
 
 class CapturedGradients:
-    """Stands in for `gradients(rows)`, which sets each `.grad` anew and returns the loss.
+    """Replays `gradients(rows)`, which sets each `.grad` and returns the loss, as a graph.
 
-    It serves batches of the first one's size. It does not keep `gradients`, which leads back to
-    the trainer: in such a cycle a dead graph would hold its memory until the next collection.
+    It works only for batches of the first one's size. It keeps no reference to `gradients`, which
+    refers to the trainer: that cycle would hold the graph's memory until garbage collection.
     """
 
     def __init__(

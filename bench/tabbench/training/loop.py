@@ -24,7 +24,7 @@ Validate = Callable[[EarlyStopping, float], bool]
 
 
 class Trainer:
-    """Trains one network on rows that already lie on its device."""
+    """Trains one network on rows that are already on its device."""
 
     def __init__(self, network: Network, train: Batch, recipe: Recipe, context: Context) -> None:
         self.network = network
@@ -52,10 +52,10 @@ class Trainer:
 
     @keeping_freed_memory()
     def fit(self, validate: Validate) -> History:
-        """Train until stopping says so, and leave the network with its best weights.
+        """Train until early stopping ends it, and leave the network with its best weights.
 
-        `validate(stopping, train_loss)` gives `stopping` the epoch's score and passes on its
-        answer: whether this is the best epoch so far.
+        `validate(stopping, train_loss)` reports the epoch's score to `stopping`, and returns
+        whether this is the best epoch so far.
         """
         with starting_in_time(self.context.deadline, lambda: self.step):
             self.network.setup(self.train, self.recipe)
@@ -126,7 +126,7 @@ class Trainer:
 
 
 def _clip(parameters: list[Tensor], largest_norm: float) -> None:
-    """`clip_grad_norm_`, but a CPU need not scale gradients that are short enough."""
+    """Clip like `clip_grad_norm_`, but on a CPU skip the scaling if the norm is small enough."""
     norm = get_total_norm([p.grad for p in parameters if p.grad is not None])
     if not norm.is_cpu or norm > largest_norm:
         clip_grads_with_norm_(parameters, largest_norm, norm)
@@ -140,7 +140,7 @@ def evaluating(network: Network) -> Iterator[None]:
 
 
 def predict(network: Network, rows: Batch) -> Tensor:
-    """Predict in chunks, which shrink for good whenever the device runs out of memory."""
+    """Predict in chunks, halving their size permanently when the device runs out of memory."""
     while True:
         size = min(network.eval_batch_size, len(rows))
         try:

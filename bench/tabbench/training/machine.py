@@ -1,4 +1,4 @@
-"""The machine that a run is on: what it may use, and what its record says of it."""
+"""The machine of a run: its usable cores, and the versions and memory use to record."""
 
 import os
 import platform
@@ -15,7 +15,7 @@ import tabbench
 _PACKAGES = "numpy pandas sklearn torch lightgbm xgboost catboost optuna"
 _PACKAGES += " tabpfn tabicl sdm interpret xrfm"
 
-loaded_elsewhere: dict[str, str] = {}  # the versions of what a helper process has loaded for us
+loaded_elsewhere: dict[str, str] = {}  # versions of the packages that a helper process loaded
 
 
 def allocated_threads() -> int:
@@ -41,7 +41,7 @@ def cpu_name() -> str:
 
 
 def peak_memory_mb() -> float:
-    """The most that this process has held since it began, or since `reset_peak_memory`."""
+    """Return this process's peak memory since it began, or since `reset_peak_memory`."""
     if sys.platform == "win32":
         return round(psutil.Process().memory_info().peak_wset / 2**20, 1)
     with suppress(OSError):  # on Linux, `getrusage` starts from the parent process's peak
@@ -54,6 +54,6 @@ def peak_memory_mb() -> float:
 
 
 def reset_peak_memory() -> None:
-    """Keep a worker's earlier runs out of the next one's peak. Only Linux can."""
+    """Reset the peak, so that it excludes a worker's earlier runs. Works only on Linux."""
     with suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")

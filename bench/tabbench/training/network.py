@@ -1,4 +1,4 @@
-"""What the training loop asks of a network. Every hook has a default: the standard recipe."""
+"""The base class of networks: the hooks that the training loop calls, each with a default."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Recipe:
 
     @classmethod
     def standard(cls, spec: TrainerSpec, n_rows: int, largest_batch: int = 256) -> Self:
-        """`auto` batches are the largest power of two that gives an epoch 16 steps or more."""
+        """Resolve `auto`. The batch is the largest power of two that gives an epoch 16 steps."""
         fitting = 2 ** (max(n_rows // 16, 16).bit_length() - 1)
         return cls(
             lr=1e-3 if spec.lr == "auto" else spec.lr,
@@ -55,7 +55,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Account:
-    """A network's own reasons for B predictions. D counts the columns of `x_num`, then `x_cat`."""
+    """A network's own explanation of B predictions, over D columns: `x_num`, then `x_cat`."""
 
     importance: Tensor | None = None  # (B, D), not negative
     masks: Tensor | None = None  # (B, steps, D)
@@ -69,11 +69,11 @@ class Network(nn.Module):
     eval_batch_size = 2048
     # Whether each step runs the same kernels with the same constants, as a CUDA graph needs.
     static_step = False
-    # Whether its loss heeds `Batch.weights`. A class with its own loss or epoch must say so anew.
+    # Whether the loss uses `Batch.weights`. A class with its own loss or epoch must set it again.
     takes_weights = True
     # Set once further epochs would change nothing.
     is_spent = False
-    # The `trainer` keys that it cannot heed, each with advice. Setting one is an error.
+    # The `trainer` keys that it does not support, each with advice. Setting one is an error.
     refused_keys: Mapping[str, str] = {}
 
     @classmethod
@@ -85,17 +85,17 @@ class Network(nn.Module):
         return Recipe.standard(spec, n_rows)
 
     def setup(self, train: Batch, recipe: Recipe) -> None:
-        """See the training rows before the first step, to initialise from them or keep them.
+        """Initialise from the training rows, or keep them, before the first step.
 
-        Whatever prediction needs from them belongs in a buffer, which may have any shape.
+        Store whatever prediction needs from them in a buffer, which may have any shape.
         """
 
     def undecayed(self) -> Iterator[nn.Parameter]:
-        """The parameters that weight decay spares."""
+        """Return the parameters that get no weight decay."""
         return iter(())
 
     def hidden_matrices(self) -> Iterator[Tensor]:
-        """What `trainer.muon_lr` is for: the linear layers but the last, which is the head."""
+        """Return the matrices that Muon trains: those of all linear layers but the head."""
         weights = [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
         return (weight for weight in weights[:-1] if min(weight.shape) > 1)
 
@@ -114,7 +114,7 @@ class Network(nn.Module):
 
     @classmethod
     def may_use_torch_optimizers(cls) -> bool:
-        """They import PyTorch's compiler, which must not be on a fit's clock."""
+        """Whether to import PyTorch's compiler before a fit is timed, as its optimisers do."""
         return (cls.make_optimizer, cls.run_epoch) != (Network.make_optimizer, Network.run_epoch)
 
     def run_epoch(self, trainer: Trainer) -> Tensor:
@@ -122,14 +122,14 @@ class Network(nn.Module):
         return trainer.run_pass(self.training_loss, trainer.optimizer)
 
     def before_step(self, trainer: Trainer) -> None:
-        """Follow a schedule, from `trainer.step` or `trainer.progress`."""
+        """Update any schedule before a step, from `trainer.step` or `trainer.progress`."""
 
     def training_loss(self, batch: Batch) -> Tensor:
         return task_loss(self(*batch.inputs), batch.y, weights=batch.weights)
 
     @contextmanager
     def validation_weights(self) -> Iterator[None]:
-        """Hold the weights to validate and keep, where they are not the ones being trained."""
+        """Swap in the weights to validate and save, if they differ from those being trained."""
         yield
 
     @contextmanager
@@ -148,7 +148,7 @@ class Network(nn.Module):
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
     ) -> Any:
-        """Buffers take their stored shape, since `setup` may have sized them by the data."""
+        """Load weights, resizing buffers to their stored shapes: `setup` sizes some by the data."""
         for name, buffer in list(self.named_buffers()):
             stored = state_dict.get(name)
             if stored is not None and stored.shape != buffer.shape:
@@ -161,8 +161,8 @@ class Network(nn.Module):
 def weighted(losses: Tensor, weights: Tensor | None) -> Tensor:
     """Each row's losses (B, ...) times its weight.
 
-    Their mean is not divided by the batch's total weight: most batches lack a rare, heavy row,
-    and in the others it would count for less than it should.
+    Callers take the plain mean and do not divide by the batch's total weight. That would make a
+    rare, heavy row count too little in the few batches that have it.
     """
     if weights is None:
         return losses

@@ -14,7 +14,7 @@ _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """Each of (n, rows, columns) with its singular values brought near 1 (Jordan et al., 2024).
+    """Bring the singular values of (n, rows, columns) matrices near 1 (Jordan et al., 2024).
 
     PyTorch's own Muon takes one matrix at a time, in bfloat16, which most CPUs only emulate.
     """
@@ -29,7 +29,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 
 
 class AdamW(torch.optim.Optimizer):
-    """Takes PyTorch's fused steps. Its own class would first import the compiler, for a second.
+    """AdamW on PyTorch's fused kernel, without the slow compiler import of PyTorch's class.
 
     A group with `muon` holds matrices, which step along their orthogonalised momentum.
     """
