@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class TabbenchError(Exception):
-    """A problem that its message explains without a traceback."""
+    """An error that is shown as its message, without a traceback."""
 
     exit_status = 1
 
@@ -29,7 +29,7 @@ class TooLargeError(TabbenchError):
 
 
 class DeviceError(TabbenchError):
-    """The GPU cannot be used, through no fault of this run or trial, so neither is stored."""
+    """The GPU cannot be used. The run or trial is not at fault, so no failure is stored."""
 
 
 class NoDeviceError(DeviceError, InputError):
@@ -45,7 +45,7 @@ class DamagedError(StoreError):
 
 
 def suggest(value: str, choices: Iterable[str]) -> str:
-    """A sentence that points from a wrong `value` to the nearest choices, or lists them."""
+    """Return a sentence that suggests the choices nearest to `value`, or else lists them."""
     spellings = {choice.casefold(): choice for choice in choices}
     if near := get_close_matches(value.casefold(), spellings, n=3):
         return f"Did you mean {' or '.join(repr(spellings[match]) for match in near)}?"

@@ -1,4 +1,4 @@
-"""Counts, scores, times, lists and users' own names inside our messages."""
+"""Formatting counts, scores, times, lists and users' names for messages."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ from tabbench.errors import InputError, suggest
 
 
 def listing(names: Iterable[str], most: int = 6) -> str:
-    """`a, b and c`, or the first few names and a count of the others."""
+    """Join names as `a, b and c`. A long list shows the first few and counts the rest."""
     shown = list(dict.fromkeys(names))
     if len(shown) > most + 1:
         shown = [*shown[:most], f"{len(shown) - most} more"]
@@ -27,7 +27,7 @@ def run_title(label: str, dataset: str, fold: int, seed: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Names must not carry commands to the terminal."""
+    """Replace control characters, so that a name cannot send commands to the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
@@ -36,19 +36,22 @@ def print_error(cause: object) -> None:
 
 
 def quoted(names: Sequence[str], most: int = 10) -> str:
-    """For the names of columns and classes, which may hold any character."""
+    """List column or class names in quotes, since they may hold any character."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
 
 
 def as_override(key: str, name: str) -> str:
-    """The setting of a list-valued key, in a form that is safe to paste into a shell."""
+    """Write `dataset.KEY=NAME` for a list-valued key, quoted for pasting into a shell."""
     needs_quotes = not name.isprintable() or any(mark in name for mark in ",[]'\"")
     return f"dataset.{key}={shlex.quote(repr(name) if needs_quotes else name)}"
 
 
 def how_to_install(*extras: str) -> str:
-    """Names the extras' own packages, since on PyPI the name tabbench is someone else's."""
+    """Return the pip commands that install these extras.
+
+    They name the extras' packages, because `tabbench` on PyPI is another project.
+    """
     lines = next((own.requires for own in distributions(name="tabbench")), None) or []
     markers = tuple(f'; extra == "{extra}"' for extra in extras)
     packages = [line.partition(";")[0] for line in lines if line.endswith(markers)]
@@ -58,7 +61,7 @@ def how_to_install(*extras: str) -> str:
 
 
 def score_text(value: float) -> str:
-    """A score with four decimals, or with five digits where that says more. Prices stay whole."""
+    """Format a score with four decimals, or about five digits if it is very large or small."""
     if 1e4 <= abs(value) < 1e10:
         return f"{value:.0f}"
     if 100 <= abs(value) < 1e4:
@@ -79,8 +82,10 @@ def duration(seconds: float) -> str:
 
 
 def names_matching(word: str, names: Sequence[str], what: str) -> list[str]:
-    """The names that a typed list of patterns means. Labels hold brackets and commas themselves,
-    as in `mlp[dropout=0.1,lr=0.01]`."""
+    """Return the names that match a comma-separated list of names and patterns.
+
+    A label may itself hold brackets and commas, as in `mlp[dropout=0.1,lr=0.01]`.
+    """
     found, parts = [], word.split(",")
     while parts:
         for end in range(len(parts), 0, -1):

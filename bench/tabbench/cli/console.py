@@ -1,4 +1,4 @@
-"""The terminal. Markup is off, so names from users' files stay text; style with `rich.Text`."""
+"""Printing to the terminal. Markup is off, so that users' names are shown as they are."""
 
 import logging
 import sys
@@ -30,7 +30,7 @@ def warn(text: str) -> None:
 
 
 def paragraph(text: str, style: str | None = None) -> None:
-    # A terminal wraps long lines by itself, and a log is easier to search without breaks.
+    # Wrap at words only in a terminal: a log is easier to search without line breaks.
     console.print(text, style=style, soft_wrap=not console.is_terminal)
 
 

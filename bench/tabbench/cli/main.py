@@ -43,14 +43,15 @@ _EXAMPLES = """examples:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Return the exit status: 0 done, 1 a run failed, 2 the input was wrong, 130 Ctrl-C."""
-    if argv is None:  # the process is ours
+    """Run a command. Return 0 if done, 1 if a run failed, 2 for wrong input, 130 for Ctrl-C."""
+    if argv is None:  # started as a program, so process-wide settings are safe
         collect_garbage_rarely()
-        if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack the letters of users' data
+        # The locale may not encode all of the user's text.
+        if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()  # a closed pipe would otherwise be met only as Python exits
+        sys.stdout.flush()  # detect a closed pipe here, and not as Python exits
         return status
     except TabbenchError as error:
         print_error(error)
@@ -63,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `tabbench list models | head`
         _drop_output()
         return 141
-    except OSError as error:  # the store names its own files, so this is most often the output
+    except OSError as error:  # usually from the output, since the store raises StoreError
         place = f" ({error.filename})" if error.filename else ""
         print_error(f"{error.strerror or error}{place}.")
         try:
@@ -72,20 +73,24 @@ def main(argv: Sequence[str] | None = None) -> int:
             _drop_output()
         return 1
     except SystemExit as exit:
-        if isinstance(exit.__context__, BrokenPipeError):  # rich's 1 would mean a failed run
+        # Rich exits with 1, which means a failed run.
+        if isinstance(exit.__context__, BrokenPipeError):
             return 141
         raise
 
 
 def collect_garbage_rarely() -> None:
-    """Imports make a million objects that stay, and by default Python keeps walking over them:
-    while they load, and once more as it exits."""
+    """Make the garbage collector run less often, to start and exit faster.
+
+    Imports create a million long-lived objects, which Python would scan repeatedly while they load,
+    and once more at exit.
+    """
     gc.set_threshold(100_000, 10, 10)
     atexit.register(gc.freeze)
 
 
 def _drop_output() -> None:
-    """Or Python would try again to write it as it exits, and complain."""
+    """Discard pending output, so that Python does not fail again to write it at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

@@ -1,7 +1,7 @@
-"""Generated features: what they are, and their values for any rows.
+"""Generated features: their definition, and computing them for any rows.
 
-They are made of `columns`: a table's numbers, which may have gaps, and its categories' codes.
-`generation.py` chooses them.
+They are computed from `columns`: a table's numbers, which may be missing, and its category codes.
+`generation.py` chooses which features to generate.
 """
 
 from collections.abc import Sequence
@@ -13,13 +13,15 @@ from tabbench.data.scaling import LARGEST, Arrays
 
 ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _FOLDS = 5
-_PRIOR_ROWS = 10  # a group's mean is drawn towards the overall one as if by so many rows
+_PRIOR_ROWS = 10  # a group's mean shrinks towards the overall mean, which counts as this many rows
 
 
 @dataclass(frozen=True)
 class Generated:
-    """`kind` is an operator on two `numbers`, or a statistic of the rows that agree in all `keys`:
-    their `count`, a number's `gap` to its mean among them, or the mean of a column of `targets`.
+    """One generated feature.
+
+    `kind` is an operator on two `numbers`, or a statistic of the rows with equal `keys`: their
+    `count`, a number's `gap` to its mean among them, or their mean `target`.
     """
 
     kind: str
@@ -32,11 +34,14 @@ class Generated:
         return tuple(dict.fromkeys([*self.numbers, *self.keys]))
 
     def fit(self, columns: Arrays, targets: np.ndarray) -> tuple[Arrays, np.ndarray]:
-        """What `values` needs, and the training rows' own values. No row sees its own target."""
+        """Return the arrays that `values` needs, and the feature for the training rows.
+
+        Target means are cross-fitted, so that no row sees its own target.
+        """
         if self.kind in ARITHMETIC:
             return {}, self.values(columns, {})
         groups, group_of = np.unique(hashed(columns, self.keys), return_inverse=True)
-        if self.kind == "count":  # of the other rows, since a new row has not been counted either
+        if self.kind == "count":  # a row does not count itself, just as a new row is not counted
             counts = np.bincount(group_of).astype(float)
             return {"groups": groups, "table": np.append(counts, 0)}, counts[group_of] - 1
         averaged = columns[self.numbers[0]] if self.kind == "gap" else targets[:, self.target]
@@ -61,7 +66,7 @@ class Generated:
 
 
 def hashed(columns: Arrays, names: Sequence[str]) -> np.ndarray:
-    """A number for each row's combination of these columns' values."""
+    """Hash each row's combination of values in these columns."""
     keys = np.zeros(len(columns[names[0]]), np.uint64)
     for name in names:
         values = np.where(np.isnan(columns[name]), np.inf, columns[name]) + 0.0  # no -0.0
@@ -71,7 +76,7 @@ def hashed(columns: Arrays, names: Sequence[str]) -> np.ndarray:
 
 
 def _means(group_of: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:
-    """One for each group, and a last one for any other."""
+    """Return each group's shrunken mean, and last the overall mean, for unseen groups."""
     known = ~np.isnan(values)
     overall = values[known].mean()
     sums = np.bincount(group_of[known], values[known] - overall, n_groups + 1)

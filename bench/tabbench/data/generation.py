@@ -1,7 +1,7 @@
 """Choosing generated features: those that explain what a small booster gets wrong.
 
-No model is trained for a candidate. It divides the rows into groups, and counts by how well the
-rest of a row's group foretells that row's residual.
+No model is trained for a candidate feature. Its values divide the rows into groups, and it is
+scored by how well the other rows of a group predict each row's residual.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 from tabbench.data.generated import ARITHMETIC, Generated, hashed
 from tabbench.data.scaling import Arrays
 
-# The budget.
+# Limits on the cost of the search.
 _ROWS = 20_000
 _SCREENED_COLUMNS = 100
-_COLUMNS = 20  # numbers, and as many keys
+_COLUMNS = 20  # numeric columns to combine, and as many key columns
 _CLASSES = 4
 _MOST = {"arithmetic": 40, "gap": 8, "cross": 16}
 _SHORT_CROSS, _LONGEST_CROSS = 3, 8
@@ -26,12 +26,12 @@ _GAIN_OF_A_LONGER_CROSS = 1.1
 
 _FEWEST_ROWS = 100
 _BINS = 16
-_ROWS_PER_VALUE = 20  # from here on, a number is also tried as a category
-_LEAST_EVIDENCE = 2.0  # in standard deviations of what chance gives
+_ROWS_PER_VALUE = 20  # with this many rows per value, a number is also tried as a category
+_LEAST_EVIDENCE = 2.0  # in standard deviations under chance
 
 
 def as_targets(y: np.ndarray, is_regression: bool) -> np.ndarray:
-    """The value, or a column of 0 and 1 for each of the commonest classes."""
+    """Return the target as columns: its value, or 0 and 1 for each of the commonest classes."""
     if is_regression:
         return y[:, None].astype(float)
     classes, counts = np.unique(y, return_counts=True)
@@ -75,10 +75,10 @@ def choose_features(numbers: Arrays, codes: Arrays, targets: np.ndarray) -> list
 def _crosses(
     columns: Arrays, keys: Sequence[str], residuals: np.ndarray
 ) -> Iterator[tuple[Generated, float]]:
-    """A beam search: the best crosses of one length are each extended by every key.
+    """Score crosses of columns by beam search: extend the best of each length by every key.
 
-    It goes on past the short ones while each key pays, as where many columns together tell which
-    person a row is of.
+    Longer crosses are tried only while each added key raises the evidence enough. That happens, for
+    example, where many columns together identify a person.
     """
     beam: list[Sequence[str]] = [()]
     best = _LEAST_EVIDENCE
@@ -105,20 +105,20 @@ def _residuals(x: np.ndarray, targets: np.ndarray) -> np.ndarray:
         learning_rate=0.15, max_iter=40, max_leaf_nodes=16, early_stopping=False
     )
     x = np.where(np.isnan(x).mean(axis=0) > 0.95, np.isnan(x), x)  # a fold might have no value
-    with threadpool_limits(1):  # the same sums, whatever the machine
+    with threadpool_limits(1):  # so that the sums are the same on every machine
         foretold = [cross_val_predict(booster, x, target, cv=KFold(3)) for target in targets.T]
     return targets - np.column_stack(foretold)
 
 
 def _binned(values: np.ndarray) -> np.ndarray:
-    """By quantiles. Gaps come last, in a bin of their own."""
+    """Return each value's quantile bin. Missing values get a last bin of their own."""
     ordered = np.sort(values[~np.isnan(values)][:2000])
     edges = ordered[np.arange(1, _BINS) * len(ordered) // _BINS] if len(ordered) else ordered
     return np.append(edges, np.inf).searchsorted(values)
 
 
 def _evidence(group_of: np.ndarray, residuals: np.ndarray) -> float:
-    """The products of residuals within groups, in standard deviations of what chance gives."""
+    """Measure how alike the residuals within groups are, in standard deviations under chance."""
     damping = np.bincount(group_of) + _ROWS_PER_VALUE
     total = variance = 0.0
     for column in residuals.T:

@@ -1,7 +1,7 @@
-"""Keeping numbers apart in float32, which holds seven digits: 20240303 and 20240304 are one there.
+"""Keeping distinct numbers distinct in float32, where 20240303 and 20240304 are equal.
 
-Scaling takes care of this, as it subtracts a centre first. So does this, for unscaled columns and
-for the target, but only where digits would be lost. Other tables stay as they are, bit for bit.
+Scaling already does this, because it subtracts a centre. This module does it for unscaled columns
+and for the target, but only where digits would be lost. Other values stay as they are, bit for bit.
 """
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from tabbench.data.scaling import LARGEST, Arrays
 
 _EXACT_UP_TO = 2**24
-# Among many measurements a few always meet by chance, and nothing is lost with them.
+# The share of values that may merge: among many measurements a few always do, harmlessly.
 _CHANCE_MERGES = 0.05
-_SMALLEST_SPAN = 1e-5  # scikit-learn's trees take values within 1e-7 for equal
+_SMALLEST_SPAN = 1e-5  # scikit-learn's trees treat values within 1e-7 as equal
 _MOST_SPREADS_FROM_ZERO = 10_000
 
 
 def fit_separation(x: np.ndarray) -> Arrays:
-    """For each column that needs it, an offset or, if its span is too wide for that, its values."""
+    """Find an offset for each column that loses digits, or its values to rank if none helps."""
     fitted = {}
     for position, column in enumerate(x.T):
         distinct = np.unique(column[~np.isnan(column)])
@@ -56,7 +56,7 @@ def _loses_digits(distinct: np.ndarray) -> bool:
 
 
 def _merges(distinct: np.ndarray) -> np.ndarray:
-    """Whether each value but the first would equal the one before it."""
+    """Return whether each value after the first equals the one before it in float32."""
     return np.diff(distinct.clip(-LARGEST, LARGEST).astype(np.float32)) == 0
 
 

@@ -1,7 +1,7 @@
 """Imputation and scaling of numeric columns.
 
-scikit-learn fits the quantiles and powers. Only the fitted arrays are kept, and applied here, so
-that a saved model outlives an upgrade of it, and the rest need not wait a second for its import.
+scikit-learn fits the quantiles and powers, but only the fitted arrays are kept and applied here. A
+saved model thus survives an upgrade of scikit-learn, and predicting skips its slow import.
 """
 
 import math
@@ -14,7 +14,7 @@ Arrays = dict[str, np.ndarray]
 
 # Far beyond any real value, yet finite in float32.
 LARGEST = 1e30
-# Larger tables are sampled to fit these two scalings.
+# The quantile and power scalings are fitted on samples of at most this many rows.
 _QUANTILE_ROWS = 200_000
 _POWER_ROWS = 50_000
 _CELLS_AT_ONCE = 4_000_000
@@ -69,7 +69,7 @@ def _fit_scaling(x: np.ndarray, kind: str) -> Arrays:
 
 
 def fit_bounds(x: np.ndarray, overshoot: float | None) -> Arrays:
-    """Or one wild cell in a new row would carry a network's output wherever it likes."""
+    """Find clipping bounds, so that one extreme value in a new row cannot wreck a prediction."""
     if overshoot is None or not x.size:
         return {}
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
@@ -96,7 +96,7 @@ def _linear(centre: np.ndarray, spread: np.ndarray) -> Arrays:
 def _sample(x: np.ndarray, size: int) -> np.ndarray:
     if len(x) <= size:
         return x
-    # The extremes join it, or a sparse column could look constant.
+    # Add each column's extremes, so that a sparse column does not look constant.
     sample = x[np.random.RandomState(0).permutation(len(x))[:size]]
     return np.vstack([sample, np.nanmin(x, axis=0), np.nanmax(x, axis=0)])
 
@@ -110,8 +110,11 @@ def _fit_quantiles(x: np.ndarray) -> np.ndarray:
 
 
 def _to_normal(x: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
-    """A repeated value goes to the middle of its ranks. scikit-learn does that except at the two
-    ends, where it sends all the zeros of a mostly zero column to −5.2."""
+    """Map each column to a normal distribution by its quantiles.
+
+    A repeated value gets the middle of its ranks. scikit-learn does the same except at the two
+    ends, where it sends all the zeros of a mostly zero column to −5.2.
+    """
     levels = np.linspace(0, 1, len(quantiles))
     ranks = np.empty_like(x)
     for column, edges, out in zip(x.T, quantiles.T, ranks.T, strict=True):

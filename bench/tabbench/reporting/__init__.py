@@ -1,1 +1,1 @@
-"""Who wins? `scores` reads, `ranking` decides and `render` draws."""
+"""Leaderboards and reports: `scores` reads, `ranking` ranks and tests, `render` draws."""

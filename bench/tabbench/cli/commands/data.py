@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     overrides, catalog = options.read_overrides(arguments)
-    # A run's other settings are let through, so that `data` can stand in for `run` or `sweep`.
+    # Accept a run's other settings too, so that a `run` or `sweep` command line works with `data`.
     blocks = [*Settings.model_fields, *DATA_BLOCKS, "hydra"]
     for override in overrides:
         if override.block not in blocks:
@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> int:
         try:
             table = load_table(data.dataset, data.split)
             splits = make_splits(table, data.split)
-        except InputError as error:  # unlike a network that is down, it spares the others
+        except InputError as error:  # only this dataset is at fault, unlike with a network failure
             print_error(error)
             statuses.append(error.exit_status)
             continue
@@ -124,7 +124,7 @@ def _column_line(table: Table, column: dict) -> list[str]:
 
 
 def _show(headings: Sequence[str], lines: Sequence[Sequence[str]], total: int) -> None:
-    """Print the first lines of a table of `total`. A heading with `>` is that of numbers."""
+    """Print `lines`, the first of `total` rows. A heading that starts with `>` aligns right."""
     table = plain_table(
         *(
             Column(name.lstrip(">"), justify="right" if ">" in name else "left", overflow="fold")

@@ -1,8 +1,7 @@
 """Rank the columns that a saved model relies on, by shuffling each in the validation rows.
 
-A model that can account for itself does so too: TabNet with its masks, ProtoGate with its
-gates and prototypes, ModernNCA and TabR with the training rows behind a prediction, and an EBM
-with its shape functions.
+Some models also show their own explanation: TabNet its masks, ProtoGate its gates and prototypes,
+ModernNCA and TabR the training rows behind a prediction, and an EBM its shape functions.
 """
 
 import argparse

@@ -58,7 +58,8 @@ def _show_models(catalog: Catalog) -> None:
         table.add_column(width=len("a minute"))
         table.add_column()
         for name in (name for name in models if sections[name] == section):
-            cost = "" if section in ("paper", "own") else models[name].cost  # merely inherited
+            # These only inherit a cost from another model.
+            cost = "" if section in ("paper", "own") else models[name].cost
             remarks = " ".join([catalog.summary("model", name), *_remarks_on(models[name])])
             table.add_row(name, cost, remarks)
         if table.row_count:

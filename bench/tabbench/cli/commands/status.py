@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _show_grid(states: Sequence[RunState]) -> None:
-    """A row for each model, in as many tables as it takes to fit the datasets on the screen."""
+    """Print a row per model and a column per dataset, split into tables that fit the screen."""
     groups: dict[str, dict[str, list[RunState]]] = defaultdict(lambda: defaultdict(list))
     for state in states:
         groups[state.run.dataset][state.run.label].append(state)
@@ -81,7 +81,7 @@ def _tally(states: Sequence[RunState], separator: str = "\n") -> Text:
 def _show_runs(states: Sequence[RunState], limit: int) -> None:
     if states:
         say(f"\n{states[0].status.capitalize()}", _STYLES[states[0].status])
-    # Those with a log have got somewhere, and so say more than those that wait.
+    # Runs with a log come first: they have started, so there is more to learn from them.
     for state in sorted(states, key=lambda state: state.log is None)[:limit]:
         run = state.run
         say(f"{run_title(run.label, run.dataset, run.fold, run.seed)}: {state.remark}")

@@ -18,7 +18,7 @@ _SHORT_TITLES = {
     "win rate": "win\nrate",
     "improvability": "improv-\nability",
 }
-# What a narrow terminal does without, in this order. The verdict and notes say the first two.
+# Columns that a narrow terminal drops, in this order. The verdict and notes repeat the first two.
 _DISPENSABLE = ["vs best", "missing", "p", "tune", "predict", "win rate"]
 _NAME_WIDTH = 16
 _MOST_DATASETS = 5
@@ -43,7 +43,7 @@ def show_leaderboard(board: Leaderboard) -> None:
 
 
 def table_of(columns: Sequence[Column]) -> Table:
-    """Numbers stay whole. Names fold onto more lines where the terminal is narrow."""
+    """Build a table in which names wrap on a narrow terminal, and numbers are never cut."""
     table = plain_table()
     table.padding = 0, 0, 0, int(_width(columns) + len(columns) <= console.width)
     for column in columns:
@@ -59,7 +59,7 @@ def table_of(columns: Sequence[Column]) -> Table:
 
 
 def _width(columns: Sequence[Column]) -> int:
-    """The least that shows every number whole, and the start of every name."""
+    """Return the least width that shows every number in full, and the start of every name."""
     total = len(columns) - 1
     for column in columns:
         title = _SHORT_TITLES.get(column.title, column.title).split("\n")

@@ -44,7 +44,7 @@ def show_data(table: Table, splits: Sequence[Split]) -> None:
 
 
 class StatusLine(Listener):
-    """One live line in a terminal; elsewhere a plain line every few seconds."""
+    """Shows progress as one live line in a terminal, or else as a line every few seconds."""
 
     def __init__(self, label: str) -> None:
         self.label, self.stage = label, ""

@@ -52,7 +52,7 @@ def show_jobs(submitted: Sequence[Job], queued: Sequence[Job], sweep: Sweep) -> 
 
 
 def follow(endings: Iterable[tuple[Run, Ending]], sweep: Sweep) -> list[Ending]:
-    """Show a bar in a terminal, elsewhere a line for each run. Return the failures."""
+    """Show a progress bar, or outside a terminal a line per run. Return the failures."""
     total, failures = len(sweep.pending), []
     counts: Counter[str] = Counter()
     notes: set[str] = set()

@@ -102,7 +102,7 @@ def _mixed_hardware(rows: pd.DataFrame) -> str:
 
 
 def _cautions(runs: Sequence[StoredRun]) -> Iterator[str]:
-    """One line for each kind. Of a baseline that ranks all rows alike, nothing else is expected."""
+    """Yield a line per kind of warning. Constant baselines are skipped: theirs are expected."""
     kinds: dict[str, list[StoredRun]] = {}
     for run in runs:
         is_constant = run.result.scores.get(run.result.scored_part, {}).get("roc_auc") == 0.5

@@ -25,7 +25,7 @@ _CELL = ["dataset", "model"]
 
 
 class Change(StrEnum):
-    """Most alarming first."""
+    """The ways in which a score can change, most alarming first."""
 
     FAILED = "failed"
     LOST = "lost"
@@ -39,17 +39,17 @@ class Change(StrEnum):
 
 @dataclass(frozen=True)
 class Comparison:
-    """`cells` has a row per common dataset and model; `ranks` has one per common model."""
+    """What changed: `cells` has a row per common dataset and model, `ranks` one per model."""
 
     cells: pd.DataFrame
     ranks: pd.DataFrame
     notes: list[str]
 
     def regressions(self, tolerance: float) -> pd.DataFrame:
-        """Scores that vanished, or fell by more than the share `tolerance` and not by noise."""
+        """Return the scores that vanished, or worsened beyond noise and the share `tolerance`."""
         cells = self.cells
         large = cells["difference"].abs() > (tolerance + 1e-12) * cells["before"].abs()
-        # With no earlier score, a failure may be an old one: a leaderboard file shows it as a gap.
+        # A failure without an earlier score may be old: leaderboard files leave failures blank.
         vanished = cells["change"].isin([Change.FAILED, Change.LOST]) & cells["before"].notna()
         return cells[vanished | ((cells["change"] == Change.WORSE) & large)]
 
@@ -96,7 +96,7 @@ def _on_same_rows(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 
 def _on_common_folds(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Where both sides name a model's folds, keep those that both have, and any failure."""
+    """Keep the folds that both sides have, and all failures, where both sides name folds."""
     named = rows[rows["fold"] != ""]
     foldwise = named.groupby(_CELL)["source"].transform("nunique") == len(SIDES)
     shared = named.groupby([*_CELL, "fold"])["source"].transform("nunique") == len(SIDES)
@@ -141,7 +141,7 @@ def _change(metric: Metric, old: float, new: float, failures: Sequence[bool]) ->
 
 
 def _p_value(runs: pd.DataFrame) -> float:
-    """Paired over folds where there are several, otherwise between the two sets of seeds."""
+    """Test a change: paired over folds if there are several, or else between sets of seeds."""
     folds = runs.pivot_table("value", "fold", "source").reindex(columns=list(SIDES)).dropna()
     if len(folds) > 1:
         differences = (folds["after"] - folds["before"]).to_numpy()
@@ -153,10 +153,10 @@ def _p_value(runs: pd.DataFrame) -> float:
 
 
 def _ranks(rows: pd.DataFrame, cells: pd.DataFrame, metrics: Mapping[str, Metric]) -> pd.DataFrame:
-    """Each side's ranks, on the cells that both sides have."""
+    """Rank each side's models, on the datasets where both sides have that model."""
     rows = rows[rows["status"] != "unsupported"]
     rows = rows[rows.groupby(_CELL)["source"].transform("nunique") == len(SIDES)]
-    # An unchanged score enters both sides as it was, so that rounding moves no rank.
+    # Use the earlier value of an unchanged score on both sides, so that rounding moves no rank.
     same = rows.join(cells.set_index(_CELL)["change"], on=_CELL)["change"] == Change.SAME
     was = rows["source"] == "before"
     ranks = pd.DataFrame()

@@ -1,4 +1,4 @@
-"""Whether each model's distance from the best is more than chance, by the test that fits."""
+"""Testing each model against the best: across datasets, folds or test rows, as scores allow."""
 
 import math
 from contextlib import suppress
@@ -27,7 +27,7 @@ _UNITS = {"group": "group", "time": "time block"}
 class Standing(StrEnum):
     BEST = "best"
     WORSE = "worse"
-    BETTER = "better"  # head to head, though it ranks lower against the whole field
+    BETTER = "better"  # beats the best head to head, though it ranks lower overall
     CLOSE = "no clear gap"
     TOO_FEW_DATASETS = "too few datasets"
     TOO_FEW_FOLDS = "too few folds"
@@ -37,7 +37,10 @@ class Standing(StrEnum):
 
 @dataclass(frozen=True)
 class Evidence:
-    """Per model, in the grid's order. `intervals` is (K, 2), for the score on a lone dataset."""
+    """Each model's test against the best, in the grid's order.
+
+    `intervals` is (K, 2), and bounds the scores if there is only one dataset.
+    """
 
     method: str
     standings: list[Standing]
@@ -52,7 +55,7 @@ def weigh_evidence(grid: Grid, best: int) -> Evidence:
         return _across_folds(grid, best)
     try:
         return _across_rows(grid, best)
-    except InputError as refusal:  # of a user's own metric
+    except InputError as refusal:  # a user's own metric cannot be computed
         unknown, untested = (
             np.full(len(grid.models), np.nan),
             [Standing.UNTESTED] * len(grid.models),
@@ -62,7 +65,7 @@ def weigh_evidence(grid: Grid, best: int) -> Evidence:
 
 
 def pairs_told_apart(grid: Grid) -> np.ndarray | None:
-    """(K, K) from Wilcoxon's test on all pairs, or None if the datasets are too few for that."""
+    """Return (K, K): which pairs differ by Wilcoxon's test. None if datasets are too few."""
     pairs = [pair for pair in combinations(range(len(grid.models)), 2) if grid.met[:, *pair].any()]
     counts = np.array([grid.met[:, *pair].sum() for pair in pairs], dtype=int)
     if not (holm(significance.smallest_wilcoxon_p(counts)) < ALPHA).any():
@@ -74,13 +77,13 @@ def pairs_told_apart(grid: Grid) -> np.ndarray | None:
 
 
 def fold_size_ratio(rows: pd.DataFrame, folds: int) -> float:
-    """Where the scores do not count their rows, take the folds for one cross-validation."""
+    """Return test rows per fitted row. Without row counts, assume one cross-validation."""
     ratio = (rows["test_rows"] / rows["fit_rows"]).mean()
     return ratio if np.isfinite(ratio) else 1 / (folds - 1)
 
 
 def _omnibus(grid: Grid) -> float:
-    """Friedman's p-value. Two models need no such gate."""
+    """Return Friedman's p-value, or -inf for two models, which need no overall test."""
     is_field = grid.met.any(axis=(0, 2)).sum() > 2
     return significance.friedman(grid.wins, grid.met) if is_field else -np.inf
 
@@ -140,7 +143,7 @@ def _across_rows(grid: Grid, best: int) -> Evidence:
 
 
 def _test_predictions(grid: Grid) -> list[tuple[int, pd.DataFrame]]:
-    """Each seed's test rows, with its model. One whose files cannot be read shows as not tested."""
+    """Read each seed's test rows, with its model's index. Unreadable models are skipped."""
     found = []
     stored = grid.rows[(grid.rows["folder"] != "") & grid.rows["value"].notna()]
     for name, runs in stored.groupby("model"):
@@ -160,7 +163,7 @@ def _test_rows(run: pd.Series) -> pd.DataFrame:
 def _resampled(
     grid: Grid, tables: list[tuple[int, pd.DataFrame]], units: np.ndarray | None, split: str
 ) -> Resampled | None:
-    """Each model's mean over its seeds on each resample; NaN for one without predictions."""
+    """Score each model on resamples, averaging its seeds. NaN where it has no predictions."""
     owners = [model for model, _ in tables]
     targets, predictions, weights = zip(*(scorer_arrays(t, "test") for _, t in tables), strict=True)
     if units is not None and split == "time":
@@ -177,7 +180,10 @@ def _resampled(
 def _standings(
     grid: Grid, best: int, p_values: np.ndarray, leanings: np.ndarray, otherwise: list[Standing]
 ) -> list[Standing]:
-    """`leanings` are positive where a model trails. `otherwise` says why a p-value is missing."""
+    """Decide each model's standing against the best.
+
+    `leanings` is positive where a model trails. `otherwise` is its standing without a p-value.
+    """
 
     def standing(model: int) -> Standing:
         if grid.failed[:, model].any() and np.isnan(grid.scores[:, model]).all():

@@ -1,4 +1,4 @@
-"""From sources to a leaderboard."""
+"""Building a leaderboard from results folders and CSV files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ Words = str | Sequence[str] | None
 
 @dataclass(frozen=True)
 class Leaderboard:
-    """`scores` has every metric of the selected runs; `grid` has the metrics that rank them."""
+    """Ranked models. `scores` has all metrics of the runs, and `grid` the ones that rank them."""
 
     scores: Scores
     grid: Grid
@@ -38,7 +38,7 @@ class Leaderboard:
 
     @cached_property
     def order(self) -> list[int]:
-        """Positions in the grid, best first."""
+        """The models' positions in the grid, best first."""
         return self.table.index.tolist()
 
     @cached_property
@@ -63,7 +63,7 @@ class Leaderboard:
         return [*self.scores.notes, *caveats(self.grid, self.runs)]
 
     def for_csv(self) -> pd.DataFrame:
-        """The table, with how each model stands against the best and whether its code is old."""
+        """Return the table with each model's standing, its p-value and whether it is outdated."""
         standings = [self.evidence.standings[model].value for model in self.order]
         return self.table.assign(
             vs_best=standings,
@@ -72,7 +72,7 @@ class Leaderboard:
         )
 
     def winning_runs(self) -> list[StoredRun]:
-        """The winner's run to use on each dataset. Test scores have no say in which it is."""
+        """Choose one of the winner's runs on each dataset, without looking at test scores."""
         winner = self.table.iloc[0]
         if pd.isna(winner["rank"]):
             return []
@@ -146,7 +146,10 @@ def _on_complete_datasets(scores: Scores) -> Scores:
 
 
 def _preference(run: StoredRun) -> tuple[bool, int, float, int]:
-    """Validation scores are comparable within a fold only, so the fold comes first."""
+    """Sort key: a saved model first, then the first fold, then the best validation score.
+
+    The fold comes before the score, because scores are comparable only within a fold.
+    """
     result = run.result
     score = result.scores.get("val", {}).get(result.metric)
     error = np.inf if score is None else result.declared_metric.error(score)

@@ -1,4 +1,4 @@
-"""The scores as arrays of datasets by models, and every pair of models on the folds it shares."""
+"""Scores as arrays of datasets by models, and comparisons of each pair of models."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -15,7 +15,7 @@ _SAME = 1e-10
 
 
 class Grid:
-    """Takes score rows with one metric per dataset. Shapes use D datasets and K models."""
+    """Arrays made from score rows with one metric per dataset, for D datasets and K models."""
 
     def __init__(self, rows: pd.DataFrame, metrics: Mapping[str, Metric] = METRICS) -> None:
         self.rows = rows
@@ -34,7 +34,7 @@ class Grid:
 
     @property
     def scored_on(self) -> str:
-        """The kind of rows. Selection never leaves both."""
+        """The kind of rows that were scored: `test` or `out-of-fold`. `select` never keeps both."""
         return "out-of-fold" if any(OUT_OF_FOLD in name for name in self.datasets) else "test"
 
     @cached_property
@@ -52,7 +52,7 @@ class Grid:
 
     @cached_property
     def fold_scores(self) -> list[np.ndarray]:
-        """For each dataset, (folds, K). A score that names no fold stands for all of them."""
+        """Each dataset's scores as (folds, K). A score without a fold is used for every fold."""
         means = self.rows.groupby(["dataset", "fold", "model"])["value"].mean().unstack()
         table = means.reindex(columns=self.models).to_numpy(float)
         unnamed = means.index.get_level_values("fold") == ""
@@ -78,7 +78,7 @@ class Grid:
 
     @cached_property
     def methods(self) -> list[str]:
-        """For each model, the name that its regimes share. Its source and old code set it apart."""
+        """Each model's name without its regime. Source prefixes and the outdated mark stay."""
         known = self.rows.groupby("model")[["given_model", "method"]].max().loc[self.models]
         return [
             (name.partition(given)[0] + method if method else name) + f" {OUTDATED}" * int(is_old)
@@ -89,8 +89,8 @@ class Grid:
     def gaps(self) -> np.ndarray:
         """(D, K, K): (own error - other's error) / the larger, on the folds that the two share.
 
-        From -1 to 1, whatever the metric's unit; positive where the first model is worse, 1 where
-        it failed, and NaN where the two did not meet.
+        Gaps run from -1 to 1, whatever the metric's unit. They are positive where the first model
+        is worse, 1 where it failed, and NaN where the two share no fold.
         """
         gaps = np.array([self._gaps_on(dataset) for dataset in range(len(self.datasets))])
         gaps[:, np.eye(len(self.models), dtype=bool)] = np.nan
@@ -100,8 +100,9 @@ class Grid:
         block, failed = self.fold_scores[dataset], self.failed[dataset]
         ran = ~np.isnan(block)
         errors = np.where(ran, self.metrics[dataset].error(block), 0)
-        errors = (errors - errors.min(initial=0)) * ran  # in case a user's `best` is not the best
-        own = errors.T @ ran  # sums will do: both sides of a pair cover the same folds
+        # A score may beat the `best` of a user's metric.
+        errors = (errors - errors.min(initial=0)) * ran
+        own = errors.T @ ran  # sums serve as means: a pair covers the same folds
         larger = np.maximum(own, own.T)
         gaps = (own - own.T) / np.where(larger > 0, larger, 1)
         gaps[np.abs(gaps) < _SAME] = 0
@@ -112,7 +113,7 @@ class Grid:
 
     @cached_property
     def met(self) -> np.ndarray:
-        """(D, K, K): whether the two models can be compared there."""
+        """(D, K, K): whether two models can be compared on a dataset."""
         return ~np.isnan(self.gaps)
 
     @cached_property
@@ -122,12 +123,12 @@ class Grid:
 
     @cached_property
     def unbeaten(self) -> np.ndarray:
-        """(D, K): where a model has a score and rivals, and none of them a better one."""
+        """(D, K): where a model has a score and rivals, and no rival scores better."""
         return ~(self.gaps > 0).any(axis=2) & self.met.any(axis=2) & ~np.isnan(self.scores)
 
 
 def mean_of_known(values: np.ndarray, axis: int) -> np.ndarray:
-    """`np.nanmean`, without its warning where nothing is known."""
+    """Like `np.nanmean`, but without a warning where all values are NaN."""
     return np.ma.masked_invalid(values).mean(axis=axis).filled(np.nan)
 
 

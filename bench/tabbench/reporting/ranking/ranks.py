@@ -8,7 +8,7 @@ from tabbench.stats import elo
 
 
 def leaderboard_columns(grid: Grid) -> pd.DataFrame:
-    """The leaderboard CSV: best first, and indexed by each model's position in the grid."""
+    """Build the leaderboard's table, best first and indexed by position in the grid."""
     ranks = mean_ranks(grid)
     scored = (~np.isnan(grid.scores)).sum(axis=0)
     summary = pd.DataFrame(
@@ -37,10 +37,10 @@ def win_rates(grid: Grid) -> np.ndarray:
 
 
 def mean_ranks(grid: Grid) -> pd.Series:
-    """1 plus a model's rates of loss to all the others.
+    """Return each model's mean rank: 1 plus the sum of its loss rates against all others.
 
-    On a complete table this is the usual mean rank. With gaps it still counts the whole field:
-    for two models that never met, their results against the rest give the rate.
+    On a complete table this is the usual mean rank. Where two models share no dataset, their Elo
+    ratings predict the rate, so a rank is always among all models.
     """
     ranked = grid.met.any(axis=(0, 2))
     if not ranked.any():
@@ -56,7 +56,7 @@ def mean_ranks(grid: Grid) -> pd.Series:
 
 
 def places(ranks: pd.Series) -> pd.Series:
-    """1, 2, 2, 4: equal mean ranks share a place."""
+    """Turn mean ranks into places, which ties share: 1, 2, 2, 4."""
     return ranks.round(9).rank(method="min").astype("Int64")
 
 
@@ -69,7 +69,7 @@ def seconds_to_make(grid: Grid) -> np.ndarray:
 
 
 def _improvability(grid: Grid) -> np.ndarray:
-    """The largest gap to another model is 1 - best error / own error."""
+    """Average 1 - best error / own error over datasets. That is a model's largest gap."""
     largest = np.fmax.reduce(grid.gaps, axis=2).clip(min=0)
     return mean_of_known(np.where(grid.failed, 1, largest), axis=0)
 

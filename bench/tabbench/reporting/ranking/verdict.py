@@ -37,7 +37,7 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
     clauses = []
     for standing, clause in _CLAUSES.items():
         names = [name for m, name in rivals.items() if evidence.standings[m] == standing]
-        if standing == Standing.CLOSE:  # a shared place has said so already
+        if standing == Standing.CLOSE:  # the sentence already names those that share first place
             names = [name for name in names if name not in equals]
         if len(names) == len(rivals) > 3:
             clauses.append(clause.format("the other models"))
@@ -62,7 +62,7 @@ def ranked_by(grid: Grid) -> str:
 
 
 def _positive_classes(grid: Grid) -> str:
-    """Where the metric depends on it."""
+    """Return a sentence that names the positive classes, if the metric depends on them."""
     one_sided = [metric.name for metric in grid.metrics if metric.one_sided]
     rows = grid.rows[grid.rows["metric"].isin(one_sided) & (grid.rows["positive"] != "")]
     labels = [

@@ -1,4 +1,4 @@
-"""The look that the figures share, and their files."""
+"""The style that all figures share, and saving them."""
 
 import io
 import re
@@ -35,15 +35,15 @@ _STYLE = {
     "svg.hashsalt": "tabbench",
     "pdf.fonttype": 42,  # publishers refuse the default, Type 3
 }
-# A figure that has not changed is then the same file, and makes no change under version control.
+# Without a date, an unchanged figure gives an identical file, which suits version control.
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Draw and save figures inside this."""
+    """Apply the shared style. Figures must be both drawn and saved in this context."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        # Text stays text in SVG, so the viewer finds a font for what ours lacks.
+        # SVG keeps text as text, so the viewer's fonts supply any glyph that ours lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
 
@@ -59,7 +59,7 @@ def new_axes(height: float, width: float = WIDTH) -> Axes:
 
 
 def short(name: str) -> str:
-    """Labels of one model differ at their ends, so the middle goes. Regime and budget stay."""
+    """Shorten a label in the middle, keeping its regime and budget: labels differ at the end."""
     name, half = " ".join(name.split()), _LONGEST_NAME // 2
     if len(name) <= _LONGEST_NAME:
         return name
@@ -69,7 +69,7 @@ def short(name: str) -> str:
 
 
 def legend_on_top(axes: Axes, entries: Mapping[str, Artist] | None = None) -> None:
-    """In as many columns as fit. By default, of all that has a label in `axes`."""
+    """Put a legend above the figure, of `entries` or else of all that is labelled in `axes`."""
     handles, labels = axes.get_legend_handles_labels()
     if entries:
         handles, labels = list(entries.values()), list(map(short, entries))
@@ -114,7 +114,7 @@ def inline_svg(figure: Figure) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    drawn = io.BytesIO()  # on a full disk, the PDF writer fails with errors of its own
+    drawn = io.BytesIO()  # in memory first: on a full disk the PDF writer raises obscure errors
     kind = path.suffix[1:].lower()
     figure.savefig(drawn, format=kind, dpi=150, metadata=_UNDATED.get(kind))
     write_file(path, drawn.getvalue())

@@ -57,7 +57,7 @@ def draw_importance(
     masks: np.ndarray | None,
     shapes: pd.DataFrame | None = None,
 ) -> None:
-    """Bars for the ranked `columns`, with each step's mask beside them or the shapes below."""
+    """Draw each column's importance as a bar, with any masks beside it or shapes below."""
     steps = [] if masks is None else list(masks[:_MASK_ROWS, :, : len(columns)].transpose(1, 2, 0))
     height = 1.5 + 0.28 * len(columns)
     if shapes is None:
@@ -92,7 +92,7 @@ def best_so_far(run: StoredRun) -> pd.Series:
         return pd.Series()
     path = run.folder.resolve().parents[1] / "studies" / str(study) / TRIALS_FILE
     trials = _read(path, ["trial", "state", "val_score"]).sort_values("trial")
-    trials = trials.iloc[: run.result.trials or None]  # a larger budget may have gone on since
+    trials = trials.iloc[: run.result.trials or None]  # a later run may have added trials
     scores = trials["val_score"].astype(float).where(trials["state"] == "complete")
     best = scores.cummax() if run.result.declared_metric.higher_is_better else scores.cummin()
     return best.ffill().set_axis(range(1, len(best) + 1)).dropna()
@@ -105,7 +105,7 @@ def _history(run: StoredRun) -> pd.Series:
 
 
 def _read(path: Path, columns: list[str]) -> pd.DataFrame:
-    """These files are extras: results that were copied without them still make a report."""
+    """Read a CSV file, or return no rows if it is unreadable: a report can do without it."""
     try:
         table = pd.read_csv(path, usecols=columns)
     except (OSError, ValueError):
@@ -116,7 +116,7 @@ def _read(path: Path, columns: list[str]) -> pd.DataFrame:
 
 
 def _collect(board: Leaderboard, read: Callable[[StoredRun], pd.Series]) -> Panels:
-    """From the first fold and seed, for the best models that have a curve."""
+    """Gather the curves of the first fold and seed, for the best models that have one."""
     place = {name: place for place, name in enumerate(board.table["model"])}
     done = [run for run in board.runs if run.result.status == "done" and run.model in place]
     firsts: dict[tuple[str, str], StoredRun] = {}
@@ -151,7 +151,7 @@ def _draw(panels: Panels, metrics: dict[str, Metric], x_label: str, drawstyle: s
             (lines[model],) = axes.plot(
                 curve, color=colour, drawstyle=drawstyle, marker="o", ms=4, markevery=[best]
             )
-            # Shorter on top: two budgets of one study share the start of their curve.
+            # Draw shorter curves on top, since two budgets of one study start alike.
             lines[model].set_zorder(2 + 1 / len(curve))
         axes.set(title=short(dataset), xlabel=x_label, ylabel=f"validation {metric}")
         axes.grid(alpha=0.3)

@@ -1,4 +1,4 @@
-"""Figures of what the leading models predict on a lone dataset. None where one does not fit."""
+"""Figures of the best models' predictions on one dataset. Each is None if it does not apply."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,7 +32,7 @@ _MOST_CLASSES_ABREAST, _MOST_CLASSES_NAMED = 5, 30
 
 @dataclass(frozen=True)
 class Predicted:
-    """A model's test rows of all folds. `labels` are the classes that it gave at its threshold."""
+    """A model's predictions for the test rows of all folds. `labels` follow its threshold."""
 
     name: str
     classes: list[str]
@@ -48,7 +48,7 @@ class Predicted:
         return short(self.name).replace(" (", "\n(", 1)
 
     def one_against_rest(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Truths, probabilities and weights: of the positive class, or else of all classes."""
+        """Return truths, probabilities and weights for the positive class, or else all pooled."""
         shown = np.arange(len(self.classes)) if self.positive is None else [self.positive]
         truths = self.target[:, None] == shown
         return truths.ravel(), self.output[:, shown].ravel(), self.weights.repeat(len(shown))
@@ -101,7 +101,7 @@ def calibration(board: Leaderboard) -> Axes | None:
 
 
 def reliability(truths: np.ndarray, proba: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """The mean probability and the share that came true, in bins of about equally many rows."""
+    """Return the mean probability and the observed share, in bins of about equal size."""
     count = np.clip(len(proba) // _FEWEST_IN_A_BIN, 1, _BINS)
     bins = np.searchsorted(np.sort(proba), proba) * count // len(proba)
     totals = np.bincount(bins, weights)
@@ -189,7 +189,7 @@ def _leaders(board: Leaderboard) -> list[Predicted]:
 
 
 def _with_predictions(board: Leaderboard) -> Iterator[Predicted]:
-    """Best first, and each model in its best regime alone."""
+    """Yield the models that have saved predictions, best first, each in its best regime only."""
     done = [run for run in board.runs if run.result.status == "done"]
     done.sort(key=lambda run: (run.result.seed, run.result.fold))
     shown = set()
@@ -202,7 +202,7 @@ def _with_predictions(board: Leaderboard) -> Iterator[Predicted]:
 
 
 def _read(name: str, runs: list[StoredRun]) -> Predicted:
-    """A row that several repeats tested counts once."""
+    """Pool the runs' test predictions. A row that several repeats tested counts once."""
     table = pd.concat(read_predictions(run.folder) for run in runs)
     test = scored_rows(table).drop_duplicates("row")
     classes, (target, output, weights) = classes_of(test), scorer_arrays(test, "test")

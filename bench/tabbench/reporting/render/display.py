@@ -14,7 +14,7 @@ from tabbench.wording import duration, p_value_text, score_text
 
 @dataclass(frozen=True)
 class Column:
-    """`values` are what to sort by. A column without them holds words. `bold` are rows."""
+    """One column as text. Numeric ones have `values` to sort by. `bold` has row positions."""
 
     title: str
     cells: list[str]
@@ -23,7 +23,7 @@ class Column:
 
 
 def summary_columns(board: Leaderboard) -> list[Column]:
-    """The columns that say something about this leaderboard, best model first."""
+    """Return the leaderboard's columns, best model first, leaving out empty ones."""
     table, order = board.table, board.order
     standings = [board.evidence.standings[model].value for model in order]
     middle = _one_dataset(board) if len(board.grid.datasets) == 1 else _many_datasets(board)
@@ -51,7 +51,7 @@ def dataset_columns(board: Leaderboard) -> list[Column]:
 
 
 def model_columns(board: Leaderboard) -> list[Column]:
-    """A row for each dataset, with each model's mean and deviation, and then the mean ranks."""
+    """Return a column per model: its mean and deviation on each dataset, then its mean rank."""
     grid = board.grid
     cells = np.vectorize(_score_cell, [object])(
         grid.scores, grid.failed, grid.partial, grid.deviations
@@ -71,14 +71,14 @@ def _score_cell(score: float, failed: bool, partial: bool, deviation: float = np
     text = score_text(score)
     if not np.isnan(deviation):
         if 100 <= abs(score) < 1e4 or 0 < abs(score) < 0.01:
-            text = f"{score:#.5g}"  # with its last zeros, which set the deviation's decimals
+            text = f"{score:#.5g}"  # keep trailing zeros: they set the deviation's decimals
         digits = ".1e" if "e" in text else f".{len(text.partition('.')[2])}f"
         text += f" ± {deviation:{digits}}"
     return text + "*" * partial
 
 
 def marked_names(board: Leaderboard) -> list[str]:
-    """With `*` for partial coverage and `!` for a failure, as the notes explain."""
+    """Return the models' names, with `*` for partial coverage and `!` for a failure."""
     grid = board.grid
     marks = np.where(grid.partial.any(axis=0), "*", "") + np.where(grid.failed.any(axis=0), "!", "")
     marks = np.where(grid.outdated, f"{OUTDATED} ", "") + marks

@@ -1,4 +1,4 @@
-"""The report's figures of a whole leaderboard. Each is None where it would say nothing."""
+"""The report's figures of a whole leaderboard. Each is None if there is nothing to show."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,7 +77,7 @@ def critical_difference(board: Leaderboard) -> Axes | None:
 
 
 def runs_not_apart(apart: np.ndarray) -> list[tuple[int, int]]:
-    """The first and last place of each longest run of neighbours in which no two are apart."""
+    """Return the first and last place of each longest stretch in which no two models differ."""
     runs: list[tuple[int, int]] = []
     for first in range(len(apart)):
         last = first
@@ -141,7 +141,7 @@ def score_against_time(board: Leaderboard) -> Axes | None:
 
 
 def far_behind(scores: np.ndarray) -> np.ndarray:
-    """Which of `scores`, best first, would squeeze the rest into a corner, as a dummy's does."""
+    """Mark the `scores`, best first, that trail so far that a plot would squash the others."""
     gaps = np.abs(scores - scores[0])
     known = np.sort(gaps[gaps > 0])
     usual = known[(len(known) - 1) * 3 // 4] if len(known) > 2 else np.inf

@@ -8,11 +8,11 @@ from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.display import Column, model_columns, summary_columns
 from tabbench.wording import printable
 
-# An underscore inside a word is no emphasis, and most labels have one.
+# An underscore inside a word is not emphasis, so it stays unescaped. Most labels have one.
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?=.)")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*`"}  # each means something after \\ or !
+    | {character: f"{{{character}}}" for character in "[]*`"}  # special in LaTeX after \\ or !
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -29,7 +29,7 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Sheet:
-    """`footer` counts the last rows, which sum up the others."""
+    """A table with its caption and remarks. The last `footer` rows summarise the others."""
 
     caption: str
     columns: list[Column]
@@ -37,7 +37,7 @@ class Sheet:
     footer: int = 0
 
     def rows(self, escape: Callable[[str], str], bold: str) -> Iterator[tuple[str, ...]]:
-        """The titles, then the cells. `bold` is a pattern for `%`."""
+        """Yield the titles, then each row. `bold` is a `%` format for bold cells."""
 
         def texts(column: Column) -> Iterator[str]:
             yield escape(column.title)

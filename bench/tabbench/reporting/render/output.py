@@ -8,8 +8,8 @@ import pandas as pd
 
 from tabbench.store.outputs import write_file
 
-# What a spreadsheet would run as a formula. Apostrophes before it count, so that the guard can be
-# undone.
+# Text that a spreadsheet would run as a formula. Text that already has apostrophes before a formula
+# matches too, so that `unguard` can always remove exactly one.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
 # A signed number or a bare sign runs nothing, and both are common class labels.
 _HARMLESS = re.compile(r"[+-]+|[+-][0-9., ]*[0-9]\.?([eE][+-]?[0-9]+)?%?")
@@ -32,7 +32,7 @@ def csv_text(frame: pd.DataFrame) -> str:
 def _guarded(column: pd.Series) -> pd.Series:
     if column.dtype.kind != "O":
         return column
-    # Not by `map`, which makes floats of whole numbers that stand beside a missing value.
+    # `map` would turn whole numbers into floats in a column with missing values.
     return pd.Series([guard(cell) for cell in column], column.index, dtype=object)
 
 

@@ -1,4 +1,4 @@
-"""The HTML report: one file, with nothing to fetch."""
+"""The HTML report: one self-contained file."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -168,7 +168,7 @@ def write_report(
 
 
 def _winner(board: Leaderboard) -> str | None:
-    """With one dataset, the model to use."""
+    """Return a sentence that names the model to use, if there is only one dataset."""
     if len(board.grid.datasets) > 1 or not (runs := board.winning_runs()):
         return None
     return f"The model to use is {runs[0].model}. {refit_advice(runs[0].folder, runs[0].result)}"

@@ -1,4 +1,4 @@
-"""What tuning and ensembling gain for each model, and in what time."""
+"""Figures of what tuning and ensembling gain for each model, and how long they take."""
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ _COLOURS = dict(zip(_MARKERS, [MUTED, ACCENT, "#d9730d"], strict=True))
 
 def side_by_side(board: Leaderboard) -> Axes | None:
     entries, label, higher_is_better = _entries(board)
-    # Of several budgets the largest stands for its regime: test scores have no say in that.
+    # Show each regime's longest budget, so that test scores do not influence the choice.
     shown = entries.sort_values("seconds").drop_duplicates(["method", "regime"], keep="last")
     if not shown.duplicated("method").any():
         return None
@@ -75,7 +75,7 @@ def against_tuning_time(board: Leaderboard) -> Axes | None:
 
 
 def _entries(board: Leaderboard) -> tuple[pd.DataFrame, str, bool]:
-    """The leaderboard's rows, best first; what their `value` is; and whether higher is better."""
+    """Return the rows to plot, best first, the axis label, and whether higher is better."""
     grid, table = board.grid, board.table.sort_index()
     if board.evidence.intervals is not None:
         values = np.column_stack([grid.scores[0], board.evidence.intervals])

@@ -12,7 +12,7 @@ _GAP = "(missing)"
 
 
 def shapes_height(shapes: pd.DataFrame) -> float:
-    """In inches."""
+    """Return the height in inches that the panels need."""
     return 0.6 + 2.4 * -(-shapes["feature"].nunique() // _ACROSS)
 
 

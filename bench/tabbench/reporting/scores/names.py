@@ -1,4 +1,4 @@
-"""Making names mean one thing: one model per label, one table and split per dataset name."""
+"""Making names unambiguous: one model per label, and one table and split per dataset name."""
 
 import hashlib
 
@@ -23,7 +23,7 @@ def tell_apart(scores: Scores) -> Scores:
 
 
 def join_sources(scores: Scores, assume_same_splits: bool) -> Scores:
-    """Put rows without fingerprints beside the runs of the same name, and drop repeated runs."""
+    """Match rows without fingerprints to runs by dataset name, and drop repeated runs."""
     rows, notes = scores.rows, []
     loose = rows["data_fingerprint"] == ""
     shared = rows["given_dataset"].isin(set(rows["given_dataset"][loose]))
@@ -72,7 +72,7 @@ def named_as_in(reference: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _as_first_given(rows: pd.DataFrame) -> pd.DataFrame:
-    """A scores file holds names that were told apart before. Beside other runs, they may change."""
+    """Strip the suffixes that a scores file got on export, since other runs may change them."""
     parts = rows["dataset"].drop_duplicates().to_frame()
     parts[["name", "tag"]] = parts["dataset"].str.extract(r"(?s)(.+?)(?:@([0-9a-f]{6}))?\Z")
     parts = rows[["dataset"]].join(parts.set_index("dataset"), on="dataset")
@@ -85,7 +85,7 @@ def _as_first_given(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _unite_copies(scores: Scores) -> Scores:
-    """One table under two names is one dataset, unless some run exists under both."""
+    """Merge the names of one table into one dataset, unless some run exists under both."""
     rows, notes = scores.rows, []
     known = rows[rows["data_fingerprint"] != ""].drop_duplicates(["data_fingerprint", "dataset"])
     copies = known[known.duplicated("data_fingerprint", keep=False)]
@@ -103,7 +103,7 @@ def _unite_copies(scores: Scores) -> Scores:
 def _separate_models(scores: Scores) -> Scores:
     key = ["model", "config_id", "source"]
     entries = scores.rows[key].drop_duplicates()
-    # Equal settings are one model wherever they are stored. Unknown settings belong to a source.
+    # Equal settings are one model in any source. With unknown settings, each source has its own.
     first_source = entries.groupby(["model", "config_id"])["source"].transform("first")
     entries["home"] = entries["source"].where(entries["config_id"] == "", first_source)
     entries["home"] = entries.join(_homes_of_ensembles(scores), on=key)["apart"].fillna(
@@ -125,7 +125,10 @@ def _separate_models(scores: Scores) -> Scores:
 
 
 def _homes_of_ensembles(scores: Scores) -> pd.Series:
-    """An ensemble's id need not say which runs it blends, so sources that disagree stay apart."""
+    """Find the source that each ensemble is pooled under: the first whose scores agree.
+
+    An ensemble's id may not identify the runs that it blends, so the id alone is not enough.
+    """
     rows, key = scores.rows, ["model", "config_id", "source"]
     labels = {"ensemble", *(r.label for r in scores.results.values() if r.model == "ensemble")}
     blends = rows[rows["model"].isin(labels) & (rows["config_id"] != "")]
@@ -167,7 +170,7 @@ def _separate_datasets(scores: Scores) -> Scores:
 
 
 def _split_recipe(run: pd.Series) -> str:
-    """What the folds of one split have in common. Fingerprints are per fold and cannot say."""
+    """Describe a run's split in a way that all its folds share. Fingerprints differ by fold."""
     if split := run["folder"] and stored_config(run["folder"]).get("split"):
         settings = split | dict.fromkeys(["kind", "only", "repeats"])
         return f"{run['split']} {sorted(settings.items())}"

@@ -18,7 +18,7 @@ from tabbench.wording import listing, names_matching
 
 @dataclass(frozen=True)
 class Selection:
-    """Each word is a name, a pattern with `*`, or several of either with commas between."""
+    """The options of a leaderboard. A filter holds names or `*` patterns, comma-separated."""
 
     metrics: Sequence[str] = ()
     models: Sequence[str] = ()
@@ -37,7 +37,7 @@ class Selection:
 
 
 def select(scores: Scores, selection: Selection) -> Scores:
-    """The rows asked for, under names that are safe to pool by."""
+    """Return the rows asked for, renamed so that rows with equal names can be pooled."""
     named = tell_apart(scores)
     keep = passes_filters(named.rows, selection)
     out_of_fold = keep & named.rows["given_dataset"].str.contains(OUT_OF_FOLD, regex=False)

@@ -22,17 +22,17 @@ _BLANKS = {"", *GAP_WORDS}
 
 
 def tidy(name: str) -> str:
-    """One spelling for names that look the same."""
+    """Normalise a name, so that names that look the same are equal."""
     return one_form(name.strip().rstrip("\0"))
 
 
 def column_key(title: str) -> str:
-    """A header as we spell it: `Mean Rank` is `mean_rank`."""
+    """Normalise a header: `Mean Rank` becomes `mean_rank`."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", title).strip(" .").casefold())
 
 
 def read_sheet(path: Path, landmarks: Collection[str]) -> pd.DataFrame:
-    """The cells as text, indexed by line number. The header is the row with most `landmarks`."""
+    """Read cells as text, indexed by line. The header is the row with the most `landmarks`."""
     spec, wanted = DatasetSpec(), Wanted(landmarks, of_scores=True)
     try:
         text = open_delimited(unpack(path, spec), spec, wanted)
@@ -51,7 +51,7 @@ def _unguarded(cell: str) -> str:
 
 
 def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Cells such as 1,234.5 or 1.234,5 or 85% as numbers. Blanks are NaN."""
+    """Parse cells such as 1,234.5 or 1.234,5 or 85% as numbers. Blanks become NaN."""
     texts = [text for text in pd.unique(cells.to_numpy().ravel()) if text.casefold() not in _BLANKS]
     ways = open_ways(pa.array(texts, pa.string()), "numeric")
     mark, values = next(iter(ways.items()))
@@ -62,7 +62,7 @@ def read_numbers(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
                 f"{_locate(text, cells, path)} is not a number with a decimal "
                 f"{'comma' if mark == ',' else 'point'}. Correct it, or leave the cell empty."
             )
-        # 1.234 is how we write numbers ourselves, but 1,234 alone could be either.
+        # A lone 1.234 is read as we write it, but a lone 1,234 is ambiguous.
         if "," in text and value != other and not math.isnan(other):
             raise InputError(
                 f"{_locate(text, cells, path)} could mean {value:g} or {other:g}. "

@@ -45,17 +45,18 @@ COLUMNS: dict[str, str | float] = {
 }
 NUMERIC_COLUMNS = [name for name, unknown in COLUMNS.items() if isinstance(unknown, float)]
 RUN_KEY = ["dataset", "model", "fold", "seed"]
-BLEND = "blend"  # an ensemble's protocol, which is whatever those of its members are
+BLEND = "blend"  # the protocol of an ensemble, whose members each have their own
 OUT_OF_FOLD = " (out-of-fold)"  # ends the name of a dataset that was scored without test rows
 ROUNDING = 1e-5  # a spreadsheet may keep only six digits of a number
 
 
 @dataclass(frozen=True)
 class Scores:
-    """`rows` has the `COLUMNS`, then `source` and `folder`, which is a key of `results` or empty.
+    """The score table, with the results, notes and metrics that belong to it.
 
-    A run that is not `done` has one row, without a value. `notes` are caveats for the reader.
-    `metrics` are ours and the users' own that the rows name.
+    `rows` has the `COLUMNS`, then `source` and `folder`, which is a key of `results` or empty. A
+    run that is not `done` has one row, without a value. `notes` are caveats for the reader.
+    `metrics` has the built-in metrics, and any user's metric that the rows name.
     """
 
     rows: pd.DataFrame
@@ -76,7 +77,8 @@ class Scores:
     def for_csv(self) -> pd.DataFrame:
         counts = dict.fromkeys(["fit_rows", "test_rows"], "Int64")
         rows = self.rows[list(COLUMNS)].round(dict.fromkeys(counts, 0)).astype(counts)
-        for name in self.metrics.keys() - METRICS:  # a reader knows only ours by their names
+        # A user's metric needs its direction in the file.
+        for name in self.metrics.keys() - METRICS:
             metric = self.metrics[name]
             direction = "higher" if metric.higher_is_better else "lower"
             rows.loc[rows["metric"] == name, ["direction", "best"]] = direction, metric.best

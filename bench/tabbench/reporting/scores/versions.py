@@ -1,4 +1,4 @@
-"""Which version of an edited model stands for it on each side of a comparison.
+"""Choosing which version of an edited model to use on each side of a comparison.
 
 A results folder keeps the runs of every version, and so does a file exported from it. Matching
 runs by their ids alone would compare the old version with itself, and miss what the edit did.
@@ -29,7 +29,7 @@ def versions_to_compare(before: Scores, after: Scores) -> tuple[Scores, Scores]:
                 f"{listing(rows['label'][unmatched])}, and nothing says which to compare. "
                 "Export the one that you mean, with `tabbench leaderboard --model`."
             )
-    # A folder is checked against today's code, and a file was when it was written.
+    # A folder's `outdated` refers to today's code, and a file's to the code when it was written.
     was_current = (old["outdated"] == "") | (old["folder"] != "")
     is_stale = (new["outdated"] != "") & _is_in(new, old[was_current])
     new = new.assign(value=new["value"].mask(is_stale))
@@ -63,7 +63,7 @@ def _last_run(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _preferring(rows: pd.DataFrame, is_preferred: pd.Series) -> pd.DataFrame:
-    """The preferred rows, and all rows of the models and datasets that have none."""
+    """Keep the preferred rows, or all rows where a model has none preferred on a dataset."""
     return rows[is_preferred | ~is_preferred.groupby([rows[key] for key in _CELL]).transform("any")]
 
 
@@ -77,7 +77,7 @@ def _has_rivals(rows: pd.DataFrame) -> pd.Series:
 
 
 def _relabelled(rows: pd.DataFrame) -> pd.DataFrame:
-    """A model that has one version on a dataset goes by its plain label there."""
+    """Give a model its plain label on each dataset where it has only one version."""
     has_rivals = _has_rivals(rows)
     return rows.assign(
         model=rows["model"].where(has_rivals, rows["label"]),
