@@ -105,14 +105,15 @@ def _column_line(table: Table, column: dict) -> list[str]:
     values = table.features[next(iter(column.get("parts", [column["name"]])))]
     if column["kind"] in ("categorical", "text"):
         common = values.value_counts().index[:4]
-        shown = ", ".join(repr(name[:24])[1:-1] for name in common[:3]) + ", ..." * len(common[3:])
+        more = ", ..." if len(common) > 3 else ""
+        shown = ", ".join(repr(name[:24])[1:-1] for name in common[:3]) + more
     elif column["kind"] == "date":
         ends = pd.to_datetime([values.min() * 86_400, values.max() * 86_400], unit="s")
         shown = " to ".join(str(end)[:10] for end in ends)
     elif column["kind"] == "boolean":
         shown = f"{values.mean():.1%} true"
     else:
-        unit = " seconds" * (column["kind"] == "duration")
+        unit = " seconds" if column["kind"] == "duration" else ""
         shown = f"{values.min():.6g} to {values.max():.6g}{unit}"
     return [
         column["name"],

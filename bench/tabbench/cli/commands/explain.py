@@ -80,7 +80,7 @@ def _show_columns(explanation: Explanation, top: int, kind: str) -> None:
     score = f"{explanation.metric} is {score_text(explanation.score)}"
     say(f"On {explanation.n_rows:,} {kind} {score}. Shuffling a column worsens it by:")
     has_own = "own_share" in columns
-    headers = ["importance", "±", *["own share"] * has_own]
+    headers = ["importance", "±", "own share"] if has_own else ["importance", "±"]
     table = plain_table(
         Column("column", overflow="fold"), *(Column(h, justify="right") for h in headers), ""
     )

@@ -29,10 +29,10 @@ _NO_EPOCH: tuple[float, int, float] = (math.inf, 0, math.nan)  # error, epoch, s
 
 def show_data(table: Table, splits: Sequence[Split]) -> None:
     kinds = [f"{len(table.numeric)} numeric", f"{len(table.categorical)} categorical"]
-    kinds += [f"{len(table.text)} text"] * bool(table.text)
+    kinds += [f"{len(table.text)} text"] if table.text else []
+    weighted = "" if table.weights is None else ", weighted"
     say(
-        f"{table.name}: {table.task_text}, {len(table):,} rows, {listing(kinds)} columns"
-        + ", weighted" * (table.weights is not None),
+        f"{table.name}: {table.task_text}, {len(table):,} rows, {listing(kinds)} columns{weighted}",
         "bold",
     )
     first = splits[0]
@@ -92,10 +92,9 @@ class TrainingLine(StatusLine):
     def epoch(self, epoch: int, score: float) -> None:
         self.best = min(self.best, (self.metric.error(score), epoch, score))
         _, best_epoch, best_score = self.best
+        stage = f"{self.stage}; " if self.stage else ""
         self.show(
-            f"{self.stage}; "
-            * bool(self.stage)
-            + f"epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
+            f"{stage}epoch {epoch}, validation {self.metric.name} {score_text(score)}, "
             f"best {score_text(best_score)} (epoch {best_epoch})"
         )
 
@@ -130,7 +129,7 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
 def show_decision(result: Result) -> None:
     if result.threshold is not None:
         best_for = threshold_metric(result.declared_metric).name
-        why = f", the best for {best_for} on the held-out rows" * _is_chosen(result)
+        why = f", the best for {best_for} on the held-out rows" if _is_chosen(result) else ""
         say(f"It predicts {result.positive!r} from a probability of {result.threshold:.3g}{why}.")
     for caution in result.cautions:
         warn(caution)
@@ -164,9 +163,8 @@ def _effort(result: Result) -> str:
     if bag := result.details.get("bag"):
         parts.append(counted(bag["members"], "member"))
     if result.epochs:
-        parts.append(
-            f"best epoch {result.best_epoch} of {result.epochs}" + " on average" * bool(bag)
-        )
+        averaged = " on average" if bag else ""
+        parts.append(f"best epoch {result.best_epoch} of {result.epochs}{averaged}")
     if result.protocol and (result.protocol.refit or (bag and result.split == "time")):
         parts.append("refitted on training and validation rows")
     if result.time_limit_reached:

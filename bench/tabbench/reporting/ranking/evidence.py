@@ -94,7 +94,7 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
     counts = grid.met[:, :, best].sum(axis=0)
     if np.isnan(p_values).all():
         enough = int(np.log2(max(1, math.comb(len(counts), 2)) / ALPHA)) + 2
-        more = f", and up to {enough} with this many models" * (enough > FEWEST_DATASETS)
+        more = f", and up to {enough} with this many models" if enough > FEWEST_DATASETS else ""
         method = f"A test across datasets needs at least {FEWEST_DATASETS} of them{more}."
     else:
         method = f"Wilcoxon signed-rank tests across datasets, {_CORRECTED}."

@@ -81,7 +81,8 @@ class Grid:
         """Each model's name without its regime. Source prefixes and the outdated mark stay."""
         known = self.rows.groupby("model")[["given_model", "method"]].max().loc[self.models]
         return [
-            (name.partition(given)[0] + method if method else name) + f" {OUTDATED}" * int(is_old)
+            (name.partition(given)[0] + method if method else name)
+            + (f" {OUTDATED}" if is_old else "")
             for (name, given, method), is_old in zip(known.itertuples(), self.outdated, strict=True)
         ]
 

@@ -66,7 +66,7 @@ def _positive_classes(grid: Grid) -> str:
     one_sided = [metric.name for metric in grid.metrics if metric.one_sided]
     rows = grid.rows[grid.rows["metric"].isin(one_sided) & (grid.rows["positive"] != "")]
     labels = [
-        repr(label) + f" on {dataset}" * (len(grid.datasets) > 1)
+        f"{label!r} on {dataset}" if len(grid.datasets) > 1 else repr(label)
         for dataset, label in rows.groupby("dataset")["positive"].first().items()
     ]
     return f" The positive class is {listing(labels)}." if labels else ""

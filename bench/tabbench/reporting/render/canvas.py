@@ -64,7 +64,7 @@ def short(name: str) -> str:
     if len(name) <= _LONGEST_NAME:
         return name
     if tuned := re.fullmatch(r"(.+)( \(tuned(?: \+ ensembled)?, [^,()]+)(,[^()]*)?(\).*)", name):
-        return short(tuned[1]) + tuned[2] + "…" * bool(tuned[3]) + tuned[4]
+        return short(tuned[1]) + tuned[2] + ("…" if tuned[3] else "") + tuned[4]
     return f"{name[: half - 1]}…{name[-half:]}"
 
 

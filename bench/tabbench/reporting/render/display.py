@@ -74,7 +74,7 @@ def _score_cell(score: float, failed: bool, partial: bool, deviation: float = np
             text = f"{score:#.5g}"  # keep trailing zeros: they set the deviation's decimals
         digits = ".1e" if "e" in text else f".{len(text.partition('.')[2])}f"
         text += f" ± {deviation:{digits}}"
-    return text + "*" * partial
+    return f"{text}*" if partial else text
 
 
 def marked_names(board: Leaderboard) -> list[str]:
