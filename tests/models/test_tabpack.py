@@ -11,7 +11,7 @@ from tabbench.errors import InputError
 from tabbench.fitting.method import fit_method
 from tabbench.models.tabpack.optimizer import PackOptimizer
 from tabbench.models.tabpack.pack import PackSpec, draw_pack, forward, joined, members_of, size_of
-from tabbench.models.tabpack.selection import Selection
+from tabbench.models.tabpack.selection import EnsembleSelector
 from tabbench.specs import SplitSpec
 
 SCHEMA = Schema(n_num=5, n_continuous=3, cat_cardinalities=(), n_classes=0)
@@ -81,7 +81,7 @@ def test_the_head_steps_as_under_adamw_at_the_members_own_rates():
 
 
 def test_members_stop_by_their_own_patience_and_their_best_can_still_be_chosen():
-    selection = Selection(lambda output: (abs(output.item()), 0), patience=2, max_ensemble=5)
+    selection = EnsembleSelector(lambda output: (abs(output.item()), 0), patience=2, max_ensemble=5)
 
     def observe(epoch, **outputs):
         names = [f"{name}{epoch}" for name in outputs]

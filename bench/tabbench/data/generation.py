@@ -106,8 +106,8 @@ def _residuals(x: np.ndarray, targets: np.ndarray) -> np.ndarray:
     )
     x = np.where(np.isnan(x).mean(axis=0) > 0.95, np.isnan(x), x)  # a fold might have no value
     with threadpool_limits(1):  # so that the sums are the same on every machine
-        foretold = [cross_val_predict(booster, x, target, cv=KFold(3)) for target in targets.T]
-    return targets - np.column_stack(foretold)
+        predicted = [cross_val_predict(booster, x, target, cv=KFold(3)) for target in targets.T]
+    return targets - np.column_stack(predicted)
 
 
 def _binned(values: np.ndarray) -> np.ndarray:

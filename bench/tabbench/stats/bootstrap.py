@@ -78,11 +78,13 @@ def time_blocks(times: np.ndarray) -> np.ndarray:
 
 def _freedom(metric: Metric, target: np.ndarray, unit_of: np.ndarray, weights: Weights) -> float:
     """Return Satterthwaite's degrees of freedom, which fall when some units weigh more."""
-    say = np.ones(len(target)) if weights is None else weights
+    influence = np.ones(len(target)) if weights is None else weights
     if not metric.for_regression and metric.name not in _MEANS_OVER_ROWS:
-        totals = np.bincount(target, say)[target]
-        say = say / np.where(totals > say, totals, np.inf)  # a class of one row has no spread
-    variances = np.square(np.bincount(unit_of, say))
+        totals = np.bincount(target, influence)[target]
+        influence = influence / np.where(
+            totals > influence, totals, np.inf
+        )  # a class of one row has no spread
+    variances = np.square(np.bincount(unit_of, influence))
     if not variances.any():
         return 1.0
     return max(1.0, variances.sum() ** 2 / np.square(variances).sum() - 1)

@@ -20,7 +20,7 @@ from tabbench.models.tabpack.pack import (
     members_of,
     size_of,
 )
-from tabbench.models.tabpack.selection import Selection
+from tabbench.models.tabpack.selection import EnsembleSelector
 from tabbench.specs import TrainerSpec
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
@@ -40,8 +40,8 @@ class PackNetwork(Network):
     """
 
     eval_batch_size = 256
-    selection: Selection
-    on_halves: Sequence[Selection] = ()
+    selection: EnsembleSelector
+    on_halves: Sequence[EnsembleSelector] = ()
     held_out: Batch
 
     def __init__(self, schema: Schema, spec: PackSpec) -> None:
@@ -143,15 +143,15 @@ class TabPack(NeuralModel):
     def _before_training(self, context: Context) -> None:
         (rows, halves), metric, spec = self._choosing, context.watched, self.network.spec
 
-        def selection_on(chosen: np.ndarray) -> Selection:
+        def selector_on(chosen: np.ndarray) -> EnsembleSelector:
             part = rows.take(chosen)
 
-            def judge(output: np.ndarray) -> tuple[float, float]:
+            def error_of(output: np.ndarray) -> tuple[float, float]:
                 given = part.y, self._in_target_units(output[chosen]), part.weights
                 return metric.sort_key(metric(*given)), metric.tiebreak(*given)
 
-            return Selection(judge, spec.member_patience, spec.max_ensemble)
+            return EnsembleSelector(error_of, spec.member_patience, spec.max_ensemble)
 
         self.network.held_out = self._on_device(rows)
-        self.network.selection = selection_on(np.ones(len(rows), bool))
-        self.network.on_halves = [selection_on(half) for half in halves]
+        self.network.selection = selector_on(np.ones(len(rows), bool))
+        self.network.on_halves = [selector_on(half) for half in halves]

@@ -9,7 +9,7 @@ import numpy as np
 from tabbench.models.tabpack.pack import Pack
 
 # Maps validation predictions to their error, and to the loss that breaks ties.
-Judge = Callable[[np.ndarray], tuple[float, float]]
+ErrorFunction = Callable[[np.ndarray], tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +20,11 @@ class Checkpoint:
     epoch: int
 
 
-class Selection:
-    def __init__(self, judge: Judge, patience: int, max_ensemble: int) -> None:
-        self.judge, self.patience, self.max_ensemble = judge, patience, max_ensemble
+class EnsembleSelector:
+    """Stops each member early, and keeps the best ensemble of checkpoints found so far."""
+
+    def __init__(self, error_of: ErrorFunction, patience: int, max_ensemble: int) -> None:
+        self.error_of, self.patience, self.max_ensemble = error_of, patience, max_ensemble
         self.ensemble: list[Checkpoint] = []
         self._best: list[Checkpoint] = []  # of each running member
         self._stopped: list[Checkpoint] = []
@@ -40,7 +42,7 @@ class Selection:
         A member stops when it diverges or runs out of patience, unless `decided` gives the answer.
         """
         now = [
-            Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
+            Checkpoint(member, own, self.error_of(own), epoch) if np.isfinite(own).all() else None
             for member, own in zip(members, predictions, strict=True)
         ]
         running: list[Checkpoint] = []
@@ -65,7 +67,7 @@ class Selection:
         total: np.ndarray | float = 0.0
         error = np.inf, np.inf
         while pool and len(chosen) < self.max_ensemble:
-            errors = [self.judge((total + c.predictions) / (len(chosen) + 1)) for c in pool]
+            errors = [self.error_of((total + c.predictions) / (len(chosen) + 1)) for c in pool]
             if chosen and min(errors) >= error:
                 break
             error = min(errors)
