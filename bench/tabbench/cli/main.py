@@ -73,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _drop_output()
         return 1
     except SystemExit as exit:
-        # Rich exits with 1, which means a failed run.
+        # On a closed pipe Rich exits with 1, which here would mean a failed run.
         if isinstance(exit.__context__, BrokenPipeError):
             return 141
         raise

@@ -81,9 +81,8 @@ def _freedom(metric: Metric, target: np.ndarray, unit_of: np.ndarray, weights: W
     influence = np.ones(len(target)) if weights is None else weights
     if not metric.for_regression and metric.name not in _MEANS_OVER_ROWS:
         totals = np.bincount(target, influence)[target]
-        influence = influence / np.where(
-            totals > influence, totals, np.inf
-        )  # a class of one row has no spread
+        # A class of one row has no spread.
+        influence = influence / np.where(totals > influence, totals, np.inf)
     variances = np.square(np.bincount(unit_of, influence))
     if not variances.any():
         return 1.0

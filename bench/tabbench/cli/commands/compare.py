@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_share,
         default=0.0,
         metavar="SHARE",
-        help="how much of the earlier score may be lost, as in 0.01 or 1%% (default: 0)",
+        help="the share by which a score may worsen, as in 0.01 or 1%% (default: 0)",
     )
 
 
@@ -116,7 +116,9 @@ def _show_changes(cells: pd.DataFrame) -> None:
     models, datasets = (counted(cells[name].nunique(), name) for name in ("model", "dataset"))
     paragraph(f"In common: {models} on {datasets}. Scores: {tally}.")
     if changed["p_value"][changed["difference"].notna()].isna().any():
-        paragraph("A change without p may be noise: a test needs several seeds or folds.", "dim")
+        paragraph(
+            "A change with no p-value may be noise: a test needs several seeds or folds.", "dim"
+        )
 
 
 def _show_regressions(comparison: Comparison, tolerance: float) -> bool:

@@ -24,10 +24,12 @@ _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
 
 def configure(parser: argparse.ArgumentParser) -> None:
     saved_model.add_arguments(parser)
-    parser.add_argument("--data", metavar="FILE", help="labelled rows to use (the run's own)")
-    parser.add_argument("--metric", help="the score that shuffling harms (the run's own)")
-    parser.add_argument("--repeats", type=int, default=5, help="shuffles of each column (5)")
-    parser.add_argument("--top", type=int, default=30, metavar="N", help="columns to show (30)")
+    parser.add_argument("--data", metavar="FILE", help="labelled rows (default: validation rows)")
+    parser.add_argument("--metric", help="the metric to measure by (default: the run's)")
+    parser.add_argument("--repeats", type=int, default=5, help="shuffles per column (default: 5)")
+    parser.add_argument(
+        "--top", type=int, default=30, metavar="N", help="columns to show (default: 30)"
+    )
     parser.add_argument(
         "--row", type=int, action="append", help="a validation row whose neighbours to show"
     )

@@ -121,7 +121,7 @@ def show_result(result: Result, folder: Path, was_stored: bool) -> None:
         _show_tuning(result, folder)
     show_decision(result)
     if result.trials or result.decision.calibrate or _is_chosen(result):
-        say(f"The {held_out} rows made these choices, so their scores are optimistic.")
+        say(f"The {held_out} scores are optimistic, because these choices were made on those rows.")
     say(_effort(result))
     say(f"Stored in {folder}")
 
@@ -130,7 +130,9 @@ def show_decision(result: Result) -> None:
     if result.threshold is not None:
         best_for = threshold_metric(result.declared_metric).name
         why = f", the best for {best_for} on the held-out rows" if _is_chosen(result) else ""
-        say(f"It predicts {result.positive!r} from a probability of {result.threshold:.3g}{why}.")
+        say(
+            f"It predicts {result.positive!r} at a probability of {result.threshold:.3g} or more{why}."
+        )
     for caution in result.cautions:
         warn(caution)
 

@@ -51,7 +51,7 @@ class TabM(Network):
         arch_type = choose("arch_type", arch_type, {name: name for name in _ARCH_TYPES})
         members = 1 if arch_type == "vanilla" else k
         if members is None:
-            raise ValueError(f"k must be a number for {arch_type}: only vanilla goes without.")
+            raise ValueError(f"k must be a number for {arch_type}: only vanilla needs no k.")
         cardinalities = list(cat_cardinalities or ())
         require_positive(k=members, columns=n_num_features + len(cardinalities))
         self.k = members

@@ -37,21 +37,21 @@ def _on_absent_runs(grid: Grid) -> Iterator[str]:
     count, groups = scipy.sparse.csgraph.connected_components(meetings[np.ix_(ranked, ranked)])
     if count > 1:
         shown = "; ".join(listing(models[ranked][groups == group], 2) for group in range(count))
-        yield f"These groups share no dataset, so their order says nothing between them: {shown}."
+        yield f"These groups share no dataset, so their ranks are not comparable: {shown}."
 
 
 def _on_metrics(grid: Grid) -> Iterator[str]:
     yield from dict.fromkeys(metric.warning for metric in grid.metrics if metric.warning)
     scored = zip(grid.metrics, grid.scores, strict=True)
     if beaten := listing(m.name for m, scores in scored if (m.error(scores) < -1e-9).any()):
-        yield f"Scores pass the `best` declared for {beaten}, so improvability is overstated."
+        yield f"Some scores beat the `best` declared for {beaten}, so improvability is overstated."
 
 
 def _on_protocols(rows: pd.DataFrame) -> Iterator[str]:
     if rows["dataset"].str.contains(OUT_OF_FOLD, regex=False).any():
         yield (
-            "These runs have no test rows. Each fit stopped on the rows that score it, which "
-            "flatters it a little, and the weights of a blend were chosen on other rows."
+            "These runs have no test rows. Scores are slightly optimistic, because each fit also "
+            "used the scored rows for early stopping. A blend's score is cross-validated."
         )
     protocols = rows[~rows["protocol"].isin(["", BLEND])].groupby("protocol")["model"]
     if len(protocols) > 1:

@@ -137,7 +137,7 @@ def _on_complete_datasets(scores: Scores) -> Scores:
         patchy = [grid.models[m] for m in np.argsort(-gaps.sum(axis=0)) if gaps[:, m].any()]
         raise InputError(
             f"--complete-only leaves no dataset. Most absent runs are of {listing(patchy, 4)}: "
-            "narrow the field with --model or --task."
+            "select fewer runs with --model or --task."
         )
     if not dropped:
         return scores

@@ -55,7 +55,7 @@ CHARTS = [
         "calibration",
         "Calibration",
         diagnostics.calibration,
-        "On the dotted line, probabilities come true as often as they say. Each point stands for "
+        "On the dotted line, predicted probabilities match observed shares. Each point stands for "
         f"about equally many rows. {_LEADERS}",
     ),
     Chart(
@@ -98,7 +98,7 @@ CHARTS = [
         "Critical difference",
         figures.critical_difference,
         "A bar joins models of which no two differ significantly. These are Friedman's test and "
-        "Wilcoxon-Holm tests on all pairs, which separate fewer than the tests against the best.",
+        "Wilcoxon-Holm tests on all pairs, which find fewer gaps than the tests against the best.",
     ),
     Chart(
         "win-rates",

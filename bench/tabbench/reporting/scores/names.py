@@ -93,7 +93,7 @@ def _unite_copies(scores: Scores) -> Scores:
         same = rows["data_fingerprint"] == fingerprint
         run = ["model", "config_id", "split_fingerprint", "seed", "metric"]
         if rows[same].duplicated(run).any():
-            notes.append(f"{listing(names)} hold the same table, which so counts more than once.")
+            notes.append(f"{listing(names)} hold the same table, so it counts more than once.")
         else:
             rows = rows.assign(dataset=rows["dataset"].mask(same, names.min()))
             notes.append(f"{listing(names)} hold the same table and count as {names.min()}.")
@@ -120,7 +120,9 @@ def _separate_models(scores: Scores) -> Scores:
         notes.append(f"Labels that several sources use carry their source as a prefix: {labels}.")
     if suffixed.any():
         labels = listing(entries["name"][suffixed])
-        notes.append(f"Runs with one label but different settings or code are apart: {labels}.")
+        notes.append(
+            f"Runs with one label but different settings or code get separate rows: {labels}."
+        )
     return scores.revised(_renamed(scores.rows, "model", entries, key), *notes)
 
 

@@ -44,7 +44,7 @@ def select(scores: Scores, selection: Selection) -> Scores:
     if out_of_fold.any() and (keep & ~out_of_fold).any():
         keep &= ~out_of_fold
         note = (
-            "Left out the runs without test rows, whose scores are of another kind. To rank them: "
+            "Left out the runs without test rows, whose scores are not comparable. To rank them: "
             f"--dataset '*{OUT_OF_FOLD}'"
         )
         scores = scores.revised(scores.rows, note)
