@@ -130,9 +130,8 @@ def show_decision(result: Result) -> None:
     if result.threshold is not None:
         best_for = threshold_metric(result.declared_metric).name
         why = f", the best for {best_for} on the held-out rows" if _is_chosen(result) else ""
-        say(
-            f"It predicts {result.positive!r} at a probability of {result.threshold:.3g} or more{why}."
-        )
+        when = f"at a probability of {result.threshold:.3g} or more"
+        say(f"It predicts {result.positive!r} {when}{why}.")
     for caution in result.cautions:
         warn(caution)
 
