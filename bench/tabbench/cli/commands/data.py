@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     overrides, catalog = options.read_overrides(arguments)
-    # A run's other settings are let through, so that `data` can stand in for `run` or `sweep`.
+    # Accept a run's other settings too, so that a `run` or `sweep` command line works with `data`.
     blocks = [*Settings.model_fields, *DATA_BLOCKS, "hydra"]
     for override in overrides:
         if override.block not in blocks:
@@ -57,7 +57,7 @@ def main(arguments: argparse.Namespace) -> int:
         try:
             table = load_table(data.dataset, data.split)
             splits = make_splits(table, data.split)
-        except InputError as error:  # unlike a network that is down, it spares the others
+        except InputError as error:  # only this dataset is at fault, unlike with a network failure
             print_error(error)
             statuses.append(error.exit_status)
             continue
@@ -105,14 +105,15 @@ def _column_line(table: Table, column: dict) -> list[str]:
     values = table.features[next(iter(column.get("parts", [column["name"]])))]
     if column["kind"] in ("categorical", "text"):
         common = values.value_counts().index[:4]
-        shown = ", ".join(repr(name[:24])[1:-1] for name in common[:3]) + ", ..." * len(common[3:])
+        more = ", ..." if len(common) > 3 else ""
+        shown = ", ".join(repr(name[:24])[1:-1] for name in common[:3]) + more
     elif column["kind"] == "date":
         ends = pd.to_datetime([values.min() * 86_400, values.max() * 86_400], unit="s")
         shown = " to ".join(str(end)[:10] for end in ends)
     elif column["kind"] == "boolean":
         shown = f"{values.mean():.1%} true"
     else:
-        unit = " seconds" * (column["kind"] == "duration")
+        unit = " seconds" if column["kind"] == "duration" else ""
         shown = f"{values.min():.6g} to {values.max():.6g}{unit}"
     return [
         column["name"],
@@ -124,7 +125,7 @@ def _column_line(table: Table, column: dict) -> list[str]:
 
 
 def _show(headings: Sequence[str], lines: Sequence[Sequence[str]], total: int) -> None:
-    """Print the first lines of a table of `total`. A heading with `>` is that of numbers."""
+    """Print `lines`, the first of `total` rows. A heading that starts with `>` aligns right."""
     table = plain_table(
         *(
             Column(name.lstrip(">"), justify="right" if ">" in name else "left", overflow="fold")

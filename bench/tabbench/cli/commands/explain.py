@@ -1,8 +1,7 @@
 """Rank the columns that a saved model relies on, by shuffling each in the validation rows.
 
-A model that can account for itself does so too: TabNet with its masks, ProtoGate with its
-gates and prototypes, ModernNCA and TabR with the training rows behind a prediction, and an EBM
-with its shape functions.
+Some models also show their own explanation: TabNet its masks, ProtoGate its gates and prototypes,
+ModernNCA and TabR the training rows behind a prediction, and an EBM its shape functions.
 """
 
 import argparse
@@ -25,10 +24,12 @@ _ROWS_SHOWN, _NEIGHBOURS_SHOWN, _STEP_COLUMNS_SHOWN = 3, 5, 4
 
 def configure(parser: argparse.ArgumentParser) -> None:
     saved_model.add_arguments(parser)
-    parser.add_argument("--data", metavar="FILE", help="labelled rows to use (the run's own)")
-    parser.add_argument("--metric", help="the score that shuffling harms (the run's own)")
-    parser.add_argument("--repeats", type=int, default=5, help="shuffles of each column (5)")
-    parser.add_argument("--top", type=int, default=30, metavar="N", help="columns to show (30)")
+    parser.add_argument("--data", metavar="FILE", help="labelled rows (default: validation rows)")
+    parser.add_argument("--metric", help="the metric to measure by (default: the run's)")
+    parser.add_argument("--repeats", type=int, default=5, help="shuffles per column (default: 5)")
+    parser.add_argument(
+        "--top", type=int, default=30, metavar="N", help="columns to show (default: 30)"
+    )
     parser.add_argument(
         "--row", type=int, action="append", help="a validation row whose neighbours to show"
     )
@@ -81,7 +82,7 @@ def _show_columns(explanation: Explanation, top: int, kind: str) -> None:
     score = f"{explanation.metric} is {score_text(explanation.score)}"
     say(f"On {explanation.n_rows:,} {kind} {score}. Shuffling a column worsens it by:")
     has_own = "own_share" in columns
-    headers = ["importance", "±", *["own share"] * has_own]
+    headers = ["importance", "±", "own share"] if has_own else ["importance", "±"]
     table = plain_table(
         Column("column", overflow="fold"), *(Column(h, justify="right") for h in headers), ""
     )

@@ -8,8 +8,8 @@ import numpy as np
 
 from tabbench.models.tabpack.pack import Pack
 
-# Of validation predictions: the error, then the loss, which settles ties.
-Judge = Callable[[np.ndarray], tuple[float, float]]
+# Maps validation predictions to their error, and to the loss that breaks ties.
+ErrorFunction = Callable[[np.ndarray], tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +20,11 @@ class Checkpoint:
     epoch: int
 
 
-class Selection:
-    def __init__(self, judge: Judge, patience: int, max_ensemble: int) -> None:
-        self.judge, self.patience, self.max_ensemble = judge, patience, max_ensemble
+class EnsembleSelector:
+    """Stops each member early, and keeps the best ensemble of checkpoints found so far."""
+
+    def __init__(self, error_of: ErrorFunction, patience: int, max_ensemble: int) -> None:
+        self.error_of, self.patience, self.max_ensemble = error_of, patience, max_ensemble
         self.ensemble: list[Checkpoint] = []
         self._best: list[Checkpoint] = []  # of each running member
         self._stopped: list[Checkpoint] = []
@@ -35,12 +37,12 @@ class Selection:
         epoch: int,
         decided: Sequence[bool] | None = None,
     ) -> list[bool]:
-        """Take in the running members' epoch, and say which go on, unless that is `decided`.
+        """Record an epoch of the running members, and return which of them keep training.
 
-        One that diverges stops.
+        A member stops when it diverges or runs out of patience, unless `decided` gives the answer.
         """
         now = [
-            Checkpoint(member, own, self.judge(own), epoch) if np.isfinite(own).all() else None
+            Checkpoint(member, own, self.error_of(own), epoch) if np.isfinite(own).all() else None
             for member, own in zip(members, predictions, strict=True)
         ]
         running: list[Checkpoint] = []
@@ -56,16 +58,16 @@ class Selection:
 
     @property
     def predictions(self) -> np.ndarray:
-        """The ensemble's, for the validation rows."""
+        """The ensemble's predictions for the validation rows."""
         return np.mean([checkpoint.predictions for checkpoint in self.ensemble], axis=0)
 
     def _improve(self, pool: list[Checkpoint]) -> None:
-        """Greedily, with equal weights and without replacement."""
+        """Pick an equally weighted ensemble greedily from `pool`, and keep it if it is better."""
         chosen: list[Checkpoint] = []
         total: np.ndarray | float = 0.0
         error = np.inf, np.inf
         while pool and len(chosen) < self.max_ensemble:
-            errors = [self.judge((total + c.predictions) / (len(chosen) + 1)) for c in pool]
+            errors = [self.error_of((total + c.predictions) / (len(chosen) + 1)) for c in pool]
             if chosen and min(errors) >= error:
                 break
             error = min(errors)
