@@ -1,7 +1,9 @@
+import io
 import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -83,4 +85,6 @@ def test_a_pickle_names_no_class_of_ours_but_the_estimator(model):
     assert {m for m in modules if m.startswith(("tabbench", "sklearn", "torch"))} == {
         "tabbench.api.estimators"
     }
-    np.testing.assert_array_equal(again.predict_interval(X, 0.8), estimator.predict_interval(X, 0.8))
+    np.testing.assert_array_equal(
+        again.predict_interval(X, 0.8), estimator.predict_interval(X, 0.8)
+    )

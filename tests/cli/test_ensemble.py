@@ -1,7 +1,7 @@
 import shlex
 import shutil
-from unittest.mock import patch
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd

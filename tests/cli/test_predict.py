@@ -1,8 +1,8 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -135,7 +135,9 @@ def test_the_command_that_an_unsaved_run_names_saves_it(monkeypatch):
     assert len(predict(run, frame)) == 50
 
 
-@pytest.mark.parametrize("name", ["pipeline.json", "preprocess.safetensors", "estimator.safetensors"])
+@pytest.mark.parametrize(
+    "name", ["pipeline.json", "preprocess.safetensors", "estimator.safetensors"]
+)
 def test_a_damaged_model_gets_a_message(name):
     run = train(make_frame(n_rows=50))
     (run / "model" / name).write_bytes(b"{")

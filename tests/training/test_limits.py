@@ -103,7 +103,9 @@ def test_a_forest_for_many_classes_is_scikit_learns_at_a_fraction_of_the_size(tm
     x = np.random.default_rng(0).normal(size=(1000, 3))
     labels = [f"class {rank // 5:03}" for rank in x[:, 0].argsort().argsort()]
     table = make_table(pd.DataFrame(x, columns=list("abc")).assign(y=labels))
-    pipeline = fit("model=random_forest", "model.n_estimators=30", "model.prior_votes=0", table=table).pipeline
+    pipeline = fit(
+        "model=random_forest", "model.n_estimators=30", "model.prior_votes=0", table=table
+    ).pipeline
     pipeline.save(tmp_path / "model")
     (split,), rows = make_splits(table, SplitSpec()), x.astype(np.float32)
     theirs = RandomForestClassifier(30, min_samples_leaf=2, random_state=0)

@@ -67,7 +67,9 @@ class Catalog:
         for name in self.options("model"):
             with composing([f"model={name}"]):
                 parts = _parts(repository, [f"model={quote(name)}"])
-                blocks = [dict(part.values).get("about") or {} for part in parts if not part.package]
+                blocks = [
+                    dict(part.values).get("about") or {} for part in parts if not part.package
+                ]
                 about = {key: block[key] for block in blocks for key in block if key in _LISTED}
             models[name] = AboutSpec.parse({"name": name} | about)
         return models
