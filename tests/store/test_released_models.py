@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored for each of its models, and the names that programs took from it."""
+"""What formats 1 and 2 stored for each model, and the names that the manuals have shown."""
 
 import json
 import pickle
@@ -16,7 +16,9 @@ from helpers import ROOT, settings_for, tabbench
 
 SAMPLE = ROOT / "tests" / "stored" / "format1-models"
 HOUSES = pd.read_csv(SAMPLE / "houses.csv")
-RUNS = sorted((SAMPLE / "results" / "runs").iterdir())
+SECOND = SAMPLE.with_name("format2-models")
+RUNS = sorted(SAMPLE.parent.glob("format?-models/results/runs/*"))
+PICKLES = sorted(SAMPLE.parent.glob("format?-models/estimators/*.pickle"))
 COMMANDS = [line.split() for line in (SAMPLE / "commands.txt").read_text().splitlines()]
 # Processors round float32 differently. A wrong weight or column moves predictions far more.
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -83,12 +85,14 @@ def test_a_saved_model_predicts_as_it_did(run):
         np.testing.assert_allclose(now[columns], stored[columns], **CLOSE)
 
 
-@pytest.mark.parametrize("kind", ["classifier", "regressor"])
-@pytest.mark.parametrize("model", ["lightgbm", "linear", "mlp"])
-def test_a_pickled_estimator_predicts_as_it_did(model, kind):
-    folder, X = SAMPLE / "estimators", HOUSES.drop(columns=["price", "sold", "grade"])
-    estimator = pickle.loads((folder / f"{model}-{kind}.pickle").read_bytes())
-    expected = pd.read_csv(folder / "predictions.csv").filter(like=f"{model}-{kind}")
+@pytest.mark.parametrize("is_pickled_again", [False, True])
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parents[1].name}-{path.stem}")
+def test_a_pickled_estimator_predicts_as_it_did(path, is_pickled_again):
+    (model, kind), X = path.stem.split("-"), HOUSES.drop(columns=["price", "sold", "grade"])
+    estimator = pickle.loads(path.read_bytes())
+    if is_pickled_again:
+        estimator = pickle.loads(pickle.dumps(estimator))
+    expected = pd.read_csv(path.with_name("predictions.csv")).filter(like=f"{model}-{kind}")
     if kind == "classifier":
         np.testing.assert_allclose(estimator.predict_proba(X), expected, **CLOSE)
         likeliest = expected.idxmax(axis=1).str.partition("/")[2]
@@ -125,6 +129,27 @@ def test_its_study_goes_on(copy):
     after = pd.read_csv(trials)
     assert len(after) == 4
     pd.testing.assert_frame_equal(after.head(3)[before.columns], before, check_dtype=False)
+
+
+@pytest.mark.parametrize("name", ["race", "refit"])
+def test_a_model_that_was_handed_on_predicts_and_explains_as_it_did(name):
+    model, expected = api.load(SECOND / name), pd.read_csv(SECOND / f"{name}.csv")
+    now = model.predictions(SECOND / "houses.csv")
+    pd.testing.assert_frame_equal(now, expected, check_dtype=False, rtol=1e-6)
+    assert model.explain(repeats=1).n_rows > 0
+
+
+def test_a_race_is_refitted_and_a_network_keeps_its_runs_and_its_study():
+    shutil.copytree(SECOND, ".", dirs_exist_ok=True)
+    assert tabbench("refit", "race", "--data", "houses.csv", "--out", "again").status == 0
+    commands = [line.split() for line in Path("commands.txt").read_text().splitlines()]
+    run, tune = (command for command in commands if command[1] == "model=mlp")
+    assert "stored result" in tabbench(*run).out
+    assert "stored result" in tabbench(*tune).out
+    (trials,) = Path("results/studies").glob("*/trials.csv")
+    before = pd.read_csv(trials)
+    assert tabbench(*tune, "tune.trials=4").status == 0
+    pd.testing.assert_frame_equal(pd.read_csv(trials)[:-1], before, check_dtype=False)
 
 
 @pytest.mark.parametrize("source", ["results", "scores.csv", "leaderboard.csv"])
