@@ -308,7 +308,7 @@ def test_each_preprocessing_is_done_once(toy, fold, monkeypatch):
 def test_real_models_are_pruned_and_their_winner_repeats(model):
     table = make_table(make_frame("binary", 300))
     (split,) = make_splits(table, SplitSpec())
-    tuned = tune(settings_for(*model, "metric=brier", "tune.trials=8"), table, split)
+    tuned = tune(settings_for(*model, "metric=brier", "tune.trials=16"), table, split)
     assert {trial.state for trial in tuned.trials} == {"complete", "pruned"}
     curve = fit_pipeline(tuned.settings, table, split, lambda *_: None).history.curve
     kept = min(curve, key=lambda row: row.get("val_loss", row["val_score"]))
