@@ -288,7 +288,7 @@ LINES = text(HOUSES).splitlines(keepends=True)
         ("a.csv", "\n ,\n", {}, "is empty"),
         ("a.csv", LINES[0], {}, "too few rows: 0"),
         ("a.csv", "".join(LINES[:6]), {}, "too few rows: 5"),
-        ("a.csv", "".join([*LINES[:4], "\n1,2\n", *LINES[4:]]), {}, "line 6: 2 fields.* has 4"),
+        ("a.txt", "a b price\n" + "1.5 2 3\n" * 20 + "10 2\n", {}, "line 22: 2 fields.* has 3"),
         ("a.csv", "".join([*LINES, '1,2,"a\nb",4\n1,2,3,4,5\n']), {}, "line 34: 5 fields"),
         ("a.csv", "".join([*LINES, '1,2,a,"4\n1,2,a,4\n']), {}, "line 32: .*quotation mark"),
         ("a.csv", text(HOUSES), {"target": "prize"}, "Did you mean 'price'"),

@@ -5,11 +5,13 @@ import io
 import lzma
 import struct
 import tarfile
+import tracemalloc
 import zipfile
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -54,6 +56,21 @@ def as_parts(path):
     Path(path, "_SUCCESS").touch()
     for part in range(15):
         FRAME[2 * part : 2 * part + 2].to_parquet(f"{path}/part.{part}.parquet")
+
+
+def as_bare_parts(path):
+    Path(path).mkdir()
+    Path(path, "manifest").write_text("not a part")
+    FRAME.to_parquet(f"{path}/000000_0.bak")
+    for part, name in enumerate(["000000_0", "000001_0.c000", "000002_0.snappy"]):
+        FRAME[10 * part : 10 * part + 10].to_parquet(f"{path}/{name}")
+
+
+def as_dask_parts(path):
+    Path(path).mkdir()
+    for part in range(3):
+        rows = FRAME[10 * part : 10 * part + 10].reset_index(drop=True)
+        rows.rename_axis("__null_dask_index__").to_parquet(f"{path}/{part}.parquet", index=True)
 
 
 def as_transport_file(path, frame=FRAME):
@@ -102,7 +119,10 @@ SAVERS = {
     "t.csv.zst": lambda p: Path(p).write_bytes(pa.compress(CSV, "zstd", asbytes=True)),
     "t.feather": FRAME.to_feather,
     "t.arrow": as_arrow_stream,
+    "t.ftr": lambda p: FRAME.to_feather(p, version=1),
     "t.parquet": as_parts,
+    "t.hive": as_bare_parts,
+    "t.dask": as_dask_parts,
     "t.jsonl": lambda p: FRAME.to_json(p, orient="records", lines=True),
     "t.dta": lambda p: FRAME.to_stata(p, write_index=False),
     "t.xpt": as_transport_file,
@@ -126,9 +146,82 @@ def test_a_zero_in_a_sas_transport_file_is_zero():
 def test_partitions_are_columns():
     FRAME.to_parquet("t", partition_cols=["y"])
     assert np.bincount(load("t").target).tolist() == FRAME["y"].value_counts().sort_index().tolist()
-    Path("t/_delta_log").mkdir()
-    with pytest.raises(InputError, match="Delta"):
-        load("t")
+
+
+@pytest.mark.parametrize("folder", ["lake", "lake/t", "lake/t/data", "lake/t/data/shape=flat"])
+@pytest.mark.parametrize(
+    ("name", "marker"),
+    [
+        ("Delta", "_delta_log/0.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+        ("Iceberg", "metadata/v1.metadata.json"),
+        ("Paimon", "snapshot/snapshot-1"),
+    ],
+)
+def test_a_table_format_with_old_rows_is_refused_by_name(folder, name, marker):
+    Path("lake/t", marker).parent.mkdir(parents=True)
+    Path("lake/t", marker).touch()
+    FRAME.dropna().to_parquet("lake/t/data", partition_cols=["shape"])
+    with pytest.raises(InputError, match=f"holds {name} table files"):
+        load(folder)
+
+
+@pytest.mark.parametrize("version", [114, 118])
+def test_stata_codes_that_share_a_label_are_one_category(version):
+    frame = FRAME.assign(answer=[1, 2, 8, 9, np.nan] * 6, age=[20, 31, 98, 99, 45] * 6)
+    labels = {
+        "answer": {1: "yes", 2: "no", 8: "unsure", 9: "unsure"},
+        "age": {98: "missing", 99: "missing"},
+    }
+    frame.to_stata("t.dta", write_index=False, value_labels=labels, version=version)
+    decoded = FRAME.assign(
+        answer=["yes", "no", "unsure", "unsure", None] * 6, age=[20, 31, None, None, 45] * 6
+    )
+    assert load("t.dta").fingerprint == make_table(decoded).fingerprint
+
+
+def with_far_cell(path, cell, value):
+    book = openpyxl.Workbook()
+    book.create_sheet("far")[cell] = value
+    book["far"][cell].font = openpyxl.styles.Font(bold=True)
+    for sheet in book:
+        for number, row in enumerate([FRAME.columns, *FRAME.to_numpy(na_value=None)], 1):
+            for column, content in enumerate(row, 1):
+                sheet.cell(number, column, content)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_with_a_far_cell_is_refused_before_it_is_read():
+    with pytest.raises(InputError, match="reach column XFD and row 5,000"):
+        load(with_far_cell("t.xlsx", "XFD5000", "oops"), sheet="far")
+    assert len(load("t.xlsx")) == 30  # the other sheet
+    assert len(load(with_far_cell("t.xlsx", "XFD5000", None), sheet="far")) == 30  # only a format
+    with pytest.raises(InputError, match=r"900 rows of 702 columns.*max_file_mb"):
+        load(with_far_cell("t.xlsx", "ZZ900", "oops"), sheet="far", max_file_mb=1)
+
+
+WIDE = [f"c{n}" for n in range(2000)]
+SMALL_FILES_OF_LARGE_TABLES = {
+    "t.jsonl": "".join(f'{{"{name}": 1}}\n' for name in WIDE),
+    "t.csv": ",".join(WIDE) + "\n1,2" * 2000,
+    "t.arff": "@relation r\n"
+    + "".join(f"@attribute {name} real\n" for name in WIDE)
+    + "@data"
+    + "\n{0 1}" * 2000,
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FILES_OF_LARGE_TABLES)
+@pytest.mark.parametrize("limit", [{"max_file_mb": 10}, {"max_columns": 1999}], ids=str)
+def test_a_table_past_a_limit_is_refused_before_it_takes_memory(name, limit):
+    Path(name).write_text(SMALL_FILES_OF_LARGE_TABLES[name])
+    tracemalloc.start()
+    with pytest.raises(InputError, match=f"raise dataset.{next(iter(limit))}"):
+        load(name, target="c0", **limit)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6  # the table would take 32 MB
 
 
 def test_nested_json_and_lacking_keys():
@@ -166,7 +259,9 @@ def test_an_archive_of_two_tables_names_them():
         load("t.zip")
 
 
-@pytest.mark.parametrize("name", [name for name in SAVERS if name not in ("t.parquet", "t.jsonl")])
+@pytest.mark.parametrize(
+    "name", sorted(SAVERS.keys() - {"t.parquet", "t.hive", "t.dask", "t.jsonl"})
+)
 def test_a_damaged_file_is_explained(name):
     Path(name).write_bytes(b"\1\2 damaged")
     with pytest.raises(InputError, match=f"Cannot read {name}"):

@@ -1,13 +1,16 @@
 """A table's outline is read rightly, or a notice says what was seen and which setting decides."""
 
+import csv
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from helpers import make_frame, tabbench
-from tabbench.data.loading import load_table, read_like
+from tabbench.data.loading import load_table, read_cells, read_like, table_from_frame
 from tabbench.errors import InputError
 from tabbench.specs import DatasetSpec, SplitSpec
 
@@ -159,3 +162,75 @@ def test_one_table_twice_is_named(command):
     outcome = tabbench(*command, "dataset.path=a.csv,b.parquet", "dataset.target=y")
     said = " ".join((outcome.out + outcome.err).replace(f"{Path.cwd()}/", "").split())
     assert "b.parquet is a copy of a.csv" in said
+
+
+TEXTS = st.text('ab1 ,;"\n\r', max_size=4).map(lambda middle: f"k{middle}z")
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(
+    names=st.lists(TEXTS, min_size=2, max_size=2),
+    rows=st.lists(st.tuples(TEXTS, st.integers(0, 99), TEXTS), max_size=4),
+    order=st.permutations(range(3)),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    separator=st.sampled_from(",;\t"),
+    title=st.sampled_from([[], [["Sales\nof May"], []]]),
+)
+def test_new_rows_are_those_that_were_written(names, rows, order, quoting, separator, title):
+    header = [f"id {names[0]}", "x", f"word {names[1]}"]
+    training = pd.DataFrame({"x": [1, 5, 2], header[2]: list("uvu"), "y": [0, 1, 0]})
+    layout = table_from_frame(training, "y", as_given=True).layout
+    with Path("new.csv").open("w", newline="") as file:
+        ordered = [[row[i] for i in order] for row in (header, *rows)]
+        csv.writer(file, delimiter=separator, quoting=quoting).writerows([*title, *ordered])
+    assert read_like("new.csv", layout).to_numpy().tolist() == [[x, word] for _, x, word in rows]
+    assert read_cells("new.csv", layout).iloc[:, order.index(0)].tolist() == [r[0] for r in rows]
+
+
+@pytest.mark.parametrize("broken", ["a", "shape"])
+def test_a_line_break_in_a_heading_shifts_no_prediction(broken):
+    frame = FRAME.rename(columns={broken: f"two\n{broken}"})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    assert load("t.csv").fingerprint == load("t.parquet").fingerprint
+    assert tabbench("run", "model=linear", "dataset.path=t.csv", "dataset.target=y").status == 0
+    predicted = tabbench("predict", "results", "t.csv").out
+    assert predicted == tabbench("predict", "results", "t.parquet").out
+    assert len(predicted.splitlines()) == 41
+
+
+def test_a_line_break_in_a_second_header_is_skipped_with_it():
+    table = load(write(HEADER, '"in\ncm",kg,,,,"yes\nor no"', *ROWS), header_rows=2)
+    assert is_the_clean_table(table)
+
+
+@pytest.mark.parametrize("n_short", [1, 37])
+def test_rows_may_leave_out_their_empty_last_fields(n_short, caplog):
+    header, notes = HEADER + ",size,remark", [",3,late", ",4,", ",5,soon"] * 14
+    ends = notes[: 40 - n_short] + (["", ",7"] * 20)[:n_short]
+    table = load(write(header, *(row + end for row, end in zip(ROWS, ends, strict=True))))
+    assert table.fingerprint == table_from_frame(pd.read_csv("t.csv"), "y").fingerprint
+    assert table.warnings[0].startswith(f"Found {n_short} line")
+    assert f"first line {42 - n_short}." in table.warnings[0]
+    assert read_like("t.csv", table.layout).equals(table.features)
+    assert table.warnings[0] in caplog.text
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+@pytest.mark.parametrize("column", ["a", "size", "y", "remark"])
+def test_notes_below_a_table_change_nothing(name, column):
+    frame = FRAME.assign(size=[1, 2] * 20, remark=None)
+    noted = pd.concat([frame.astype(object), pd.DataFrame({column: ["Source: us", "by Ann"]})])
+    (noted.to_csv if name == "t.csv" else noted.to_excel)(name, index=False)
+    table = load(name)
+    assert table.fingerprint == table_from_frame(frame, "y").fingerprint
+    assert table.warnings[0] == "Skipped 2 notes below the table: 'Source: us'."
+
+
+@pytest.mark.parametrize("cell", ["checked by Ann", "2024-01-31", "1.5"])
+def test_a_column_that_is_empty_wherever_there_is_a_target_is_dropped(cell):
+    rows = [row + "," for row in ROWS]
+    table = load(write(HEADER + ",remark", *rows[:20], f"1,2,3,red,flat,,{cell}", *rows[20:]))
+    assert (len(table), table.dropped) == (40, ("remark",))
+    words = "run", "model=linear", "dataset.path=t.csv", "dataset.target=y"
+    assert tabbench(*words, "dataset.categorical=remark").status == 0

@@ -108,7 +108,9 @@ class Table:
             is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
             levels = list(column.cat.categories) if is_categorical else None
             digest.update(json.dumps([name, levels]).encode())
-            digest.update(_canonical_bytes(np.asarray(column.cat.codes if levels else column)))
+            digest.update(
+                _canonical_bytes(np.asarray(column.cat.codes if is_categorical else column))
+            )
         if self.positive is not None and self.positive != rarer_class(self.target):
             digest.update(b"positive")
         if self.weights is not None:

@@ -64,7 +64,8 @@ def build_table(
     readings = typed.readings
 
     candidates = {n: r for n, r in readings.items() if n != target_name and n not in unwanted}
-    useless = {} if as_given else useless_columns(candidates, spared=chosen)
+    has_target = ~pd.isna(readings[target_name].values)
+    useless = {} if as_given else useless_columns(candidates, chosen, has_target)
     used = [name for name in candidates if name not in useless]
     if not used:
         raise InputError(

@@ -14,11 +14,15 @@ from tabbench.errors import InputError
 from tabbench.wording import as_override, counted, quoted
 
 _FEWEST_ROWS = 10
+_DASK_INDEX = "__null_dask_index__"
 
 
-def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> dict[str, str]:
+def useless_columns(
+    readings: dict[str, Reading], spared: Collection[str], has_target: np.ndarray
+) -> dict[str, str]:
     """The columns that say nothing about a row, each with the reason."""
     useless = {}
+    may_be_empty = has_target.any() and not has_target.all()
     for name, reading in readings.items():
         is_text = reading.kind == "categorical"
         values = reading.values.codes if is_text else reading.values
@@ -26,7 +30,9 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
             continue
         if _is_constant(values):
             useless[name] = "constant"
-        elif is_unnamed(name) and _is_index(name, values, is_text):
+        elif may_be_empty and pd.isna(reading.values[has_target]).all():
+            useless[name] = "empty in every row that has a target"
+        elif name == _DASK_INDEX or (is_unnamed(name) and _is_index(name, values, is_text)):
             useless[name] = "a saved index"
         elif reading.kind == "numeric" and _counts_rows(values):
             useless[name] = "a row counter"

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tabbench.data.readers.cells import GAP_WORDS, THOUSANDS_POINTS
-from tabbench.data.readers.opening import BLOCK_BYTES, File
+from tabbench.data.readers.opening import BLOCK_BYTES, File, check_cells
 from tabbench.data.readers.outline import HEAD_ROWS, TITLE_ROWS, Outline, Row, Wanted, find_outline
 from tabbench.data.readers.plain_numbers import Columns, plain_columns
 from tabbench.data.table import Source
@@ -48,7 +49,11 @@ def read_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
 
 @dataclass(frozen=True)
 class Delimited:
-    """A text file whose form is known. `head` holds the cells of its first data rows."""
+    """A text file whose form is known.
+
+    `head` holds the cells of its first data rows. `lines_above` counts the lines before them,
+    which are more than the rows if a heading holds a line break.
+    """
 
     file: File
     encoding: str
@@ -56,17 +61,18 @@ class Delimited:
     outline: Outline
     head: list[list[str]]
     gutters: Gutters
+    lines_above: int
 
     def rows(self) -> Iterator[Row]:
         with self.file.text(self.encoding) as lines:
-            yield from self._data_rows(lines, 1)
+            yield from self._data_rows(islice(lines, self.lines_above, None), self.lines_above + 1)
 
     def batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
         """The cells, as text or in these `types`.
 
         While each line is a full row Arrow reads them, which is ten times as fast as `csv`.
         """
-        line, names = self.outline.last_heading_line, self.outline.names
+        line, names = self.lines_above, self.outline.names
         with self.file.text(self.encoding) as text:
             above = sum(len(skipped.encode()) for skipped in islice(text, line))
         with self.file.utf8(self.encoding) as content:
@@ -159,9 +165,24 @@ def open_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Delimited:
         gutters = _gutters(lines) if separator == " " else ()
         records = _records(chain(lines, rest), separator, file.path, above + 1, gutters)
         head = list(islice(records, len(lines)))
-    outline = find_outline(head, file.path, spec, wanted)
-    cells = [cells for line, cells in head if line > outline.last_heading_line]
-    return Delimited(file, encoding, separator, outline, cells, gutters)
+        outline = find_outline(head, file.path, spec, wanted)
+        starts = (line for line, _ in chain(head, records) if line > outline.last_heading_line)
+        lines_above = next(starts, sys.maxsize) - 1
+    # Between spaces an empty field leaves no trace, so any field of a short row may be the one.
+    outline.may_end_early = separator != " " or wanted.of_scores
+    cells = [cells for line, cells in head if line > lines_above]
+    _check_padding(file, encoding, cells, len(outline.names), spec)
+    return Delimited(file, encoding, separator, outline, cells, gutters, lines_above)
+
+
+def _check_padding(
+    file: File, encoding: str, head: list[list[str]], width: int, spec: DatasetSpec
+) -> None:
+    """Refuse a small file whose short rows would be padded to more cells than the limit."""
+    lengths = [len(cells) for cells in head if cells]
+    if sum(lengths) < len(lengths) * width / 2:
+        with file.text(encoding) as lines:
+            check_cells(file.path, sum(1 for line in lines if line.strip()), width, spec)
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import arff
 
-from tabbench.data.readers import formats
+from tabbench.data.readers import columnar, formats, workbooks
 from tabbench.data.readers.cells import with_unique_names
 from tabbench.data.readers.delimited import read_delimited
 from tabbench.data.readers.opening import File, check_columns, unpack
@@ -17,10 +17,10 @@ from tabbench.specs import DatasetSpec
 
 _FORMATS: dict[str, tuple[Callable[[File, DatasetSpec, Wanted], Source], str]] = {
     "csv": (read_delimited, ""),
-    "parquet": (formats.read_parquet, ".parquet .pq"),
-    "excel": (formats.read_workbook, ".xlsx .xlsm .xlsb .xls .ods"),
+    "parquet": (columnar.read_parquet, ".parquet .pq"),
+    "excel": (workbooks.read_workbook, ".xlsx .xlsm .xlsb .xls .ods"),
     "arff": (formats.read_arff, ".arff"),
-    "Arrow": (formats.read_arrow, ".feather .ftr .arrow .arrows .ipc"),
+    "Arrow": (columnar.read_arrow, ".feather .ftr .arrow .arrows .ipc"),
     "JSON lines": (formats.read_json_lines, ".jsonl .ndjson"),
     "Stata": (formats.read_stata, ".dta"),
     "SAS": (formats.read_sas, ".sas7bdat"),
@@ -53,7 +53,7 @@ def read_file(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
     kind = "parquet" if path.is_dir() else None
     try:
         if path.is_dir():
-            source = formats.read_parquet_parts(path, spec)
+            source = columnar.read_parquet_parts(path, spec)
         elif path.is_file() and not path.stat().st_size:
             raise InputError(f"{path} is empty. It needs a header and rows of data.")
         else:

@@ -183,6 +183,17 @@ def check_size(path: Path, unpacked_bytes: int, spec: DatasetSpec) -> None:
         )
 
 
+def check_cells(path: Path, n_rows: int, n_columns: int, spec: DatasetSpec) -> None:
+    """Refuse a table by its size in memory. Empty or repeated cells take little room in a file."""
+    check_columns(path, n_columns, spec)
+    if n_rows * n_columns * 8 > spec.max_file_mb * 1e6:
+        raise InputError(
+            f"{path} has {n_rows:,} rows of {n_columns:,} columns. At 8 bytes a cell, that is more "
+            f"than the limit of {spec.max_file_mb:,g} MB. Use a sample of it, or raise "
+            "dataset.max_file_mb."
+        )
+
+
 def check_columns(name: str | Path, count: int, spec: DatasetSpec) -> None:
     if count > spec.max_columns:
         raise InputError(

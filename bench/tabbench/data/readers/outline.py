@@ -26,6 +26,7 @@ _MOST_SUBHEADERS = 3
 # Enough to tell names from values. The columns are taken from each end.
 _JUDGED_ROWS, _JUDGED_COLUMNS = 60, 25
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d_]{2}")
 _DIGITS = re.compile(r"[-+$(.]*\d[\d.,:/ eE+%)-]*")  # a number, a date or a time
 
 
@@ -36,7 +37,7 @@ class Wanted:
     `names` are in its header. `sheet`, `encoding` and `subheader`, the words below the header,
     are those of an earlier file. Unless `as_text` is None, a text file's other columns may come
     as numbers. For prediction a row without any value is kept, so that the output lines up with
-    the input. A file of scores may be typed by hand, and its rows may end early.
+    the input. `of_scores` marks a file of scores, to which no `dataset.` setting applies.
     """
 
     names: Collection[str] = ()
@@ -58,7 +59,11 @@ class Wanted:
 
 @dataclass
 class Outline:
-    """Where a table lies. `headings` are the rows of its header, which are never data."""
+    """Where a table lies in a file or sheet.
+
+    `headings` are the rows of its header, which are never data. The last of them starts on
+    `last_heading_line`. With `may_end_early`, a row may leave out its last fields.
+    """
 
     path: Path
     wanted: Wanted
@@ -66,6 +71,7 @@ class Outline:
     headings: list[list[str]]
     last_heading_line: int
     notices: list[str] = field(default_factory=list)
+    may_end_early: bool = True
 
     @cached_property
     def names(self) -> list[str]:
@@ -78,6 +84,7 @@ class Outline:
         words = set(chain.from_iterable(self.headings))
         variety = min((len(set(heading) - {""}) for heading in self.headings), default=0)
         held_back, repeats = 0, []  # empty rows count only if data follows them
+        n_short, first_short = 0, 0
         for line, cells in rows:
             if line <= self.last_heading_line:
                 continue
@@ -93,7 +100,14 @@ class Outline:
             else:
                 yield from [(line, [""] * width)] * held_back
                 held_back = 0
+                if len(cells) < named:
+                    n_short, first_short = n_short + 1, first_short or line
                 yield line, cells if len(cells) == width else self._fitted(line, cells, named)
+        if n_short:
+            self._tell(
+                f"Found {counted(n_short, 'line')} with fewer than the header's {named} fields, "
+                f"first line {first_short:,}. The last columns are read as empty there."
+            )
         if repeats:
             self._tell(
                 f"Skipped {counted(len(repeats), 'repeat')} of the header, "
@@ -105,17 +119,35 @@ class Outline:
             )
 
     def source(self, path: Path, frame: pd.DataFrame, **about: Any) -> Source:
-        """The rows without nameless empty columns, and without a last row of totals."""
+        """The table, without the notes and totals below it and without nameless empty columns."""
         if not (self.wanted.for_prediction or frame.empty):
+            frame = self._without_notes(frame)
             empty = [n for n in frame if is_unnamed(n) and _is_empty(frame[n].dropna())]
             frame = self._without_totals(frame.drop(columns=empty) if empty else frame)
         subheader = tuple(sorted(set(chain.from_iterable(self.headings[1:]))))
         notices = tuple(self.notices)
         return Source(path.name, frame, notices=notices, subheader=subheader, **about)
 
+    def _without_notes(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Drop the last rows that hold one text and nothing else, such as a source or a remark."""
+        end, note = len(frame), None
+        while frame.shape[1] > 1 and end > max(1, len(frame) - TITLE_ROWS):
+            cells = enumerate(frame.iloc[end - 1 : end].to_numpy(object)[0])
+            (column, text), *others = [(i, c) for i, c in cells if _is_filled(c)] or [(0, None)]
+            is_words = isinstance(text, str) and _WORD.search(text) and not _is_gap(text.strip())
+            if others or not is_words or (frame.iloc[:, column] == text).sum() > 1:
+                break
+            end, note = end - 1, text
+        if note is None:
+            return frame
+        self._tell(
+            f"Skipped {counted(len(frame) - end, 'note')} below the table: {note.strip()[:40]!r}."
+        )
+        return frame.iloc[:end]
+
     def _without_totals(self, frame: pd.DataFrame) -> pd.DataFrame:
         last = ((name, frame[name].iloc[-1]) for name in frame)
-        name, label = next(((n, c) for n, c in last if not pd.isna(c) and c != ""), (None, ""))
+        name, label = next(((n, c) for n, c in last if _is_filled(c)), (None, ""))
         if _TOTAL.fullmatch(cell_text(label).strip()) and (frame[name] == label).sum() == 1:
             self._tell(f"Skipped the last row, which is labelled {label!r}.")
             return frame.iloc[:-1]
@@ -132,8 +164,9 @@ class Outline:
         return len(self.header) > 1 and words in headings
 
     def _fitted(self, line: int, cells: list[Any], named: int) -> list[Any]:
+        """The cells at the header's width. A row that cannot be fitted is an error."""
         width, of_scores = len(self.header), self.wanted.of_scores
-        if (len(cells) < named and not of_scores) or not _is_empty(cells[width:]):
+        if (len(cells) < named and not self.may_end_early) or not _is_empty(cells[width:]):
             raise InputError(
                 f"{self.path}, line {line}: {len(cells)} fields, but the header has {named}. "
                 "Correct or remove that line, or put quotes around values that hold the separator."
@@ -284,6 +317,10 @@ def _words(cells: Iterable[Any]) -> list[str]:
 
 def _is_gap(word: str) -> bool:
     return word in ("", "?") or word.lower() in GAP_WORDS
+
+
+def _is_filled(cell: Any) -> bool:
+    return not pd.isna(cell) and not _is_empty([cell])
 
 
 def _is_empty(cells: Iterable[Any]) -> bool:
