@@ -87,7 +87,7 @@ DAYS = "%Y-%m-%d|%Y/%m/%d|%d/%m/%Y|%m/%d/%Y|%d.%m.%Y|%d.%m.%y|%m-%d-%y|%d %b %Y|
 def test_dates_in_usual_spellings(seconds, day, time):
     seconds = np.array([*seconds, 20 * 86_400, 0])  # the 21st shows where the day stands
     cells = pd.to_datetime(seconds, unit="s").strftime(day + time).tolist()
-    days = load(x=[*cells, "N/A"]).features["x.days"][:6]
+    days = load(settings={"last_year": 2069}, x=[*cells, "N/A"]).features["x.days"][:6]
     np.testing.assert_allclose(days, [*(seconds / 86_400 if time else seconds // 86_400), NAN])
 
 

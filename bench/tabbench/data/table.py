@@ -55,6 +55,7 @@ class Table:
     among the source's data rows. `layout` is what `read_like` needs to type new rows as these
     were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
     time, if the split names a column. `positive` is the index of a binary task's positive class.
+    `may_be_counts` marks a target of a few whole numbers that we have taken as classes.
     """
 
     name: str
@@ -70,6 +71,7 @@ class Table:
     split_key: np.ndarray | None = None
     positive: int | None = None
     weights: np.ndarray | None = None
+    may_be_counts: bool = False
 
     def __len__(self) -> int:
         return len(self.target)
@@ -78,7 +80,14 @@ class Table:
     def task_text(self) -> str:
         if self.positive is not None:
             return f"{self.task} (positive class {self.classes[self.positive]!r})"
-        return self.task + f" ({len(self.classes)} classes)" * (self.task == "multiclass")
+        if self.may_be_counts:
+            return (
+                f"{self.task} ({len(self.classes)} classes from {self.classes[0]} to "
+                f"{self.classes[-1]}; for counts or amounts, set dataset.task=regression)"
+            )
+        if self.task == "multiclass":
+            return f"{self.task} ({len(self.classes)} classes)"
+        return self.task
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]

@@ -57,6 +57,7 @@ class DatasetSpec(Spec):
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    last_year: int | None = Field(default=None, ge=1800, le=2200)
     missing: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()

@@ -26,6 +26,7 @@ from tabbench.data.table import Fold, Source, Table
 from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
+from tabbench.wording import as_override
 
 _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "max_columns"}
 
@@ -111,6 +112,7 @@ def build_table(
         warnings=tuple(notices),
         layout=layout,
         split_key=_split_key(needed[key], target.known, split) if key else None,
+        may_be_counts=task is None and is_number and target.task == "multiclass",
         positive=positive_class(target, dataset.positive),
         weights=checked_weights(needed[weight].values, rows, f"The weight column {weight!r}")
         if weight
@@ -166,7 +168,8 @@ def _split_key(reading: Reading, kept: np.ndarray, split: SplitSpec) -> np.ndarr
     if reading.kind == "categorical":
         raise InputError(
             f"split.column={split.column}: a time split needs dates or numbers, "
-            f"but this column holds text such as {list(reading.values.categories[:1])}."
+            f"but this column holds text such as {list(reading.values.categories[:1])}. "
+            f"If these are dates, try {as_override('dates', str(split.column))}."
         )
     if (gaps := np.flatnonzero(kept & np.isnan(reading.values))).size:
         raise InputError(

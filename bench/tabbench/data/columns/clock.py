@@ -1,11 +1,15 @@
 """Durations and times of day as seconds, and time zones. Other text becomes NaN."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from tabbench.errors import InputError
+from tabbench.wording import quoted
 
 DAY = 86_400
 
@@ -28,6 +32,7 @@ _ZONES = {
         -5: "EST CDT",
         -4: "AST EDT",
         -3: "ADT BRT",
+        0: "UTC GMT WET",
         1: "CET MEZ BST WEST WAT",
         2: "CEST MESZ EET SAST",
         3: "EEST MSK EAT",
@@ -73,9 +78,10 @@ def parse_durations(text: pa.Array) -> np.ndarray:
 
 
 def parse_times(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """Seconds since midnight in UTC, or in the place, such as Europe/Paris, that comes second.
+    """Seconds since midnight, and the name of each time's zone if it has no offset.
 
-    Empty text is midnight, and a time in a zone that we do not know is taken as it stands.
+    Times with an offset or a known abbreviation are in UTC. Those with a place, such as
+    Europe/Paris, or with an unknown abbreviation are as written. Empty text is midnight.
     """
     found = pc.extract_regex(text, rf"(?i)^(?:{_PARTS})?{_OFFSET}(?:[ \[(]+(?P<zone>[^\])]+).?)?$")
     zones = found.field("zone").to_pandas()
@@ -84,8 +90,20 @@ def parse_times(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     has_offset = _has(found, "sign")
     east = np.where(has_offset, east, zones.map(_ZONES).fillna(0).to_numpy(float) * 3600)
     is_time = found.is_valid().to_numpy(False) & (_number(found, "h") < 24)
-    places = np.where(zones.str.contains("/") & ~has_offset, zones, "")
-    return np.where(is_time, (_microseconds(found) - east * 1e6) / 1e6, np.nan), places
+    names = np.where(has_offset, "", zones.fillna(""))
+    return np.where(is_time, (_microseconds(found) - east * 1e6) / 1e6, np.nan), names
+
+
+def check_zones(column: str, zones: Collection[str], is_strict: bool) -> tuple[str, ...]:
+    """Report unknown time zones. Beside another zone, one would put the times out of order."""
+    unknown = sorted(zone for zone in zones if zone and zone not in _ZONES and "/" not in zone)
+    if not unknown:
+        return ()
+    problem = f"Column {column!r} has times in an unknown zone ({quoted(unknown)})"
+    advice = "Write the zone as an offset, such as +07:00, or as a place, such as Asia/Jakarta."
+    if is_strict and len(zones) > 1:
+        raise InputError(f"{problem}, so they cannot be compared with its other times. {advice}")
+    return (f"{problem}. They are read as written, and not converted to UTC. {advice}",)
 
 
 def in_utc(seconds: np.ndarray, place: str) -> np.ndarray:

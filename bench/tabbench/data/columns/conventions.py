@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tabbench.data.columns.kinds import Kind, Reading, quote, ways_to_read
+from tabbench.data.columns.notation import Notation
 from tabbench.data.readers.cells import THOUSANDS_POINTS
 from tabbench.data.table import Source, columns_of
 from tabbench.errors import InputError
@@ -28,10 +29,11 @@ _LIST = re.compile(r"\d{1,2}(,[1-9]\d?)+")
 
 @dataclass(frozen=True)
 class Habits:
-    """The convention of each column in an earlier file, and that file's separator."""
+    """The convention and notation of each column in an earlier file, and its separator."""
 
     columns: Mapping[str, Any] = field(default_factory=dict)
     separator: str | None = None
+    notations: Mapping[str, Notation] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,15 +55,16 @@ def read_columns(
     the `habits`."""
     habits = habits or Habits()
     ways = {
-        name: ways_to_read(cells, kinds[name], spec)
+        name: ways_to_read(name, cells, kinds[name], spec, habits.notations.get(name, Notation()))
         for name, cells in columns_of(source.frame).items()
         if name in kinds
     }
     readings = {name: ways[name][0] for name in kinds}
     for name in source.pointed.intersection(kinds):
-        readings[name] = Reading("numeric", readings[name].values, convention=".")
+        if readings[name].kind == "numeric":
+            readings[name] = replace(readings[name], convention=".")
     conventions: dict[str, Any] = {}
-    notices: list[str] = []
+    notices = [notice for reading in readings.values() for notice in reading.notices]
     for kind, setting in SETTINGS.items():
         alike = [n for n, r in readings.items() if r.kind == kind and r.convention is not None]
         lists = [n for n in alike if readings[n].convention == "," and _holds_lists(source, n)]

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tabbench.data.columns.centuries import USUAL_LAST_YEAR, in_window
 from tabbench.data.columns.clock import CLOCK, DAY, ZONE, in_utc, parse_times
+from tabbench.data.columns.notation import Notation
+from tabbench.data.columns.periods import has_padded_months, respell
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
@@ -27,6 +31,7 @@ _YEAR_LAST = (
     rf"(?i)^(?:{_WEEKDAY})?({_MONTH}) +(\d{{1,2}}) ({CLOCK}{ZONE}) (\d{{4}})$"  # as Unix has it
 )
 _ISO = r"^\d{4}-\d{2}-\d{2}([T ]\d{2}:\d{2}(:\d{2}(\.\d+)?)?)?(Z|[+-]\d{2}:\d{2})?$"
+_SHORT_YEAR = r"^(?P<start>\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)(?P<year>\d\d)$"
 _SERIAL = r"^[1-7]\d{4}(\.\d+)?$"  # what a spreadsheet shows for a date that lost its format
 _SERIAL_OF_1970 = 25_569
 
@@ -40,30 +45,71 @@ PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
 }
 
 
-def parse_dates(text: pa.Array) -> dict[bool | None, np.ndarray]:
-    """Seconds since 1970, or NaN, by whether the day comes first: under None if that is moot."""
+@dataclass(frozen=True)
+class Dates:
+    """`ways` holds seconds since 1970, or NaN, keyed by whether the day comes first.
+
+    The key is None if that makes no difference. `short_years` are those written with two digits.
+    `zones` are the time zones that the cells name, with an empty one for an offset or none.
+    """
+
+    ways: dict[bool | None, np.ndarray]
+    short_years: frozenset[int] = frozenset()
+    zones: frozenset[str] = frozenset()
+    has_padded_months: bool = False
+
+
+def parse_dates(text: pa.Array, notation: Notation) -> Dates:
     if (seconds := _parse_iso(text)) is not None:
-        return {None: seconds}
+        return Dates({None: seconds})
+    last_year = notation.last_year or USUAL_LAST_YEAR
+    usual = _parse_usual(text, last_year)
+    unread = np.isnan([*usual.ways.values()]).all(axis=0) & text.is_valid().to_numpy(False)
+    if not (notation.is_extended and unread.any()):
+        return usual
+    is_padded = notation.has_padded_months or has_padded_months(text)
+    respelt = [respell(cell, is_padded) for cell in text.filter(unread).to_pylist()]
+    others = _parse_usual(pa.array(respelt, pa.large_string()), last_year)
+    for seconds in usual.ways.values():
+        seconds[unread] = next(iter(others.ways.values()))  # their months are names
+    short_years = usual.short_years | others.short_years
+    return Dates(usual.ways, short_years, usual.zones | others.zones, is_padded)
+
+
+def _parse_usual(text: pa.Array, last_year: int) -> Dates:
+    """Read the forms of `_MOMENT`, and spreadsheets' serial numbers."""
     is_serial = pc.match_substring_regex(text, _SERIAL)
     serials = pc.if_else(is_serial, text, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
     from_serials = np.round((serials - _SERIAL_OF_1970) * DAY)
     found = pc.extract_regex(pc.replace_substring_regex(text, _YEAR_LAST, r"\2 \1 \4 \3"), _MOMENT)
     if found.null_count == len(found):
-        return {None: from_serials}
+        return Dates({None: from_serials})
     # Days and times repeat, so each distinct one is read once.
     days, times = (part.dictionary_encode() for part in found.flatten())
     day_of, time_of = (part.indices.fill_null(-1).to_numpy() for part in (days, times))
-    clock, places = parse_times(times.dictionary)
+    clock, zones = parse_times(times.dictionary)
+    full_days, short_years = _with_centuries(days.dictionary, last_year)
     ways: dict[bool | None, np.ndarray] = {}
     for day_first in (True, False):
-        seconds = (
-            np.append(_parse_days(days.dictionary, day_first), np.nan)[day_of] + clock[time_of]
-        )
-        for place in set(places) - {""}:
-            is_there = (places == place)[time_of]
+        seconds = np.append(_parse_days(full_days, day_first), np.nan)[day_of] + clock[time_of]
+        for place in (zone for zone in set(zones) if "/" in zone):
+            is_there = (zones == place)[time_of]
             seconds[is_there] = in_utc(seconds[is_there], place)
         ways[day_first] = np.fmax(seconds, from_serials)  # whichever is there
-    return ways
+    has_time = pc.not_equal(times.dictionary, "").to_numpy(False)
+    return Dates(ways, short_years, frozenset(zones[has_time]))
+
+
+def _with_centuries(days: pa.Array, last_year: int) -> tuple[pa.Array, frozenset[int]]:
+    """The dates with years of four digits, and the years that had two.
+
+    Left to dateutil, a saved model's reading of them would change with today's date.
+    """
+    start, short = pc.extract_regex(days, _SHORT_YEAR).flatten()
+    years = short.cast(pa.int64())
+    full = pa.array([str(in_window(year, last_year)) for year in range(100)], days.type).take(years)
+    joined = pc.binary_join_element_wise(start, full, pa.scalar("", days.type))
+    return pc.coalesce(joined, days), frozenset(years.drop_null().unique().to_pylist())
 
 
 def _parse_iso(text: pa.Array) -> np.ndarray | None:
@@ -99,9 +145,6 @@ def varying_parts(seconds: np.ndarray) -> list[str]:
 
 def _parse_days(text: pa.Array, day_first: bool) -> np.ndarray:
     for pattern, replacement in (
-        # Left to dateutil, the century of a short year would depend on today's date.
-        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([0-6]\d)$", r"\120\2"),
-        (r"^(\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)([7-9]\d)$", r"\119\2"),
         (r"^(\d{1,2})\D(\d{1,2})\D(\d{4})$", r"\3-\2-\1" if day_first else r"\3-\1-\2"),
         (r"^(\d{4})[/.](\d+)[/.](\d+)$", r"\1-\2-\3"),
         (r"^(\d{4})(\d{2})(\d{2})$", r"\1-\2-\3"),

@@ -1,6 +1,6 @@
 """The record of how a table's columns were read, and its use on other rows.
 
-A layout is plain JSON, saved with a model. Keys with a * are absent from those of release 0.1.
+A layout is plain JSON, saved with a model. Older models may lack the keys with a *.
 
     target      the target's name
     labels*     the classes as Python values
@@ -14,6 +14,7 @@ A layout is plain JSON, saved with a model. Keys with a * are absent from those 
         convention*  its own decimal mark, or order of day and month
         missing*     the share of its values that were missing
         parts        of a date, by feature name
+        is_extended*, last_year*, has_padded_months*  its `Notation`
         seen*        its categories, the most common first: all of them, if `seen_all`*
         unseen*      the share of new values that can be expected not to be among those
         spellings    categories by what a spreadsheet would make of them
@@ -27,10 +28,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabbench.data.columns.centuries import USUAL_LAST_YEAR, last_year_for_new_rows
 from tabbench.data.columns.conventions import SETTINGS, Habits, Typed, read_columns
 from tabbench.data.columns.dates import date_parts, varying_parts
 from tabbench.data.columns.familiarity import profile, respelt, surprises
 from tabbench.data.columns.kinds import Kind, Reading, describe_strays
+from tabbench.data.columns.notation import Notation
 from tabbench.data.columns.target import as_values
 from tabbench.data.readers.cells import match_column
 from tabbench.data.table import Source
@@ -70,7 +73,15 @@ def habits_of(layout: Layout) -> Habits:
     shared, columns = layout["habits"], {layout["target"]: layout["habits"]["decimal"]}
     for column in layout["columns"]:
         columns[column["name"]] = column.get("convention", shared.get(SETTINGS.get(column["kind"])))
-    return Habits(columns, shared["separator"])
+    notations = {
+        column["name"]: Notation(
+            column.get("last_year", USUAL_LAST_YEAR),
+            column.get("has_padded_months", False),
+            column.get("is_extended", False),
+        )
+        for column in layout["columns"]
+    }
+    return Habits(columns, shared["separator"], notations)
 
 
 def describe_column(
@@ -81,9 +92,13 @@ def describe_column(
     if is_text:  # every new value is expected to be unseen
         missing = float(reading.values.isna().mean())
         return column | {"kind": "text", "missing": missing, "seen": [], "unseen": 1.0}
+    if reading.kind != "categorical":
+        column["is_extended"] = reading.notation.is_extended
     if reading.convention is not None:
         column["convention"] = reading.convention
     if reading.kind == "date":
+        column["last_year"] = last_year_for_new_rows(reading.values, reading.notation.last_year)
+        column["has_padded_months"] = reading.notation.has_padded_months
         column["parts"] = {}
         for part in varying_parts(reading.values):
             feature = f"{name}.{part}"

@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tabbench.data.readers.cells import blank_out
+from tabbench.data.readers.cells import LARGEST_EXACT, as_text, blank_out
 
 _REWRITES = (
     (r"\s*\p{Sc}\s*|\s*%$", ""),  # currency and per cent signs
@@ -31,6 +32,21 @@ def parse_numbers(text: pa.Array, decimal: str) -> np.ndarray:
     text = blank_out(text, pc.invert(pc.match_substring_regex(text, number)))
     values = _cast(pc.replace_substring_regex(text, thousands, ""), decimal)
     return np.where(per_cent, values / 100, values)
+
+
+def are_long_codes(cells: pd.Series, values: np.ndarray) -> bool:
+    """Whether whole numbers differ only in digits that their float64 `values` have lost.
+
+    A column whose values still nearly all differ, such as times in nanoseconds, stays numeric.
+    """
+    is_long = np.abs(values) >= LARGEST_EXACT
+    if not is_long.any():
+        return False
+    text = as_text(cells[is_long]).unique()
+    if pc.match_substring_regex(text, r"^-?\d+$").false_count:
+        return False
+    n_values = len(np.unique(values[is_long]))
+    return n_values < len(text) and n_values < 0.9 * np.count_nonzero(is_long)
 
 
 def possible_marks(text: pa.Array) -> list[str | None]:

@@ -22,6 +22,7 @@ GAP_WORDS = (
 _SPACES = " \t\r\n\0\xa0\u2007\u202f\u200b\ufeff\N{IDEOGRAPHIC SPACE}"
 THOUSANDS_POINTS = re.compile(r"\d\.\d{3}(,\d|\.\d{3})")  # as in 1.234,5 or 1.234.567
 NO_BREAK_SPACE = re.compile("[\xa0\u2007\u202f]")
+LARGEST_EXACT = 2**53  # beyond it, float64 cannot tell all whole numbers apart
 _FEW_CATEGORIES = 20
 _TEXT = pd.StringDtype("pyarrow")
 

@@ -4,6 +4,7 @@ As text they would take three times the memory. A column with any other cell sta
 result is the one that `data.columns` would have reached.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -14,7 +15,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tabbench.data.readers.cells import GAP_WORDS, tidy_name, trimmed, without_gap_words
+from tabbench.data.readers.cells import (
+    GAP_WORDS,
+    LARGEST_EXACT,
+    tidy_name,
+    trimmed,
+    without_gap_words,
+)
 from tabbench.data.readers.outline import Outline
 
 # What the first rows show: a decimal point, or none. With `whole`, a later one would be in doubt.
@@ -23,6 +30,8 @@ Form = Literal["pointed", "unpointed", "whole"]
 _NUMBER_OR_GAP = rf" *(?:[+-]?[\d.]+(?:e[+-]?\d+)?|\??|{'|'.join(map(re.escape, GAP_WORDS))}) *"
 _PLAIN = re.compile(rf"(?>{_NUMBER_OR_GAP}\n)*+", re.IGNORECASE)
 _SURE_POINT = re.compile(r"\.(?!\d{3}\b)\d|\b0\.\d")
+# As numbers, long codes would merge, and so would the months 2019.1 and 2019.10.
+_NEEDS_ITS_TEXT = re.compile(r"\D*(\d{16,}|(19|20)\d\d\.(\d|1[0-2])) *(\n|$)")
 _FIRST_ROWS = 20
 
 
@@ -39,6 +48,8 @@ def plain_columns(head: list[list[str]], outline: Outline, is_point_sure: bool) 
         ):
             continue
         text = "\n".join(cells)
+        if _NEEDS_ITS_TEXT.match(text):
+            continue
         if not re.search(r"\d\.|\.\d", text):
             plain[name] = "unpointed" if is_point_sure else "whole"
         elif is_point_sure or _SURE_POINT.search(text):
@@ -65,7 +76,7 @@ class Columns:
             if not is_text_lost:
                 self._numbers.append(numbers)
                 self._texts.append(batch.select([n for n in self.names if n not in self.plain]))
-        if is_text_lost or self._forget_columns_of_gaps():
+        if is_text_lost or self._forget_doubtful_columns():
             return type(self)(self.names, self.plain).filled_from(batches)
         return self
 
@@ -109,14 +120,21 @@ class Columns:
             return numbers.to_numpy(zero_copy_only=False).reshape(-1, len(batch))
         return None
 
-    def _forget_columns_of_gaps(self) -> bool:
-        """Words such as `NA` and `None` are categories where no number stands among them."""
-        is_blank = np.all([np.isnan(numbers).all(axis=1) for numbers in self._numbers], axis=0)
-        if not self._numbers or not is_blank.any():
+    def _forget_doubtful_columns(self) -> bool:
+        """Take out of `plain` the columns that may be categories, and say whether there were any.
+
+        They hold long codes, or words such as `NA` and `None` without any number among them.
+        """
+        if not self._numbers:
             return False
-        pairs = zip(self.plain.items(), is_blank, strict=True)
-        self.plain = dict(item for item, blank in pairs if not blank)
-        return True
+        largest = np.fmax.reduce([np.fmax.reduce(numbers, axis=1) for numbers in self._numbers])
+        count, pairs = len(self.plain), zip(self.plain.items(), largest.tolist(), strict=True)
+        self.plain = {
+            name: form
+            for (name, form), top in pairs
+            if not math.isnan(top) and (form == "pointed" or not LARGEST_EXACT <= top < math.inf)
+        }
+        return len(self.plain) < count
 
 
 def _end_to_end(batch: pa.Table, names: list[str]) -> pa.Array:
