@@ -10,5 +10,6 @@ text: [] # free text
 missing: [] # more values to read as missing, such as -999
 decimal: null # point or comma, where the numbers leave it open
 day_first: null # true or false, where the dates leave it open
+last_year: null # the latest year that two digits can mean, where the dates leave it open
 max_columns: 20000
 max_classes: 1000
