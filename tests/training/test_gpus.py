@@ -38,9 +38,6 @@ def fresh_process(monkeypatch):
 @pytest.fixture
 def old_driver(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    monkeypatch.setattr(
-        torch.accelerator, "current_accelerator", lambda check_available=False: None
-    )
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.cuda, "init", raising(OLD_DRIVER))
 
@@ -71,6 +68,14 @@ def test_an_old_driver_fails_a_job_that_holds_a_gpu_and_no_trial(old_driver, mon
     (trials,) = Path("results/studies").glob("*/trials.csv")
     assert "failed" not in trials.read_text()
     assert len(list(Path("results/runs").glob("*/result.json"))) == 1
+
+
+def test_apples_gpu_is_used_only_when_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("mps"))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "device_count", lambda: 1)
+    assert [device.resolve_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]
 
 
 def test_a_card_that_cannot_compute_is_refused(monkeypatch):

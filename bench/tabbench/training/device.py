@@ -16,8 +16,12 @@ _ADVICE = "Install a build of PyTorch that suits the driver (docs/clusters.md), 
 
 
 def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
+    """The device that a `device` setting names. `auto` is CUDA if there is one, else the CPU.
+
+    Apple's GPU must be asked for, since PyTorch 2.13 has bugs there that give wrong results.
+    """
     if name == "auto":
-        device = torch.device(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         if device.type == "cpu":
             _notice_idle_gpu()
     else:
@@ -31,11 +35,7 @@ def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
                 "Try device=auto."
             )
     if device.type == "mps" and needs_float64:
-        if name != "auto":
-            raise NoDeviceError(
-                f"device={name} lacks 64-bit numbers. Set device=cpu for this model."
-            )
-        return torch.device("cpu")
+        raise NoDeviceError(f"device={name} lacks 64-bit numbers. Set device=cpu for this model.")
     if device.type == "cuda":
         _try_out(device)
     return device
