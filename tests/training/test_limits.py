@@ -1,8 +1,12 @@
 """A fit that outgrows its memory or its time ends with advice, and large ones stay small."""
 
 import signal
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,7 +24,7 @@ from tabbench.models.layers import attention
 from tabbench.models.mlp import MLP
 from tabbench.specs import SplitSpec
 from tabbench.store.result import read_result
-from tabbench.training import limits
+from tabbench.training import cgroups, limits
 
 TABLE = make_table(make_frame(n_rows=100))
 
@@ -64,6 +68,62 @@ def test_a_growing_fit_is_stopped_before_the_system_kills_it_and_is_tried_again(
     assert "linear ran out of memory at" in read_result(only_run()).error
     assert signal.getitimer(signal.ITIMER_VIRTUAL) == (0, 0)
     assert tabbench("run", "model=linear", "dataset=iris").status == 0
+
+
+@pytest.fixture(params=["version 1", "version 2"])
+def fill_container(request, monkeypatch):
+    """A container of 0.9 of the machine's memory. Gives a function that sets the share in use."""
+    is_first = request.param == "version 1"
+    folder = Path("groups/memory/job" if is_first else "groups/job").absolute()
+    (folder / "step").mkdir(parents=True)
+    limit = int(0.9 * psutil.virtual_memory().total)
+    (folder / ("memory.limit_in_bytes" if is_first else "memory.max")).write_text(f"{limit}\n")
+    Path("membership").write_text("4:memory:/job/step\n" if is_first else "0::/job/step\n")
+    monkeypatch.setattr(cgroups, "_MEMBERSHIP", Path("membership"))
+    monkeypatch.setattr(cgroups, "_ROOT", Path("groups").absolute())
+    monkeypatch.setattr(limits, "limiting_groups", cgroups.limiting_groups.__wrapped__)
+    monkeypatch.setattr(limits, "memory_limit", limits.memory_limit.__wrapped__)
+
+    def fill(share):
+        held, cached = ("total_rss", "total_cache") if is_first else ("anon", "file")
+        (folder / "memory.stat").write_text(f"{held} {int(share * limit)}\n{cached} {limit}\n")
+        return limit
+
+    return fill
+
+
+@pytest.mark.parametrize(
+    ("share", "is_largest", "stops"),
+    [(0.85, True, False), (0.92, True, True), (0.92, False, False), (0.98, False, True)],
+)
+def test_in_a_full_container_the_largest_worker_stops_first(
+    share, is_largest, stops, fill_container, monkeypatch
+):
+    fill_container(share)
+    monkeypatch.setattr(limits, "_largest_sibling", lambda _: 0 if is_largest else 2**60)
+    outcome = pytest.raises(TooLargeError, match="share the limit") if stops else nullcontext()
+    with outcome, limits.within_memory():
+        keep_busy(5 if stops else 0.3)
+
+
+def test_memory_that_other_workers_hold_is_not_spare(fill_container):
+    limit = fill_container(0.85)
+    limits.require_memory(0.04 * limit)
+    with pytest.raises(TooLargeError):
+        limits.require_memory(0.06 * limit)
+
+
+def test_a_worker_knows_the_size_of_its_largest_sibling():
+    def holding(megabytes):
+        program = f"held = b'x' * {megabytes} * 10**6; print(flush=True); input()"
+        return subprocess.Popen([sys.executable, "-c", program], stdin=-1, stdout=-1)
+
+    with holding(1) as small, holding(60) as large:
+        for worker in (small, large):
+            worker.stdout.readline()
+        assert limits._largest_sibling(psutil.Process(small.pid)) > 60e6
+        for worker in (small, large):
+            worker.communicate(b"\n")
 
 
 def test_a_forest_that_will_not_fit_says_so_after_its_first_trees(monkeypatch):

@@ -14,38 +14,33 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
 from types import FrameType
 
 import psutil
 
 from tabbench.errors import TooLargeError
+from tabbench.training.cgroups import limiting_groups
 
 _TICK = 0.1  # CPU seconds between two looks
 _GRACE = 10.0  # seconds past the deadline that a first step may take
 _USABLE = 0.9  # of the memory: the system kills without a word, so we must stop short of it
+_CRITICAL = 0.96  # of a shared limit: past this share, every fit stops
 # How torch and the boosters word a refused allocation.
 _EXHAUSTED = re.compile(r"(can't|Cannot) allocate memory|bad_m?alloc|(CUDA|backend) out of memory")
 
 
 @cache
 def memory_limit() -> float:
-    """The bytes that the machine, and any container or Slurm job around us, let a process hold."""
-    limits = [psutil.virtual_memory().total]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            group = Path(line.split(":", 2)[2].lstrip("/"))
-            for layout in ("{}/memory.max", "memory/{}/memory.limit_in_bytes"):
-                for level in (group, *group.parents):
-                    with suppress(OSError, ValueError):  # absent, or "max"
-                        limits.append(int(Path("/sys/fs/cgroup", layout.format(level)).read_text()))
+    """The bytes that we may use of the machine, or of a container or Slurm job around us."""
+    limits = [psutil.virtual_memory().total, *(group.limit for group in limiting_groups())]
     return _USABLE * min(limits)
 
 
 def require_memory(needed: float) -> None:
-    """Fail now if that many more bytes will not fit."""
+    """Raise `TooLargeError` now if that many more bytes will not fit."""
     held = psutil.Process().memory_info()
-    spare = memory_limit() - held.rss
+    shared = (max(_USABLE * group.limit - group.used(), 0) for group in limiting_groups())
+    spare = min([memory_limit() - held.rss, *shared])
     if sys.platform == "linux":
         address_space, _ = psutil.Process().rlimit(psutil.RLIMIT_AS)  # as `ulimit -v` sets it
         spare = min(spare, address_space - held.vms if address_space > 0 else math.inf)
@@ -60,7 +55,17 @@ def within_memory() -> Iterator[None]:
 
     def complaint() -> str | None:
         held = process.memory_info().rss
-        return f"ran out of memory at {held / 1e9:,.1f} GB" if held > memory_limit() else None
+        if held > memory_limit():
+            return f"ran out of memory at {held / 1e9:,.1f} GB"
+        for group in limiting_groups():
+            share = group.used() / group.limit
+            # The largest worker stops first, which usually makes room for the others.
+            if share > _CRITICAL or (share > _USABLE and held >= _largest_sibling(process)):
+                return (
+                    f"ran out of memory at {held / 1e9:,.1f} GB, because other processes share "
+                    f"the limit of {group.limit / 1e9:,.1f} GB (lower `jobs` to leave it more)"
+                )
+        return None
 
     try:
         with _watching(complaint):
@@ -70,6 +75,16 @@ def within_memory() -> Iterator[None]:
             where = "GPU memory" if type(error).__name__ == "OutOfMemoryError" else "memory"
             raise TooLargeError(f"ran out of {where}") from error
         raise
+
+
+def _largest_sibling(process: psutil.Process) -> int:
+    """The most bytes that another child of our parent holds. The workers of a pool are such."""
+    sizes, parent = [0], process.parent()
+    with suppress(psutil.Error):
+        for sibling in parent.children() if parent else ():
+            with suppress(psutil.Error):  # it may have ended
+                sizes.append(sibling.memory_info().rss if sibling != process else 0)
+    return max(sizes)
 
 
 @contextmanager
