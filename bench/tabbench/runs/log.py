@@ -1,12 +1,14 @@
 """log.txt: each attempt at a run, with the warnings that the terminal is spared."""
 
+import io
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from typing import TextIO
 
 from tabbench.store.files import writing
 
@@ -42,18 +44,32 @@ def output_to(path: Path) -> Iterator[None]:
     """Append all that this process prints to a file, a native library's last words included."""
     with writing(path):
         log = path.open("ab")
+    _flush_standard_streams()
     originals = {stream: os.dup(stream) for stream in (1, 2)}
     with log:
         for stream in originals:
             os.dup2(log.fileno(), stream)
     try:
-        yield
+        # On Windows, Python's own streams write to the console by a call that fails on a file.
+        with redirect_stdout(_text_stream(1)), redirect_stderr(_text_stream(2)):
+            yield
     finally:
-        with suppress(OSError):
-            sys.stdout.flush()
+        _flush_standard_streams()
         for stream, original in originals.items():
             os.dup2(original, stream)
             os.close(original)
+
+
+def _text_stream(descriptor: int) -> TextIO:
+    """An unbuffered stream. It is never closed, since a library's logger may keep it."""
+    raw = io.FileIO(descriptor, "w", closefd=False)
+    return io.TextIOWrapper(raw, "utf-8", "backslashreplace", write_through=True)
+
+
+def _flush_standard_streams() -> None:
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):
+            stream.flush()
 
 
 def _log_warning(message: Warning | str, category: type[Warning], *_: object, **__: object) -> None:
