@@ -31,6 +31,13 @@ class Handler(BaseHTTPRequestHandler):
         if self.server.busy_replies:
             self.server.busy_replies -= 1
             body = unknown = document("error", {"code": 107, "message": "Database is busy"})
+        fault = next(self.server.faults.get(self.path, iter(())), None)
+        if isinstance(fault, int):
+            self.send_error(fault)
+        if fault == "damaged":
+            body = body[:-1]
+        elif fault:  # a status, or a connection that is dropped
+            return
         if self.path.endswith("?location="):  # the MinIO client asks for the bucket's region
             body = b"<LocationConstraint/>"
         self.send_response(412 if body is unknown else 200)
@@ -52,6 +59,7 @@ class OpenML(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.routes, self.requests, self.silent, self.cut_off = {}, [], set(), set()
         self.busy_replies = 0
+        self.faults = {}  # by path, an iterator over what the next requests meet
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 

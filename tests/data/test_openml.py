@@ -28,6 +28,7 @@ def server(monkeypatch, tmp_path):
     server.add_task(11, dataset=1, n_rows=60)
     monkeypatch.setenv("TABBENCH_OPENML_SERVER", server.address)
     monkeypatch.setenv("TABBENCH_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr("tabbench.data.readers.openml_client._FIRST_PAUSE", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     for name in ("XDG_CONFIG_HOME", "XDG_CACHE_HOME"):  # the client makes folders on import
         monkeypatch.setenv(name, str(tmp_path / "home"))
@@ -81,13 +82,28 @@ def test_cache_that_lost_its_zeros_is_mended(server):
     assert (load("openml", 2).fingerprint, server.requests) == (make_table(frame).fingerprint, [])
 
 
-def test_busy_server_is_asked_again_and_is_not_called_offline(server, monkeypatch):
-    monkeypatch.setattr("tabbench.data.readers.openml_client._PAUSES", (0, 0))
-    server.busy_replies = 3
-    with pytest.raises(TabbenchError, match=r"busy 3 times. Try again later\.$"):
+def test_busy_server_is_asked_again_and_is_not_called_offline(server):
+    server.busy_replies = 5
+    with pytest.raises(TabbenchError, match=r"busy 5 times. Try again later\.$"):
         load("openml", 1)
-    server.busy_replies = 2
+    server.busy_replies = 4
     assert len(load("openml", 1)) == 60
+
+
+def test_every_request_outlasts_failures_that_pass(server):
+    for route in (f"{API}/task/11", f"{API}/data/1", "/splits/11"):
+        server.faults[route] = iter([503, "dropped", 504, 429])
+    server.faults["/files/1.arff"] = iter(["damaged", 502, "dropped", "damaged"])
+    assert load("openml_task", 11).fingerprint == make_table(FRAME).fingerprint
+    assert len(server.requests) == 20
+
+
+@pytest.mark.parametrize(("status", "n_requests"), [(503, 5), (404, 1)])
+def test_a_lasting_failure_is_named(server, status, n_requests):
+    server.faults[f"{API}/data/1"] = iter([status] * 9)
+    with pytest.raises(TabbenchError, match=f"the server answered {status}"):
+        load("openml", 1)
+    assert len(server.requests) == n_requests
 
 
 def test_damaged_download_is_not_called_offline(server):

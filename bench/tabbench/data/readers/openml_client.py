@@ -9,7 +9,6 @@ import hashlib
 import io
 import re
 import sys
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +19,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import requests
+import tenacity
 from platformdirs import user_config_path
 from requests.exceptions import ChunkedEncodingError
 
@@ -29,7 +29,8 @@ from tabbench.specs.dataset import OPENML_SERVER
 
 _TASKS = {"1": "classification", "2": "regression"}
 _DATABASE_BUSY = "107"
-_PAUSES = 1, 2, 4, 8  # seconds before asking a busy server again
+_PASSING_STATUSES = 408, 429, 500, 502, 503, 504
+_TRIES, _FIRST_PAUSE = 5, 1.0  # each pause, in seconds, is twice the one before
 _NETWORK_FAILURES = requests.ConnectionError, requests.Timeout, ChunkedEncodingError
 _IF_OFFLINE = (
     "\nIf this machine is offline, prefetch with `tabbench data` and the same dataset or suite on "
@@ -48,6 +49,10 @@ class _RefusedError(Exception):
     """The server's reason for not giving what we asked for."""
 
 
+class _PassingError(Exception):
+    """A failure that the next request may not meet."""
+
+
 @dataclass(frozen=True)
 class Client:
     server: str
@@ -63,9 +68,10 @@ class Client:
         except _RefusedError as reason:
             raise InputError(f"{self.server} has no {kind} {key} for us: {reason}.") from None
         except Exception as error:  # the network, and each format, has errors of its own
+            advice = _IF_OFFLINE if isinstance(error, _NETWORK_FAILURES) else ""
             raise TabbenchError(
                 f"Could not download OpenML {kind} {key} from {self.server}: "
-                f"{self._cause(error)}.{_IF_OFFLINE * isinstance(error, _NETWORK_FAILURES)}"
+                f"{self._cause(error)}.{advice}"
             ) from error
 
     def _dataset(self, number: int | str) -> Download:
@@ -82,10 +88,7 @@ class Client:
             with suppress(OSError, ValueError):  # there is still ARFF to try, so wait half as long
                 reply = requests.get(url, timeout=self.timeout / 2)
                 return pd.read_parquet(io.BytesIO(reply.content))
-        content = self._get(_text(about, "url"))
-        checksum = hashlib.md5(content, usedforsecurity=False).hexdigest()
-        if _text(about, "md5_checksum") not in ("", checksum):
-            raise ValueError("the file does not have the checksum that the server gives for it")
+        content = self._get(_text(about, "url"), _text(about, "md5_checksum"))
         frame = arff_frame(io.StringIO(content.decode()))
         for name, column in frame.select_dtypes("category").items():
             if sorted(column.cat.categories.str.lower()) == ["false", "true"]:  # as in its Parquet
@@ -123,21 +126,36 @@ class Client:
     def _document(self, route: str) -> ElementTree.Element:
         return ElementTree.fromstring(self._get(f"{self.server}/{route}"))
 
-    def _get(self, url: str) -> bytes:
-        for pause in (0, *_PAUSES):
-            time.sleep(pause)
-            reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
-            if reply.ok:
-                return reply.content
-            try:
-                error = ElementTree.fromstring(reply.content)
-            except ElementTree.ParseError:
-                error = ElementTree.Element("none")
-            if not _text(error, "code"):
-                raise ValueError(f"the server answered {reply.status_code} {reply.reason}")
-            if _text(error, "code") != _DATABASE_BUSY:
-                raise _RefusedError(_text(error, "message").rstrip("."))
-        raise ValueError(f"the server was busy {len(_PAUSES) + 1} times. Try again later")
+    def _get(self, url: str, checksum: str = "") -> bytes:
+        """Download a file, and try again after a failure that may pass."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception(_may_pass),
+            stop=tenacity.stop_after_attempt(_TRIES),
+            wait=tenacity.wait_exponential(_FIRST_PAUSE),
+            reraise=True,
+        )
+        return retrying(self._get_once, url, checksum)
+
+    def _get_once(self, url: str, checksum: str) -> bytes:
+        reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
+        if reply.ok:
+            if checksum not in ("", hashlib.md5(reply.content, usedforsecurity=False).hexdigest()):
+                raise _PassingError(
+                    "the file does not have the checksum that the server gives for it"
+                )
+            return reply.content
+        try:
+            error = ElementTree.fromstring(reply.content)
+        except ElementTree.ParseError:
+            error = ElementTree.Element("none")
+        if _text(error, "code") == _DATABASE_BUSY:
+            raise _PassingError(f"the server was busy {_TRIES} times. Try again later")
+        answer = f"the server answered {reply.status_code} {reply.reason}"
+        if reply.status_code in _PASSING_STATUSES:
+            raise _PassingError(f"{answer}. Try again later")
+        if not _text(error, "code"):
+            raise ValueError(answer)
+        raise _RefusedError(_text(error, "message").rstrip("."))
 
     def _cause(self, error: Exception) -> str:
         """What went wrong, without the address that `requests` quotes, as that may hold a key."""
@@ -147,6 +165,11 @@ class Client:
         if from_system := re.search(r"\[Errno -?\d+\] ([\w ]+)", text):
             return from_system[1]
         return re.sub(r"\?api_key=\S+", "", text)[:200].rstrip(".")
+
+
+def _may_pass(error: BaseException) -> bool:
+    """Whether to ask again. A silent server has already had all of `dataset.timeout`."""
+    return isinstance(error, (_PassingError, *_NETWORK_FAILURES)) and "timed out" not in str(error)
 
 
 def _texts(document: ElementTree.Element, tag: str) -> list[str]:
