@@ -126,3 +126,56 @@ def test_without_the_package_the_extra_is_named(monkeypatch):
 def test_a_table_without_text_is_unsupported():
     with pytest.raises(UnsupportedError, match="nothing to embed"):
         api.run("linear", make_frame(), "y", settings=TINY)
+
+
+@pytest.fixture
+def hub_cache(monkeypatch):
+    """A model that pools by its first token, in the Hub's cache. Gives its folder there."""
+    pytest.importorskip("sentence_transformers")
+    import huggingface_hub as hub
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    vocabulary = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", *WORDS])}
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 1, "intermediate_size": 8}
+    BertModel(BertConfig(vocab_size=40, hidden_size=8, **sizes)).save_pretrained("bert")
+    BertTokenizer(vocabulary).save_pretrained("bert")
+    network = SentenceTransformer(modules=[Transformer("bert"), Pooling(8, "cls")], device="cpu")
+    network.save("whole", create_model_card=False)
+    repository = Path("hub/models--some--model").absolute()
+    (repository / "refs").mkdir(parents=True)
+    (repository / "refs" / "main").write_text("a" * 40)
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(repository.parent))
+    return shutil.copytree("whole", repository / "snapshots" / ("a" * 40))
+
+
+@pytest.mark.parametrize("lacking", ["modules.json", "1_Pooling/config.json"])
+def test_a_partly_cached_model_keeps_its_own_pooling(lacking, hub_cache, monkeypatch):
+    import huggingface_hub as hub
+
+    def download(name, file, revision):
+        return shutil.copy(Path("whole", file), hub_cache / file)
+
+    (hub_cache / lacking).unlink()
+    model, texts = SentenceModel.find("some/model"), ["my aunt", "lovely parcel"]
+    with pytest.raises(InputError, match=f"its {lacking} cannot be downloaded"):
+        model.store(texts, "cpu", 1)
+    assert not list(Path("cache").rglob("*.npy"))
+    monkeypatch.setattr(hub, "get_hf_file_metadata", lambda url, timeout: None)
+    monkeypatch.setattr(hub, "hf_hub_download", download)
+    np.testing.assert_array_equal(model.vectors(texts), SentenceModel.find("whole").vectors(texts))
+
+
+def test_a_model_known_to_have_no_pooling_of_its_own_needs_no_network(hub_cache):
+    absent = hub_cache.parents[1] / ".no_exist" / hub_cache.name
+    absent.mkdir(parents=True)
+    (hub_cache / "modules.json").rename(absent / "modules.json")
+    found = SentenceModel.find("some/model").vectors(["my aunt"])
+    np.testing.assert_array_equal(found, SentenceModel.find("bert").vectors(["my aunt"]))
+
+
+def test_auto_does_not_embed_on_apples_gpu(monkeypatch):
+    write_model("tiny")
+    monkeypatch.setattr("sentence_transformers.util.get_device_name", lambda: "mps")
+    assert embeddings._load(SentenceModel.find("tiny"), "auto").device.type == "cpu"

@@ -18,6 +18,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
+from tabbench.data.text.hub import commit_of, fetch_settings
 from tabbench.errors import InputError
 from tabbench.hashing import file_hash
 from tabbench.wording import how_to_install
@@ -25,7 +26,6 @@ from tabbench.wording import how_to_install
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_SECONDS_TO_ANSWER = 5
 _MOST_NEW_TEXTS = 100_000  # whose vectors stay in memory, for a bag's members and for `explain`
 
 
@@ -49,7 +49,7 @@ class SentenceModel:
         _require_installed(name)
         if folder.is_dir():
             return cls(str(folder.resolve()), _hash_of(folder))
-        return cls(name, _commit_of(name))
+        return cls(name, commit_of(name))
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
         """Those that `store` has not seen are computed on the CPU, and never written to disk."""
@@ -70,7 +70,7 @@ class SentenceModel:
         if all(key in stored for key in keys):
             return
         root = Path(os.environ.get("TABBENCH_CACHE_DIR") or user_cache_path("tabbench"))
-        file = root.expanduser() / "embeddings" / self.revision / f"{_key(*texts).hex()}.npy"
+        file = root.expanduser() / "vectors" / self.revision / f"{_key(*texts).hex()}.npy"
         vectors = _saved(file)
         try:
             if vectors is None:
@@ -119,10 +119,14 @@ def _load(model: SentenceModel, device: str) -> Any:
             f"The sentence model that training used is no longer in {folder}. Put it back there, "
             "or repeat the run."
         )
-    from sentence_transformers import SentenceTransformer  # takes seconds
+    from sentence_transformers import SentenceTransformer, util  # takes seconds
 
-    options: dict[str, Any] = {"device": None if device == "auto" else device}
-    options["revision"] = None if folder.is_absolute() else model.revision
+    if device == "auto":  # CUDA or the CPU, as for our own networks
+        device = "cuda" if util.get_device_name().startswith("cuda") else "cpu"
+    options: dict[str, Any] = {"device": device}
+    if not folder.is_absolute():
+        options["revision"] = model.revision
+        fetch_settings(model.name, model.revision)
     try:
         try:  # without the network if possible, since compute nodes often have none
             with redirect_stderr(io.StringIO()):  # or a progress bar breaks into our output
@@ -139,26 +143,6 @@ def _require_installed(name: str) -> None:
             f"preprocess.text={name} needs the package sentence-transformers, which is not "
             f"installed: {how_to_install('text')}."
         )
-
-
-def _commit_of(name: str) -> str:
-    """That of the copy on this machine, if there is one."""
-    import huggingface_hub as hub
-
-    try:
-        path = hub.try_to_load_from_cache(name, "config.json")
-        if not isinstance(path, str):
-            # Ask once first: the download itself retries a silent host for minutes.
-            url = hub.hf_hub_url(name, "config.json")
-            hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
-            path = hub.hf_hub_download(name, "config.json")
-    except Exception as error:  # their types differ with the hub's choice of HTTP client
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(
-            f"preprocess.text={name} is not a folder, and cannot be had from Hugging Face "
-            f"({cause}). Check the name, or download the model and name its folder."
-        ) from error
-    return Path(path).parent.name
 
 
 def _hash_of(folder: Path) -> str:
