@@ -9,6 +9,7 @@ about:
   family: pretrained
   cost: minutes
   requires: tabpfn
+  revision: 2
 
 model:
   _target_: tabbench.models.tabpfn.TabPFN

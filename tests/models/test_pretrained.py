@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.base import clone
@@ -24,6 +25,7 @@ hub = pytest.importorskip("huggingface_hub")
 
 from tabbench.models import in_context  # noqa: E402
 from tabbench.models.checkpoints import WeightsError  # noqa: E402
+from tabbench.models.local_weights import is_at_hand  # noqa: E402
 from tabbench.models.tabicl import TabICLClassifier, TabICLRegressor  # noqa: E402
 from tabbench.models.tabpfn import RELEASES, TabPFNClassifier, TabPFNRegressor  # noqa: E402
 
@@ -44,6 +46,7 @@ def weights(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def offline_without_weights(tmp_path, monkeypatch):
     monkeypatch.setenv("TABBENCH_WEIGHTS", str(tmp_path / "own"))
+    monkeypatch.setenv("TABPFN_MODEL_CACHE_DIR", str(tmp_path / "theirs"))
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(hub.constants, "HF_HUB_OFFLINE", True)
@@ -143,6 +146,43 @@ def test_the_models_own_row_limit_holds(n_rows, context, passes, weights):
     model = TabPFNClassifier(device="cpu", base_path=weights, n_estimators="auto", max_rows=10**6)
     model.fit(x, x[:, 0] % 2)
     assert (model.estimator_.n_train_samples_, model.n_estimators_) == (context, passes)
+
+
+@pytest.mark.parametrize(
+    ("task", "version", "n_columns"), [("binary", "v2.5", 1200), ("regression", "v2", 300)]
+)
+def test_every_column_of_a_wide_table_is_read(task, version, n_columns, weights, monkeypatch):
+    monkeypatch.setattr(in_context, "_AUTO_ROWS", 1)  # one pass, as on a long table
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, n_columns)))
+    table = make_table(frame.assign(y=frame[0] > 0 if task == "binary" else frame[0]))
+    file = (
+        weights / getattr(RELEASES["v2"], "classifier" if table.classes else "regressor").filename
+    )
+    if version == "v2.5":  # the settings of that version, on the architecture that we can build
+        config = tabpfn.inference_config.InferenceConfig
+        theirs = config.get_default("multiclass", tabpfn.model_loading.ModelVersion.V2_5)
+        monkeypatch.setattr(config, "get_default", lambda *_, **__: theirs)
+    words = f"model.version={version}", "model.n_estimators=auto"
+    pipeline, _ = fit("tabpfn", table, file, *words)
+    read = pipeline.model.estimator.estimator_.ensemble_preprocessor_.subsample_feature_indices
+    assert 1 < len(read) <= 4
+    assert any(some is None for some in read) or len(set().union(*read)) == n_columns
+    pipeline.save(Path("model"))
+    rows = table.features[:3]
+    loaded = Pipeline.load(Path("model"), device="cpu")
+    np.testing.assert_array_equal(loaded.predict(rows), pipeline.predict(rows))
+
+
+@pytest.mark.parametrize("variable", ["TABPFN_MODEL_CACHE_DIR", "XDG_CACHE_HOME"])
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it would write to the real cache")
+def test_weights_that_tabpfn_has_downloaded_are_used(variable, weights, monkeypatch, tmp_path):
+    monkeypatch.delenv("TABPFN_MODEL_CACHE_DIR")
+    monkeypatch.setenv(variable, str(tmp_path / "elsewhere"))
+    monkeypatch.setattr(tabpfn.settings.settings, "tabpfn", tabpfn.settings.TabPFNSettings())
+    assert not is_at_hand("tabpfn-v2-classifier*.ckpt")
+    folder = shutil.copytree(weights, tabpfn.model_loading.get_cache_dir())
+    assert TabPFNClassifier(device="cpu", n_estimators=1).fit(X, LABELS).weights_.parent == folder
+    assert is_at_hand("tabpfn-v2-classifier*.ckpt")
 
 
 def test_a_subsample_is_recorded_and_saved_without_a_pickle(weights):

@@ -60,6 +60,13 @@ class InContextEstimator(BaseEstimator):
         """The makers' estimator, given `model_path`, `device`, `n_estimators` and the seed."""
         raise NotImplementedError
 
+    def fit_package_estimator(self, package_estimator: Any, X: Any, y: Any) -> Any:
+        return package_estimator.fit(X, y)
+
+    def chosen_settings(self) -> dict[str, Any]:
+        """What `fit` has decided, as the settings that repeat it."""
+        return {"random_state": self.random_state, "n_estimators": self.n_estimators_}
+
     def stored_limits(self, package_estimator: Any) -> Limits:
         raise NotImplementedError
 
@@ -102,7 +109,8 @@ class InContextEstimator(BaseEstimator):
             self._check_shape(limits, X.shape[1], n_classes)
             size = min(limits.rows, self.max_rows or limits.rows)
             self.context_ = stratified_sample(y, size, bool(n_classes), self.random_state)
-            self.estimator_ = estimator.fit(_safe_indexing(X, self.context_), y[self.context_])
+            rows = _safe_indexing(X, self.context_)
+            self.estimator_ = self.fit_package_estimator(estimator, rows, y[self.context_])
         except Exception as error:
             if self.weights_.suffix == ".safetensors" or zipfile.is_zipfile(self.weights_):
                 raise

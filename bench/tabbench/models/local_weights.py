@@ -1,10 +1,11 @@
 """The pretrained weights that are on this machine. Needs none of the optional packages."""
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_data_path
 
 
 def weights_folder() -> Path:
@@ -12,9 +13,18 @@ def weights_folder() -> Path:
     return Path(named).expanduser() if named else user_cache_path("tabbench") / "weights"
 
 
+def tabpfn_folder() -> Path:
+    """Where the `tabpfn` package keeps its downloads. Asking the package would load torch."""
+    named = os.environ.get("TABPFN_MODEL_CACHE_DIR")
+    if not named and sys.platform == "win32":
+        return user_data_path("tabpfn", appauthor=False, roaming=True)
+    return Path(named).expanduser() if named else user_cache_path("tabpfn")
+
+
 def is_at_hand(pattern: str) -> bool:
     """Whether weights of this name need no download. Asking the model itself would load torch."""
-    return any(weights_folder().glob(pattern)) or _is_in_hub_cache(pattern)
+    folders = weights_folder(), tabpfn_folder()
+    return any(any(folder.glob(pattern)) for folder in folders) or _is_in_hub_cache(pattern)
 
 
 def _is_in_hub_cache(pattern: str) -> bool:

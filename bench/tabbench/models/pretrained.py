@@ -52,9 +52,7 @@ class PretrainedModel(Model):
             return predict_with(self.estimator, rows.matrix(), self.schema)
 
     def save(self, folder: Path) -> None:
-        settings = {
-            "random_state": self.estimator.random_state,
-            "n_estimators": self.estimator.n_estimators_,
+        settings = self.estimator.chosen_settings() | {
             "weights": str(self.estimator.weights_),
             "weights_sha256": self.weights_sha256,
         }
