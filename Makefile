@@ -37,10 +37,11 @@ perf: $(VENV)/.peers
 
 GPU_PAIRS := $(BIN)/python bench/perf/versus.py ftt_paper mlp resnet tabnet tabm realmlp --device cuda
 
-# The lock file's xgboost-cpu has no GPU mode.
+# The lock file's xgboost-cpu has no GPU mode. Without --no-deps, xgboost would bring an NCCL that
+# overwrites torch's.
 $(VENV)/.gpu: $(VENV)/.peers
 	$(BIN)/python -m pip uninstall --quiet --yes xgboost-cpu xgboost
-	$(BIN)/python -m pip install --quiet $$(grep -o '^xgboost==[0-9.]*' requirements.lock)
+	$(BIN)/python -m pip install --quiet --no-deps $$(grep -o '^xgboost==[0-9.]*' requirements.lock)
 	touch $@
 
 perf-gpu: $(VENV)/.gpu
