@@ -49,9 +49,14 @@ def as_override(key: str, name: str) -> str:
 
 def how_to_install(*extras: str) -> str:
     """Names the extras' own packages, since on PyPI the name tabbench is someone else's."""
+    from packaging.requirements import Requirement
+
     lines = next((own.requires for own in distributions(name="tabbench")), None) or []
-    markers = tuple(f'; extra == "{extra}"' for extra in extras)
-    packages = [line.partition(";")[0] for line in lines if line.endswith(markers)]
+    packages = [
+        f"{needed.name}{needed.specifier}"
+        for needed in map(Requirement, lines)
+        if needed.marker and any(needed.marker.evaluate({"extra": extra}) for extra in extras)
+    ]
     directly = f"pip install {shlex.join(packages)} or, " if packages else ""
     names = ",".join(dict.fromkeys(extras))
     return f'{directly}in a checkout of the source, pip install ".[{names}]"'

@@ -77,7 +77,8 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "xgboost", None)
     outcome = tabbench("run", "model=xgboost", "dataset=iris")
     assert (outcome.status, 'pip install ".[boosters]"' in outcome.err) == (2, True)
-    assert "pip install 'catboost>=1.2.8' 'xgboost>=3.0' or" in outcome.err
+    xgboost = "xgboost-cpu" if sys.platform == "linux" else "xgboost"
+    assert f"pip install 'catboost>=1.2.8' '{xgboost}>=3.0' or" in outcome.err
 
 
 @pytest.mark.parametrize(
