@@ -170,10 +170,13 @@ def test_an_unknown_time_zone_is_reported(caplog):
         load(["2024-07-01 08:00 WIB", "2024-07-01 08:00 UTC"])
 
 
-@pytest.mark.parametrize(
-    "form",
-    ["US${}", "US$ {}", "{} US$", "{} $CA", "HK${}", "JP¥{}", "USD {}", "USD{}", "{} EUR", "{}eur", "${} USD", "CHF\xa0{}", "Rs. {}", "R {}", "RM{}", "S/ {}", "kr {}", "{} kr.", "{} zł", "{} Kč", "{} руб.", "{}円", "{}元", "{} euros"],  # noqa: RUF001
+MONEY_FORMS = (
+    "US${}|US$ {}|{} US$|{} $CA|HK${}|JP¥{}|USD {}|USD{}|{} EUR|{}eur|${} USD|CHF\xa0{}|Rs. {}|"
+    "R {}|RM{}|S/ {}|kr {}|{} kr.|{} zł|{} Kč|{} лв.|{}円|{}元|{} euros"
 )
+
+
+@pytest.mark.parametrize("form", MONEY_FORMS.split("|"))
 @pytest.mark.parametrize("marks", [",.", ".,"])
 def test_money_is_a_number(form, marks):
     amounts = [1234.5, 7.25, 1_000_000, -80.1]

@@ -24,7 +24,7 @@ class Group:
     counters: tuple[str, ...]
 
     def used(self) -> int:
-        """The bytes that all its processes hold, without cached files, which the kernel can free."""
+        """The bytes that its processes hold. Cached files do not count: they can be freed."""
         with suppress(OSError):
             lines = map(str.split, (self.folder / "memory.stat").read_text().splitlines())
             return sum(int(count) for name, count in lines if name in self.counters)

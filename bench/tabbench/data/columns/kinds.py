@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -65,7 +65,7 @@ class Reading:
     values: Any
     strays: tuple[int, ...] = ()
     convention: str | bool | None = None
-    notation: Notation = Notation()
+    notation: Notation = field(default_factory=Notation)
     notices: tuple[str, ...] = ()
 
 
