@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from helpers import CATALOG, make_frame, make_table, tabbench
@@ -41,7 +40,7 @@ def load(source, number, **settings):
 
 
 def cached():
-    return sorted(path.name for path in Path("cache").glob("openml/*/[!.]*"))
+    return sorted(path.name for path in Path("cache").glob("openml-v2/*/[!.]*"))
 
 
 @pytest.mark.parametrize("parquet", [False, True])
@@ -64,22 +63,6 @@ def test_sparse_dataset_with_a_nominal_column(server):
     frame = FRAME[["a", "y"]].assign(a=np.arange(60) % 3 * 1.5)
     server.add_dataset(2, frame, sparse=True)
     assert load("openml", 2).fingerprint == make_table(frame).fingerprint
-
-
-def test_cache_that_lost_its_zeros_is_mended(server):
-    frame = pd.DataFrame({"a": [0, 1.5, np.nan] * 20, "y": np.arange(60) / 4})
-    server.add_dataset(2, frame)
-    load("openml", 2)
-    (folder,) = Path("cache").glob("openml/*/dataset-2")
-    frame.replace(0, np.nan).astype("float32").to_parquet(folder / "table.parquet")
-    (folder / "about.json").write_text('{"name": "table2", "target": "y"}')
-    server.cut_off.add("/files/2.arff")
-    meanwhile = load("openml", 2)
-    assert (meanwhile.features["a"][0], "read as zeros" in meanwhile.warnings[0]) == (0, True)
-    server.cut_off.clear()
-    assert load("openml", 2).fingerprint == make_table(frame).fingerprint
-    server.requests.clear()
-    assert (load("openml", 2).fingerprint, server.requests) == (make_table(frame).fingerprint, [])
 
 
 def test_busy_server_is_asked_again_and_is_not_called_offline(server):
@@ -181,7 +164,7 @@ def test_run_takes_server_and_cache_as_settings(server, monkeypatch):
     outcome = tabbench("run", "model=dummy", "dataset=openml", "dataset.id=1", *settings)
     assert outcome.status == 0
     assert "dummy on table1" in outcome.out
-    assert list(Path("my cache").glob("openml/*/dataset-1/table.parquet"))
+    assert list(Path("my cache").glob("openml-v2/*/dataset-1/table.parquet"))
 
 
 def fingerprint_or_error(timeout):

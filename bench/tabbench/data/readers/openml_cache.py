@@ -62,7 +62,7 @@ def cache_folder(spec: DatasetSpec) -> Path:
     """Each server has a folder of its own, as one id means different things on two of them."""
     root = spec.cache_dir or os.environ.get("TABBENCH_CACHE_DIR") or user_cache_path("tabbench")
     host = urlsplit(server_of(spec)).netloc.rpartition("@")[2]
-    return Path(root).expanduser() / "openml" / host.replace(":", "_")
+    return Path(root).expanduser() / "openml-v2" / host.replace(":", "_")
 
 
 def _number(spec: DatasetSpec) -> int:
@@ -73,50 +73,24 @@ def _number(spec: DatasetSpec) -> int:
 
 
 def _dataset(number: int, spec: DatasetSpec) -> Source:
-    def stored() -> tuple[dict[str, Any], pd.DataFrame]:
-        return _read(folder / ABOUT_FILE, _json), _read(folder / TABLE_FILE, pd.read_parquet)
-
-    folder, notices = _cached("dataset", number, spec), []
-    about, frame = stored()
-    if "zeros_kept" not in about and _may_have_lost_zeros(frame):
-        try:
-            _cached(
-                "dataset", number, spec, lambda: "zeros_kept" in _read(folder / ABOUT_FILE, _json)
-            )
-            about, frame = stored()
-        except TabbenchError as error:
-            # Only sparse datasets were stored wholly in float32.
-            is_sparse = set(frame.dtypes) == {np.dtype("float32")}
-            frame = frame.fillna(0) if is_sparse else frame
-            notices.append(
-                "An earlier release may have cached this dataset's zeros as missing values, so "
-                f"{'these are all read as zeros' if is_sparse else 'its scores are in doubt'} "
-                f"until it can be downloaded again. {error}"
-            )
+    folder = _cached("dataset", number, spec)
+    about, frame = _read(folder / ABOUT_FILE, _json), _read(folder / TABLE_FILE, pd.read_parquet)
     # Several default targets come as "a,b", and then the user has to choose.
     target = about["target"] if about["target"] in frame else None
-    return Source(about["name"], frame, target, notices=tuple(notices))
+    return Source(about["name"], frame, target)
 
 
-def _may_have_lost_zeros(frame: pd.DataFrame) -> bool:
-    """Under pandas 3.0, release 0.1 made missing values of a sparse dataset's zeros."""
-    are_floats = all(dtype.kind == "f" for dtype in frame.dtypes)
-    return are_floats and frame.isna().any(axis=None) and not (frame == 0).any(axis=None)
-
-
-def _cached(
-    kind: str, key: int | str, spec: DatasetSpec, is_sound: Callable[[], bool] = lambda: True
-) -> Path:
+def _cached(kind: str, key: int | str, spec: DatasetSpec) -> Path:
     """The folder of a dataset, task or suite. It appears whole or not at all, and then stays."""
     folder = cache_folder(spec) / f"{kind}-{key}"
-    if folder.is_dir() and is_sound():
+    if folder.is_dir():
         return folder
     failure = folder.with_name(f".{folder.name}.failed")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         earlier = _last_failure(failure)
         with FileLock(folder.with_name(f".{folder.name}.lock")):
-            if folder.is_dir() and is_sound():
+            if folder.is_dir():
                 return folder
             # Those who waited share the failure, or each would sit out the timeout in turn.
             if (latest := _last_failure(failure)) not in ("", earlier):
@@ -159,11 +133,7 @@ def _download(kind: str, key: int | str, spec: DatasetSpec, folder: Path) -> Non
         for path in draft.iterdir():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
-        if folder.is_dir():  # others may be reading it, and the last file marks it as mended
-            for name in (TABLE_FILE, ABOUT_FILE):
-                (draft / name).replace(folder / name)
-        else:
-            draft.rename(folder)
+        draft.rename(folder)
 
 
 def _json(path: Path) -> Any:

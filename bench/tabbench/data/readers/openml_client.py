@@ -81,7 +81,7 @@ class Client:
         for name in frame.select_dtypes("category"):  # Parquet keeps only categories that are text
             frame[name] = frame[name].cat.rename_categories(str)
         target = _text(about, "default_target_attribute")
-        return Download({"name": _text(about, "name"), "target": target, "zeros_kept": True}, frame)
+        return Download({"name": _text(about, "name"), "target": target}, frame)
 
     def _table(self, about: ElementTree.Element) -> pd.DataFrame:
         if url := _text(about, "parquet_url"):
