@@ -52,7 +52,8 @@ def audited(table: Table, spec: SplitSpec) -> Table:
             )
             continue
         is_id, misreading = _is_id(name, values), _misreading(name, values)
-        ids += [name] * is_id
+        if is_id:
+            ids.append(name)
         if misreading:
             findings.append(f"Column {name!r} {misreading}")
         elif is_id:
@@ -82,7 +83,7 @@ class Copies:
         self._first: dict[str, tuple[str, DatasetSpec]] = {}
 
     def warnings(self, table: Table, spec: DatasetSpec) -> tuple[str, ...]:
-        """The table's own warnings, and one more if it has come before."""
+        """The table's warnings, and one more if an earlier dataset had the same rows."""
         name = spec.name or spec.path or table.name
         first, its_spec = self._first.setdefault(table.fingerprint, (name, spec))
         if its_spec == spec:
@@ -129,7 +130,7 @@ def _is_id(name: str, column: Any) -> bool:
 
 
 def _misreading(name: str, column: Any) -> str | None:
-    """What to say of a column that is probably not of the type it was given."""
+    """A warning if a column probably has the wrong type, or None."""
     if isinstance(column, pd.Categorical):
         return None if _ID_NAME.search(name) else _misread_text(_some_categories(column)[:500])
     # Days since 1900: from 1927 to 2064 if the name suggests dates, else from 2009 to 2031.
@@ -164,7 +165,7 @@ def _misread_text(names: list[str]) -> str | None:
 
 
 def _leaks(table: Table, columns: Columns) -> Iterator[str]:
-    """Columns in whose order neighbouring rows nearly always have the same target."""
+    """Yield the columns that give the target away: sorted by one, neighbouring rows agree."""
     rows = np.random.RandomState(0).permutation(len(table))[:_SAMPLE_ROWS]
     y = table.target[rows]
     if table.classes:
@@ -201,7 +202,7 @@ def _spelt_twice(subject: str, names: Iterable[str]) -> Iterator[str]:
 
 
 def _skew(table: Table) -> Iterator[str]:
-    """A long upper tail that the logarithm shortens."""
+    """Yield a warning if the target has a long upper tail that a logarithm would shorten."""
     if table.classes or len(table) < _FEWEST_VALUES or table.target.min() < 0:
         return
     skew, logged = pd.Series(table.target).skew(), pd.Series(np.log1p(table.target))

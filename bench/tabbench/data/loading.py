@@ -1,4 +1,4 @@
-"""The ways in: a dataset by its settings, a frame in memory, and new rows for a fitted model."""
+"""Loading a dataset from its settings or from a frame, and new rows for a fitted model."""
 
 import logging
 from collections.abc import Hashable, Mapping, Sequence
@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 def load_table(dataset: DatasetSpec, split: SplitSpec) -> Table:
     """Read and audit a dataset. `split` names the column, if any, that groups or orders rows."""
     table = _build(dataset, split)
-    pa.default_memory_pool().release_unused()  # the source's cells, which Arrow would sit on
+    pa.default_memory_pool().release_unused()  # Arrow would keep the memory of the source's cells
     return audited(table, split)
 
 
@@ -129,7 +129,7 @@ def read_cells(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFram
 
 
 def _settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
-    """Training's settings, loosened so that a file from another program fits them too."""
+    """The settings for a new file: training's, except those that tie it to one program's output."""
     lasting = layout["settings"] | {"sheet": None, "encoding": None}
     if lasting["header"]:  # the known names find it on any line
         lasting["header"] = None

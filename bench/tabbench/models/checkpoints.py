@@ -12,7 +12,7 @@ _SECONDS_TO_ANSWER = 5
 
 
 class WeightsError(TabbenchError):
-    """Weights cannot be had. That fails one run, which the next attempt repeats, not a sweep."""
+    """The weights are not available. The run fails and can be repeated, and a sweep goes on."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,10 @@ class Checkpoint:
         return hub.hf_hub_url(self.repository, self.filename, revision=self.revision)
 
     def locate(self, base_path: str | Path | None = None) -> Path:
-        """An existing file: given a missing one, the makers' packages start downloads of their own.
+        """Find the checkpoint's file, and download it if need be.
 
-        `base_path` is the file or its folder. Without one, the file may be downloaded.
+        `base_path` is the file or its folder, and rules out a download. The result always exists,
+        because the makers' packages start downloads of their own for a missing file.
         """
         if base_path is None:
             return self.on_this_machine() or self.download()

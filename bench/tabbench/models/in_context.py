@@ -38,10 +38,11 @@ class Release:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class InContextEstimator(BaseEstimator):
-    """`fit` changes no weights: it picks the context rows and prepares them.
+    """A pretrained model that predicts from a context of training rows.
 
-    The context holds at most `max_rows` rows and never more than the model's own limit.
-    `n_estimators` counts passes over differently shuffled and scaled views of it.
+    `fit` changes no weights: it picks the context rows and prepares them. The context holds at most
+    `max_rows` rows, and never more than the model's own limit. `n_estimators` counts passes over
+    differently shuffled and scaled views of it.
     """
 
     title: ClassVar[str]

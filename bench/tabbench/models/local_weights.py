@@ -22,7 +22,7 @@ def tabpfn_folder() -> Path:
 
 
 def is_at_hand(pattern: str) -> bool:
-    """Whether weights of this name need no download. Asking the model itself would load torch."""
+    """Whether weights that match this pattern are on this machine. It does not load torch."""
     folders = weights_folder(), tabpfn_folder()
     return any(any(folder.glob(pattern)) for folder in folders) or _is_in_hub_cache(pattern)
 

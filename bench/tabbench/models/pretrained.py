@@ -21,7 +21,7 @@ _ROWS_FILE, _SETTINGS_FILE = "context.safetensors", "context.json"
 
 
 class PretrainedModel(Model):
-    """A fitted model is its context rows and its seed. The weights stay where they are."""
+    """A pretrained model. It saves its context rows and its seed, but not the weights."""
 
     classifier: ClassVar[type[InContextClassifier]]
     regressor: ClassVar[type[InContextRegressor]]

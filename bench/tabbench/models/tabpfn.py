@@ -36,7 +36,7 @@ class _Shared(Checkpoint):
 
 
 class _Licensed(_Shared):
-    """From v2.5 on, the makers ask each user to accept a licence before the first download."""
+    """A checkpoint whose licence must be accepted before the first download, as from v2.5 on."""
 
     def download(self) -> Path:
         if not hub.constants.HF_HUB_OFFLINE:  # in which case nothing is downloaded
@@ -146,7 +146,10 @@ def _passes_needed(fitted: Any) -> int | None:
 
 
 class TabPFNClassifier(InContextClassifier, _TabPFN):
-    """`base_path` is a checkpoint or its folder. Without it, weights come from the Hub."""
+    """TabPFN for classification.
+
+    `base_path` is a checkpoint or its folder. Without it, weights come from a cache or the Hub.
+    """
 
 
 class TabPFNRegressor(InContextRegressor, _TabPFN):

@@ -1,4 +1,4 @@
-"""log.txt: each attempt at a run, with the warnings that the terminal is spared."""
+"""Writing log.txt, which has each attempt at a run and the warnings that are not shown."""
 
 import io
 import logging
@@ -17,7 +17,7 @@ logger = logging.getLogger("tabbench")
 
 class _RunLog(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk, the result's own write gives the one clear message."""
+        """Ignore a failed write. On a full disk, saving the result gives one clear message."""
 
 
 @contextmanager
@@ -41,7 +41,7 @@ def logging_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def output_to(path: Path) -> Iterator[None]:
-    """Append all that this process prints to a file, a native library's last words included."""
+    """Append all that this process prints to a file, including native libraries' output."""
     with writing(path):
         log = path.open("ab")
     _flush_standard_streams()

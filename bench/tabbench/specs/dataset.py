@@ -141,7 +141,7 @@ class SplitSpec(Spec):
 
 
 class BagSpec(Spec):
-    """Inner folds over the training and validation rows together. With none, one holdout."""
+    """Inner folds over the training and validation rows. With 0 folds, there is one holdout."""
 
     folds: NonNegativeInt = 0
     repeats: PositiveInt = 1

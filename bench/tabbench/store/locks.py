@@ -1,4 +1,4 @@
-"""One worker at a time on a run or study."""
+"""Locks that let only one worker at a time work on a run or study."""
 
 import errno
 import logging
@@ -79,7 +79,7 @@ def is_locked(folder: Path) -> bool:
     try:
         if lock := _try_to_take(folder):
             lock.release()
-    except OSError:  # in a folder that we may only read, the owner's note is all there is to go by
+    except OSError:  # a read-only folder cannot be locked, so trust `owner.txt`
         return True
     return lock is None
 

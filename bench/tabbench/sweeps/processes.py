@@ -23,8 +23,11 @@ _CONTEXT: Any = copy(multiprocessing.get_context("forkserver" if _FORKING else "
 
 
 class _Process(_CONTEXT.Process):
-    """pebble would wait for ever on a run whose process ends with status 0, as Fortran's STOP
-    makes it. Our workers never retire, so every exit is reported as a death."""
+    """A worker process that reports exit status 0 as a death.
+
+    Our workers never exit by themselves. pebble would wait for ever on one that ends with status 0,
+    as Fortran's STOP makes it.
+    """
 
     SUCCESS = 256
 
@@ -35,7 +38,7 @@ class _Process(_CONTEXT.Process):
 
 
 class _ProcessWithoutScript(_Process):
-    """A new process first runs its parent's script again, unless it is not told of one."""
+    """A process that does not run its parent's script again, as a new process normally does."""
 
     def start(self) -> None:
         script, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
@@ -54,7 +57,7 @@ def describe_death(code: int) -> str:
 
 
 def environments(everything: Sequence[Settings], count: int) -> list[dict[str, str]]:
-    """For each worker. It sees only its own GPU from the start, unless a run names one."""
+    """Each worker's environment. A worker sees only its own GPU, unless a run names one."""
     devices = {settings.device for settings in everything if settings.about.gpu} - {"cpu", "mps"}
     names = gpus.visible() if devices and devices <= {"auto", "cuda"} else []
     own = [{"CUDA_VISIBLE_DEVICES": name} for name in names] or [{}]
@@ -62,7 +65,10 @@ def environments(everything: Sequence[Settings], count: int) -> list[dict[str, s
 
 
 def new_pool(environment: dict[str, str], then: Callable[[], None] | None = None) -> ProcessPool:
-    """Of one process. With `then`, which it calls first, it needs nothing of the user's script."""
+    """Make a pool of one worker process.
+
+    If `then` is given, the worker calls it first, and does not import the user's script.
+    """
     is_ignored = signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
     arguments = environment, signal.SIG_IGN if is_ignored else signal.SIG_DFL, then
     context = _WITHOUT_SCRIPT if then else _CONTEXT
@@ -86,8 +92,10 @@ def start_fork_server(imports: list[str]) -> None:
 
 
 def await_fork_server() -> None:
-    """Sit out its imports with an empty process. A real worker, forked after we had been
-    interrupted, would find its pool gone and print a traceback."""
+    """Wait until the fork server has done its imports, by starting an empty process.
+
+    A real worker that is forked after an interrupt would find its pool gone and print a traceback.
+    """
     if _FORKING:
         empty = _ProcessWithoutScript()
         empty.start()

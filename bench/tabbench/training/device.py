@@ -43,7 +43,7 @@ def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
 
 @cache
 def _notice_idle_gpu() -> None:
-    """To PyTorch, a driver that is too old is the same as no GPU."""
+    """Warn of a GPU that PyTorch cannot use, as with an old driver. In a Slurm job, raise."""
     if gpus.granted_by_slurm():
         raise DeviceError(
             f"This Slurm job holds a GPU that PyTorch cannot use: {_why_no_cuda()}. {_ADVICE}"
@@ -61,7 +61,7 @@ def _why_no_cuda() -> str:
 
 
 def _try_out(device: torch.device) -> None:
-    """A card that is broken, taken, or too old for this build must not fail trial after trial."""
+    """Compute on the GPU once, so that a faulty one fails now and not in every trial."""
     try:
         torch.ones(1, device=device).item()
     except RuntimeError as error:
@@ -86,7 +86,10 @@ def using_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """A dead unit's momentum decays to numbers on which Intel's processors are very slow."""
+    """Treat denormal numbers as zero.
+
+    A dead unit's momentum decays to such numbers, and Intel's processors are very slow on them.
+    """
     was_on = torch.tensor(1e-40).mul(1).item() == 0
     torch.set_flush_denormal(True)
     try:

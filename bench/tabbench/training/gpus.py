@@ -12,17 +12,17 @@ from tabbench.specs import Settings
 
 # How torch, XGBoost, CatBoost and LightGBM word an error of CUDA itself.
 _CUDA_ERROR = re.compile(r"CUDA error|cudaError[A-Z]|\[CUDA\]|device-side assert|illegal memory")
-# A GPU that is full or absent has not been spoilt.
+# Errors of a GPU that is full or absent, which do not affect later fits.
 _HARMLESS = re.compile(
     r"out of memory|MemoryAllocation|ALLOC_FAILED|[Ii]nsufficient|no CUDA-capable|NoDevice"
 )
 
-# The error after which CUDA serves this process no more. Only a new process gets over it.
+# The error that has made CUDA unusable in this process. Only a new process can use it again.
 fault: str | None = None
 
 
 def visible() -> list[str]:
-    """Names for CUDA_VISIBLE_DEVICES, found without starting CUDA, which reads it only once."""
+    """The GPUs' names for CUDA_VISIBLE_DEVICES. CUDA is not started, as it reads that only once."""
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return [name for name in listed.replace(" ", "").split(",") if name not in ("", "-1")]
     try:
@@ -40,8 +40,11 @@ def granted_by_slurm() -> bool:
 
 @contextmanager
 def watched(settings: Settings) -> Iterator[None]:
-    """Around a fit. The one that spoils the GPU fails with its own error, and later ones that
-    need it raise `DeviceError`, which is charged to none of them."""
+    """Watch a fit for errors that leave the GPU unusable.
+
+    That fit fails with its own error. Later fits that need the GPU raise `DeviceError`, which is
+    not recorded as their failure.
+    """
     global fault
     fault = fault or _pending_error()
     if fault and settings.about.gpu and settings.device != "cpu":
@@ -64,7 +67,7 @@ def first_line(error: BaseException) -> str:
 
 
 def _pending_error() -> str | None:
-    """CUDA answers every call with a lasting error, wherever that arose."""
+    """The error that has left CUDA unusable, if any. CUDA repeats it on every call."""
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         try:
             for index in range(torch.cuda.device_count()):

@@ -1,6 +1,6 @@
 """Ending a fit that outgrows its memory or its time with a message, whatever the model.
 
-No setting adapts to a limit, so a limit decides whether there is a result, and never which.
+No setting adapts to a limit. So a limit can make a fit fail, but it never changes a result.
 """
 
 import inspect
@@ -21,9 +21,9 @@ import psutil
 from tabbench.errors import TooLargeError
 from tabbench.training.cgroups import limiting_groups
 
-_TICK = 0.1  # CPU seconds between two looks
+_TICK = 0.1  # CPU seconds between two checks
 _GRACE = 10.0  # seconds past the deadline that a first step may take
-_USABLE = 0.9  # of the memory: the system kills without a word, so we must stop short of it
+_USABLE = 0.9  # of the memory: at 100% the system kills the process without a message
 _CRITICAL = 0.96  # of a shared limit: past this share, every fit stops
 # How torch and the boosters word a refused allocation.
 _EXHAUSTED = re.compile(r"(can't|Cannot) allocate memory|bad_m?alloc|(CUDA|backend) out of memory")
@@ -63,7 +63,7 @@ def within_memory() -> Iterator[None]:
             if share > _CRITICAL or (share > _USABLE and held >= _largest_sibling(process)):
                 return (
                     f"ran out of memory at {held / 1e9:,.1f} GB, because other processes share "
-                    f"the limit of {group.limit / 1e9:,.1f} GB (lower `jobs` to leave it more)"
+                    f"the limit of {group.limit / 1e9:,.1f} GB (a lower `jobs` may help)"
                 )
         return None
 
@@ -91,7 +91,7 @@ def _largest_sibling(process: psutil.Process) -> int:
 def starting_in_time(
     deadline: float, has_started: Callable[[], object] = lambda: False, step: str = "its first step"
 ) -> Iterator[None]:
-    """A fit looks at the clock between steps. This ends one whose first step alone is too long."""
+    """Stop a fit whose first step runs past the deadline. It checks later steps itself."""
     began = time.process_time()
 
     def complaint() -> str | None:
@@ -116,31 +116,34 @@ def ending_by(deadline: float) -> Iterator[None]:
 
 
 def _imports_at(frame: FrameType | None) -> int:
-    """How many are under way. A library that is interrupted as it loads stays broken."""
+    """Count the imports in progress. A library that is interrupted as it loads stays broken."""
     callers = traceback.walk_stack(frame)
     return sum(caller.f_code.co_name == "_find_and_load" for caller, _ in callers)
 
 
 class _Interrupt(BaseException):
-    """Like Ctrl-C, it passes the libraries' `except Exception`."""
+    """Stops a fit. Like Ctrl-C, it is not caught by a library's `except Exception`."""
 
 
 @contextmanager
 def _watching(
     complaint: Callable[[], str | None], error: type[Exception] = TooLargeError
 ) -> Iterator[None]:
-    """Interrupt the block once there is a complaint. Only a Unix process's main thread can."""
+    """Call `complaint` regularly, and interrupt the block with `error` if it returns a message.
+
+    This works only in the main thread on Unix. Elsewhere the block is not watched.
+    """
     if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return
-    heard: list[str] = []
+    complaints: list[str] = []
     imports = _imports_at(inspect.currentframe())
 
     def look(number: int, frame: FrameType | None) -> None:
         if callable(outer):
             outer(number, frame)
-        if not heard and (found := complaint()) and _imports_at(frame) <= imports:
-            heard.append(found)
+        if not complaints and (found := complaint()) and _imports_at(frame) <= imports:
+            complaints.append(found)
             raise _Interrupt
 
     # This timer counts CPU time, so it neither wakes a waiting process nor takes a user's alarm.
@@ -150,8 +153,8 @@ def _watching(
     try:
         yield
     except BaseException:  # a library may have turned the interrupt into an error of its own
-        if heard:
-            raise error(heard[0]) from None
+        if complaints:
+            raise error(complaints[0]) from None
         raise
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, *timer)

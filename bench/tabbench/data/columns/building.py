@@ -34,7 +34,10 @@ _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "m
 def build_table(
     source: Source, dataset: DatasetSpec, split: SplitSpec, as_given: bool = False
 ) -> Table:
-    """Type a source's columns. With `as_given` none is dropped, and any number of rows will do."""
+    """Type a source's columns and make a table of them.
+
+    With `as_given`, no column is dropped and any number of rows is accepted.
+    """
     check_columns(source.name, source.frame.shape[1], dataset)
     source = replace(source, frame=with_unique_names(source.frame))
     columns = source.frame.columns

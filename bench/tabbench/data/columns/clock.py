@@ -61,7 +61,7 @@ _ISO_DURATION = (
 
 
 def parse_durations(text: pa.Array) -> np.ndarray:
-    """Seconds, for a time of day since midnight. Two parts are hours and minutes."""
+    """Parse durations as seconds, and times of day as seconds since midnight. `1:30` is 1.5 h."""
     seconds = np.full(len(text), np.nan)
     for pattern in (_DURATION, _ISO_DURATION):
         found = pc.extract_regex(text, pattern)

@@ -38,7 +38,7 @@ class Habits:
 
 @dataclass(frozen=True)
 class Typed:
-    """A source's columns, each read one way. `conventions` holds what they have in common."""
+    """A source's columns after typing. `conventions` holds those that the columns share."""
 
     readings: dict[str, Reading]
     conventions: dict[str, Any]
@@ -51,8 +51,10 @@ def read_columns(
     spec: DatasetSpec,
     habits: Habits | None = None,
 ) -> Typed:
-    """What a column leaves open is decided by the setting, else by the other columns, else by
-    the `habits`."""
+    """Read each column as its kind, and choose between ambiguous readings.
+
+    The setting decides first, then the file's other columns, then the `habits` of training.
+    """
     habits = habits or Habits()
     ways = {
         name: ways_to_read(name, cells, kinds[name], spec, habits.notations.get(name, Notation()))
@@ -84,7 +86,7 @@ def read_columns(
 
 
 def _witnesses(source: Source, clear: Mapping[str, Reading], habits: Habits) -> dict[Any, str]:
-    """Each convention that some column shows, with the column that shows it best."""
+    """For each convention that some column clearly uses, the column that shows it best."""
     witnesses: dict[Any, str] = {}
     for name, reading in clear.items():
         # A column that is as it was in the earlier file tells nothing new about the others.

@@ -113,7 +113,7 @@ def _with_centuries(days: pa.Array, last_year: int) -> tuple[pa.Array, frozenset
 
 
 def _parse_iso(text: pa.Array) -> np.ndarray | None:
-    """The most common form, ten times faster, if every cell has it."""
+    """Parse the cells as ISO 8601, which is ten times faster. None unless all are in that form."""
     if pc.match_substring_regex(text[:100], _ISO).false_count:
         return None
     for zone in (None, "UTC"):
@@ -135,7 +135,7 @@ def date_parts(seconds: np.ndarray, parts: Iterable[str]) -> dict[str, np.ndarra
 
 
 def varying_parts(seconds: np.ndarray) -> list[str]:
-    """`days`, and the other parts that vary. A sample shows that for most."""
+    """The parts of a date that become features: `days`, and the others that vary."""
     varying = {"days"}
     for some in (seconds[:: len(seconds) // 100 + 1], seconds):
         for part, values in date_parts(some, PARTS.keys() - varying).items():

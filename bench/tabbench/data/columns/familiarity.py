@@ -1,4 +1,4 @@
-"""What training saw in a column, to recognise it in another spelling or to miss it in new rows."""
+"""Comparing a column of new rows with training's: respelt categories, and unfamiliar values."""
 
 import math
 import re
@@ -63,7 +63,7 @@ def _counts(values: pd.Categorical) -> tuple[int, np.ndarray]:
 
 
 def _spellings(names: list[str]) -> dict[str, str]:
-    """Categories by their plain form, where no other category has it."""
+    """Map each plain form to the category that has it, unless several do."""
     forms = [_plain(name) for name in names]
     counts = Counter(forms)
     pairs = [(form, name) for form, name in zip(forms, names, strict=True) if form != name]
@@ -71,7 +71,7 @@ def _spellings(names: list[str]) -> dict[str, str]:
 
 
 def _plain(name: str) -> str:
-    """What is left of a category once a spreadsheet or pandas has typed it: 01234 is 1234."""
+    """A category as a spreadsheet or pandas would rewrite it: 01234 becomes 1234."""
     if name.isdecimal():
         return name.lstrip("0") or "0"
     if re.fullmatch(_NUMBER, name):
@@ -80,7 +80,7 @@ def _plain(name: str) -> str:
 
 
 def respelt(values: pd.Categorical, column: Column) -> pd.Categorical:
-    """New categories in the spelling of training, and its way of saying that one is missing."""
+    """Give new categories the spelling that they had in training, missing values included."""
     seen, spellings = column.get("seen", []), column.get("spellings", {})
     known, gap_words = set(seen), [name for name in seen if name in _PANDAS_GAPS]
     stand_in = gap_words[0] if gap_words and not column["missing"] else None
@@ -103,8 +103,11 @@ def respelt(values: pd.Categorical, column: Column) -> pd.Categorical:
 
 
 def surprises(source: Source, column: Column, found: Reading, used: Reading) -> Iterator[str]:
-    """How new rows are much less familiar than training's. `found` is `used` as it was spelt."""
-    if "missing" not in column:  # an earlier release did not record it
+    """Yield warnings if a column has many more unseen or missing values than in training.
+
+    `found` is the column as it was read, and `used` is the same in training's spelling.
+    """
+    if "missing" not in column:  # older saved models do not record it
         return
     name, size, values = column["name"], len(used.values), used.values
     if used.kind == "categorical":
@@ -119,7 +122,9 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
         return
     if used.strays:
         example = str(source.frame[name].iloc[used.strays[0]]).strip()[:40]
-        what = f"cannot be read ({example!r})" + " or are empty" * (gaps > len(used.strays))
+        what = f"cannot be read ({example!r})" + (
+            " or are empty" if gaps > len(used.strays) else ""
+        )
     else:
         row = int(np.argmax(values.isna() if used.kind == "categorical" else ~np.isfinite(values)))
         what = f"are empty or missing (the first in data row {row + 1:,})"
@@ -128,7 +133,7 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
 
 
 def _is_many_more(count: int, size: int, usual: float) -> bool:
-    """By a notable share, and by more than three standard errors."""
+    """Whether a count is above its usual share by a tenth, and by three standard errors."""
     excess = count - usual * size
     return excess > 0 and excess >= max(
         _NOTABLE_SHARE * size, 3 * math.sqrt(size * usual * (1 - usual))
@@ -138,10 +143,11 @@ def _is_many_more(count: int, size: int, usual: float) -> bool:
 def _unseen(column: Column, example: str, count: int, size: int) -> str:
     alike = [name for name in column["seen"] if name.casefold() == example.casefold()]
     had = quoted([name[:40] for name in alike or column["seen"]], 3)
+    known = f"; training had {had}" if had else ""
     how = "never seen" if column["seen_all"] else "rarely or never seen"
     return (
         f"{count:,} of {size:,} values of {column['name']!r} were {how} in training "
-        f"({example[:40]!r}{f'; training had {had}' * bool(had)})."
+        f"({example[:40]!r}{known})."
     )
 
 
@@ -150,7 +156,7 @@ def _lost_words(source: Source, column: Column, found: pd.Categorical) -> Iterat
     were_several = len(words) + bool(column["missing"]) > 1
     is_from_pandas = source.separator is None and not found.categories.isin(words).any()
     if were_several and is_from_pandas and found.isna().any():
-        kinds = quoted(words) + " and empty cells" * bool(column["missing"])
+        kinds = quoted(words) + (" and empty cells" if column["missing"] else "")
         yield (
             f"In column {column['name']!r}, training told apart {kinds}, but pandas reads them all "
             "as missing. If these rows came through pandas, give it keep_default_na=False."

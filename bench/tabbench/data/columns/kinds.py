@@ -134,7 +134,7 @@ def quote(source: Source, name: str, row: int) -> str:
 
 
 def _read_typed(cells: pd.Series, spec: DatasetSpec) -> Reading | None:
-    """The values of a column whose type leaves nothing to parse."""
+    """Read a column whose dtype needs no parsing. None for any other column."""
     if cells.dtype == object:
         is_stored = pd.api.types.infer_dtype(cells) in _STORED_NUMBERS
         cells = (
@@ -153,12 +153,14 @@ def _read_typed(cells: pd.Series, spec: DatasetSpec) -> Reading | None:
 
 
 def _beyond_doubt(cell: Any) -> Any:
-    """A cell that is stored as a number, spelt without a mark: 1.234 is 1234e-3."""
+    """Write a stored number without a decimal mark, so that it is not ambiguous: 1234e-3."""
     if not isinstance(cell, float | np.floating | Decimal):
         return cell
     sign, digits, exponent = Decimal(str(cell)).as_tuple()
     return (
-        f"{'-' * sign}{''.join(map(str, digits))}e{exponent}" if isinstance(exponent, int) else cell
+        f"{'-' if sign else ''}{''.join(map(str, digits))}e{exponent}"
+        if isinstance(exponent, int)
+        else cell
     )
 
 

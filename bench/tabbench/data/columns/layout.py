@@ -63,7 +63,7 @@ def labels_in(layout: Layout, classes: Sequence[str]) -> list[Any]:
 
 
 def reads_alike(saved: Layout, layout: Layout) -> bool:
-    """Whether two layouts of one table have the same rules for new files, as far as both say."""
+    """Whether two layouts of one table read new files alike, in the keys that both have."""
     keys = {"settings", "habits", "labels", "header", "subheader"} & saved.keys()
     # As JSON, since to Python the labels 1, 1.0 and True are equal.
     return len({json.dumps([one[k] for k in keys], sort_keys=True) for one in (saved, layout)}) == 1
@@ -87,7 +87,7 @@ def habits_of(layout: Layout) -> Habits:
 def describe_column(
     name: str, reading: Reading, taken: Collection[str], is_text: bool
 ) -> dict[str, Any]:
-    """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
+    """Make a column's entry in a layout. The parts of a date get names that are not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
     if is_text:  # every new value is expected to be unseen
         missing = float(reading.values.isna().mean())
@@ -127,8 +127,10 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
 
 
 def named_by_position(source: Source, layout: Layout) -> Source:
-    """A source without a header. It has training's columns, or these without the target, or
-    just those that the model needs."""
+    """Name the columns of a source that has no header.
+
+    It must have all of training's columns, all but the target, or just those that the model uses.
+    """
     width, needed, target = source.frame.shape[1], source_columns(layout), layout["target"]
     if "header" not in layout and not all(map(str.isdecimal, [*needed, target])):
         raise InputError(f"This model finds its columns by name. Give {source.name} a header.")
@@ -145,7 +147,7 @@ def named_by_position(source: Source, layout: Layout) -> Source:
 
 
 def with_columns(source: Source, names: Collection[str]) -> Source:
-    """The source with just these columns, under these spellings."""
+    """Select these columns, in any letter case, and give them these spellings."""
     columns = source.frame.columns
     found = {name: match_column(name, columns) for name in names}
     # A column that is there under its own name cannot also stand in for another.
@@ -178,12 +180,16 @@ def read_again(
 def features_like(
     source: Source, layout: Layout, spec: DatasetSpec
 ) -> tuple[pd.DataFrame, list[str]]:
-    """New rows as features of the types that the layout records, and what is amiss with them."""
+    """Type new rows as the layout records. Returns their features and any notices."""
     names, columns = source_columns(layout), source.frame.columns
     twice = [
         n for n in names if f"{n}.1" in columns and f"{n}.1" not in layout.get("header", names)
     ]
-    notices = [f"{source.name} repeats the names {quoted(twice)}: the first counts."] * bool(twice)
+    notices = []
+    if twice:
+        notices.append(
+            f"{source.name} repeats the names {quoted(twice)}. The first of each is used."
+        )
     source = with_columns(source, names)
     kinds = {column["name"]: column["kind"] for column in layout["columns"]}
     typed = read_again(source, kinds, spec, layout)

@@ -46,11 +46,11 @@ def are_long_codes(cells: pd.Series, values: np.ndarray) -> bool:
     if pc.match_substring_regex(text, r"^-?\d+$").false_count:
         return False
     n_values = len(np.unique(values[is_long]))
-    return n_values < len(text) and n_values < 0.9 * np.count_nonzero(is_long)
+    return n_values < len(text) and n_values < 0.9 * int(np.count_nonzero(is_long))
 
 
 def possible_marks(text: pa.Array) -> list[str | None]:
-    """The decimal marks that are worth trying, or None if the choice makes no difference."""
+    """The decimal marks worth trying. The list is `[None]` if the text has neither."""
     marks = [mark for mark in ".," if _any_has(text, mark)]
     if len(marks) == 1:
         only_decimal = rf"^-?\d*\{marks[0]}(\d\d?|\d{{4,}})$"

@@ -29,7 +29,7 @@ class PlainRows:
         self.has_codes_for_gaps = bool(layout["settings"]["missing"])
 
     def features(self, rows: Any) -> pd.DataFrame | None:
-        """The cells as they are, which a `Preprocessor` takes too. None if any needs reading."""
+        """The rows as a frame that a `Preprocessor` accepts, or None if any cell needs typing."""
         if self.has_codes_for_gaps:
             return None
         cells = []
@@ -49,8 +49,10 @@ def _records(rows: Any) -> list[Any]:
         return []
     if isinstance(rows, list):
         return rows
+    if not rows.columns.is_unique:
+        return []
     names, cells = rows.columns.tolist(), rows.to_numpy(object)
-    return [dict(zip(names, row, strict=True)) for row in cells] * rows.columns.is_unique
+    return [dict(zip(names, row, strict=True)) for row in cells]
 
 
 def _is_plain(cell: Any, categories: set[str] | None) -> bool:

@@ -1,4 +1,4 @@
-"""What a table loses on the way in, and the notices that say so."""
+"""Checks on a typed table: which columns and cells are left out, and the notices about them."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -65,7 +65,7 @@ def drop_notices(useless: dict[str, str]) -> list[str]:
 
 
 def check_cells(source: Source, readings: dict[str, Reading], target_name: str) -> list[str]:
-    """Tell of the cells read as missing. In the target that would be too much of a guess."""
+    """Notices about cells that are read as missing. In the target, such a cell is an error."""
     notices = []
     for name, reading in readings.items():
         as_codes = reading.strays and as_override("categorical", name)
@@ -87,7 +87,7 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
 def check_chosen_kinds(
     source: Source, readings: dict[str, Reading], chosen: Mapping[str, Kind]
 ) -> None:
-    """Refuse a type that would leave nothing of a column."""
+    """Refuse a type that the user has set if no value of the column fits it."""
     for name in chosen.keys() & readings.keys():
         if (strays := readings[name].strays) and np.isnan(readings[name].values).all():
             raise InputError(

@@ -26,9 +26,10 @@ _LARGEST_VALUE = 1e150
 
 @dataclass(frozen=True)
 class Target:
-    """`values` are those of the rows that have one, which `known` marks.
+    """A typed target.
 
-    `examples` holds a row of each class.
+    `known` marks the rows that have a value, and `values` holds those. `examples` holds the
+    position of one row of each class.
     """
 
     task: Task
@@ -42,7 +43,7 @@ class Target:
 def read_target(
     cells: pd.Series, numbers: np.ndarray | None, task: str | None, spec: DatasetSpec
 ) -> Target:
-    """`numbers` holds the cells' values if they are numbers or booleans."""
+    """Decide the task, and encode the target. `numbers` holds its values if it is numeric."""
     subject = f"The target {cells.name!r}"
     if numbers is None:
         keys = _in_class_order(as_categories(as_text(cells, spec.missing))).codes
@@ -116,7 +117,7 @@ def labels_of(target: Target, source: Source, name: str) -> list[Any]:
 
 
 def _told_apart(codes: np.ndarray, spellings: pd.Categorical) -> tuple[np.ndarray, np.ndarray]:
-    """Labels of one value are one class only if they have the same digits: 1 and 1.0, not 01."""
+    """Split classes whose labels have equal values but other digits: 1 and 01, not 1 and 1.0."""
     digits = [re.sub(r"[.,]00?$|\D", "", name) for name in spellings.categories]
     variants = np.unique(np.array(digits, object), return_inverse=True)[1][spellings.codes]
     keys = codes * len(digits) + variants
@@ -142,7 +143,7 @@ def positive_class(target: Target, wanted: str | None) -> int | None:
 
 
 def class_index(classes: Sequence[str], wanted: str, key: str = "dataset.positive=") -> int:
-    """YAML and spreadsheets respell labels, so `true` finds `TRUE`, and `1.0` finds `01`."""
+    """Find a class by its label. As YAML respells labels, `true` finds `TRUE` and `1.0` `01`."""
     numbers = pd.to_numeric(pd.Series([*classes, wanted]), errors="coerce").to_numpy(float)
     for matches in (
         [label == wanted for label in classes],
@@ -155,12 +156,12 @@ def class_index(classes: Sequence[str], wanted: str, key: str = "dataset.positiv
 
 
 def checked_weights(values: np.ndarray, rows: np.ndarray, subject: str) -> np.ndarray:
-    """The weights of the data rows at these positions."""
+    """The weights at these `rows`. Raises unless all are finite, 0 or more, and not all 0."""
     weights = values[rows].astype(np.float64)
     if (wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))).size:
         value = weights[wrong[0]]
         found = "no number" if np.isnan(value) else f"the weight {value:g}"
-        others = f", the first of {len(wrong):,} such rows" * (len(wrong) > 1)
+        others = f", the first of {len(wrong):,} such rows" if len(wrong) > 1 else ""
         raise InputError(
             f"{subject} has {found} in data row {rows[wrong[0]] + 1:,}{others}. "
             "Every row needs a finite weight of 0 or more."
@@ -171,7 +172,7 @@ def checked_weights(values: np.ndarray, rows: np.ndarray, subject: str) -> np.nd
 
 
 def _in_class_order(labels: pd.Categorical) -> pd.Categorical:
-    """Put 2 before 10, as they are when no file declares them to be categories."""
+    """Sort labels that are all numbers by their value, so that 2 comes before 10."""
     values = parse_numbers(pa.array(labels.categories.tolist(), pa.string()), ".")
     if np.isnan(values).any():
         return labels

@@ -19,7 +19,7 @@ from tabbench.wording import quoted
 def join_test_file(
     source: Source, test: Source, first: Mapping[str, Reading], spec: DatasetSpec, layout: Layout
 ) -> tuple[dict[str, Reading], pd.Series, list[str]]:
-    """The readings and the target's cells of both files, and the notices about the second."""
+    """Append the test file's rows. Returns the readings, the target's cells and any notices."""
     target = layout["target"]
     if spec.header == 0 and not test.has_types:
         test = named_by_position(test, layout)
@@ -40,7 +40,7 @@ def join_test_file(
 
 
 def check_labels(target: Target, source: Source, split: SplitSpec) -> list[str]:
-    """Refuse a test file on which no prediction could be right. Tell if it is not the test part."""
+    """Refuse a test file that shares no label with training, and warn if its rows are pooled."""
     assert source.test
     train, test = np.split(target.values, [np.count_nonzero(target.known[: len(source.frame)])])
     if target.classes and not np.isin(test, train).any():

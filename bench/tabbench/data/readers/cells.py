@@ -32,7 +32,10 @@ def as_text(cells: pd.Series, missing: Sequence[str] = ()) -> pa.Array:
 
 
 def distinct_texts(cells: pd.Series, missing: Sequence[str] = ()) -> tuple[pa.Array, np.ndarray]:
-    """`as_text` of the distinct cells, and each row's position among them. The last is null."""
+    """The distinct cells as trimmed text, and each row's position among them.
+
+    The last text is null, and stands for missing cells.
+    """
     encoded = _whole(_spell(cells).dictionary_encode())
     texts = pa.concat_arrays([encoded.dictionary, pa.nulls(1, encoded.dictionary.type)])
     return trimmed(texts, missing), encoded.indices.fill_null(len(texts) - 1).to_numpy()
@@ -58,7 +61,7 @@ def blank_out(text: pa.Array, where: pa.Array) -> pa.Array:
 
 
 def as_categories(text: pa.Array, rows: np.ndarray | slice = slice(None)) -> pd.Categorical:
-    """The texts at `rows` as categories in alphabetical order, in one form however typed."""
+    """Turn the texts at `rows` into sorted categories, with accents and spaces normalised."""
     encoded = text.cast(pa.large_string()).dictionary_encode()
     names, codes = encoded.dictionary, np.arange(len(encoded.dictionary))
     if pc.string_is_ascii(names).false_count:
@@ -78,17 +81,17 @@ def as_categories(text: pa.Array, rows: np.ndarray | slice = slice(None)) -> pd.
 
 @lru_cache
 def _shared_dtype(*names: str) -> pd.CategoricalDtype:
-    """The columns of a wide table often have the same categories, and a dtype is slow to make."""
+    """A cached dtype. Making one is slow, and many columns of a wide table have the same."""
     return pd.CategoricalDtype(pd.Index(names, dtype=_TEXT))
 
 
 def one_form(text: str) -> str:
-    """Accents as single characters, and no-break spaces as spaces."""
+    """Normalise text: accents become single characters, and no-break spaces become spaces."""
     return NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def cell_text(value: Any) -> str:
-    """One value as its owner would write it: a spreadsheet's 3.0 is 3."""
+    """Write a value as text. A whole float loses its decimals, so 3.0 is 3."""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
         return str(int(value))
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

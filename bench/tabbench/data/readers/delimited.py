@@ -68,9 +68,10 @@ class Delimited:
             yield from self._data_rows(islice(lines, self.lines_above, None), self.lines_above + 1)
 
     def batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
-        """The cells, as text or in these `types`.
+        """Yield the data rows in batches, as text or in these `types`.
 
-        While each line is a full row Arrow reads them, which is ten times as fast as `csv`.
+        Arrow reads them as long as each line is one full row, since it is ten times as fast. From
+        the first other line on, `csv` takes over.
         """
         line, names = self.lines_above, self.outline.names
         with self.file.text(self.encoding) as text:
@@ -137,7 +138,7 @@ class Delimited:
         return bool(re.search(rf'(?:^|[\r\n{re.escape(self.separator)}]) +"'.encode(), block))
 
     def _may_hold_other_rows(self, cells: pa.Table, typed: Collection[str]) -> bool:
-        """Whether a row's text consists of nothing but blanks and words of the header."""
+        """Whether some row may be empty or a repeated header, which the slow reader must skip."""
         words = {word for row in self.outline.headings for word in row if not word.isdecimal()}
         suspects = np.ones(len(cells), bool)
         for name in (name for name in self.outline.names if name not in typed):
@@ -186,7 +187,11 @@ def _check_padding(
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...]:
-    """Whether a separator splits the lines, how many known names it shows, and how evenly."""
+    """A score for a separator, where higher is better.
+
+    It counts whether the separator splits the lines at all, how many known names it reveals, and
+    how many lines get the same number of fields.
+    """
     if separator != _SEPARATORS[0] and not any(separator in line for line in lines):
         return ()
     rows: list[list[str]] = []
@@ -206,14 +211,17 @@ def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...
 
 
 def _gutters(lines: list[str]) -> Gutters:
-    """The blank stretches between aligned columns, if some values hold spaces or are empty."""
+    """The blank stretches between columns that are aligned with spaces.
+
+    There are none if splitting at spaces is enough, as it is when no value is empty or holds one.
+    """
     lines = [line.rstrip() for line in lines if line.strip()]
     if len({len(line.split()) for line in lines}) == 1 or re.search('["\t]', "".join(lines)):
         return ()
     columns = zip_longest(*lines, fillvalue=" ")
     ink = "".join("x" if any(c != " " for c in column) else " " for column in columns)
     gutters = tuple(range(*blank.span()) for blank in re.finditer("(?<=x) +", ink))
-    # Fewer than the names need, or more, and the lines are only aligned by chance.
+    # Unless there is one between each two names, the lines are only aligned by chance.
     return gutters if len(gutters) + 1 == len(lines[0].split()) else ()
 
 

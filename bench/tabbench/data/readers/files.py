@@ -69,9 +69,8 @@ def read_file(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
                 f"{path} is not text in {encodings}. Set dataset.encoding, "
                 "or dataset=excel or dataset=parquet if it is such a file."
             ) from None
-        raise InputError(
-            f"Cannot read {path}{f' as {kind}' * bool(kind)}: {_cause(error)}."
-        ) from error
+        subject = f"{path} as {kind}" if kind else path
+        raise InputError(f"Cannot read {subject}: {_cause(error)}.") from error
     check_columns(path, source.frame.shape[1], spec)
     return replace(source, frame=with_unique_names(source.frame))
 

@@ -33,7 +33,7 @@ _COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: io.BufferedReader(pa.input_stream(path, "zstd")),
 }
 _TAR = re.compile(r"\.(tgz|tbz2?|txz|tar(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
-# What archives hold beside their table.
+# Files in an archive that are not its table.
 _NO_TABLE = re.compile(
     r"(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e|index)(\.txt)?$)|\.(md|names|pdf|docx?|html?)$",
     re.IGNORECASE,
@@ -52,14 +52,14 @@ class File:
     open: Callable[[], Any]
 
     def for_seeking(self) -> IO[bytes]:
-        """For formats that are read back and forth, which is slow or impossible while packed."""
+        """Open the content for random access. A packed file is unpacked into memory for this."""
         if self.name == self.path and self.path.is_file():
             return self.path.open("rb")
         with self.open() as content:
             return io.BytesIO(content.read())
 
     def encoding(self, spec: DatasetSpec, usual: str | None = None) -> str:
-        """The one that is named, else that of a byte order mark, UTF-8, or the `usual` one."""
+        """Find the text's encoding: the setting, a byte order mark, UTF-8, or else `usual`."""
         if spec.encoding:
             return spec.encoding
         with self.open() as content:
@@ -111,7 +111,7 @@ def existing_path(location: str | PathLike[str]) -> Path:
 
 
 def unpack(path: Path, spec: DatasetSpec) -> File:
-    """A plain file, a compressed one, or the one table in an archive."""
+    """Open a plain file, a compressed one, or the only table in an archive."""
     suffix = path.suffix.lower()
     check_size(path, path.stat().st_size, spec)
     if suffix == ".zip":

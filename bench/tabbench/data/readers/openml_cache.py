@@ -59,7 +59,7 @@ def server_of(spec: DatasetSpec) -> str:
 
 
 def cache_folder(spec: DatasetSpec) -> Path:
-    """Each server has a folder of its own, as one id means different things on two of them."""
+    """The server's cache folder. Each has its own, since ids differ between servers."""
     root = spec.cache_dir or os.environ.get("TABBENCH_CACHE_DIR") or user_cache_path("tabbench")
     host = urlsplit(server_of(spec)).netloc.rpartition("@")[2]
     return Path(root).expanduser() / "openml-v2" / host.replace(":", "_")
@@ -81,7 +81,10 @@ def _dataset(number: int, spec: DatasetSpec) -> Source:
 
 
 def _cached(kind: str, key: int | str, spec: DatasetSpec) -> Path:
-    """The folder of a dataset, task or suite. It appears whole or not at all, and then stays."""
+    """The cached folder of a dataset, task or suite, downloaded first if it is absent.
+
+    The folder appears complete or not at all.
+    """
     folder = cache_folder(spec) / f"{kind}-{key}"
     if folder.is_dir():
         return folder
@@ -92,7 +95,7 @@ def _cached(kind: str, key: int | str, spec: DatasetSpec) -> Path:
         with FileLock(folder.with_name(f".{folder.name}.lock")):
             if folder.is_dir():
                 return folder
-            # Those who waited share the failure, or each would sit out the timeout in turn.
+            # If the download failed while we waited, fail too, and spare a second timeout.
             if (latest := _last_failure(failure)) not in ("", earlier):
                 raise TabbenchError(latest.partition("\n")[2])
             try:

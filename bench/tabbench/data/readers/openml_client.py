@@ -29,7 +29,7 @@ from tabbench.specs.dataset import OPENML_SERVER
 
 _TASKS = {"1": "classification", "2": "regression"}
 _DATABASE_BUSY = "107"
-_PASSING_STATUSES = 408, 429, 500, 502, 503, 504
+_TEMPORARY_STATUSES = 408, 429, 500, 502, 503, 504
 _TRIES, _FIRST_PAUSE = 5, 1.0  # each pause, in seconds, is twice the one before
 _NETWORK_FAILURES = requests.ConnectionError, requests.Timeout, ChunkedEncodingError
 _IF_OFFLINE = (
@@ -46,11 +46,11 @@ class Download:
 
 
 class _RefusedError(Exception):
-    """The server's reason for not giving what we asked for."""
+    """The server has refused a request, and gives this reason."""
 
 
-class _PassingError(Exception):
-    """A failure that the next request may not meet."""
+class _TemporaryError(Exception):
+    """A temporary failure, after which the request is worth repeating."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ class Client:
         except InputError:
             raise
         except _RefusedError as reason:
-            raise InputError(f"{self.server} has no {kind} {key} for us: {reason}.") from None
+            raise InputError(
+                f"{self.server} has no {kind} {key} that we may read: {reason}."
+            ) from None
         except Exception as error:  # the network, and each format, has errors of its own
             advice = _IF_OFFLINE if isinstance(error, _NETWORK_FAILURES) else ""
             raise TabbenchError(
@@ -127,9 +129,9 @@ class Client:
         return ElementTree.fromstring(self._get(f"{self.server}/{route}"))
 
     def _get(self, url: str, checksum: str = "") -> bytes:
-        """Download a file, and try again after a failure that may pass."""
+        """Download a file, and try again after a temporary failure."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
+            retry=tenacity.retry_if_exception(_is_temporary),
             stop=tenacity.stop_after_attempt(_TRIES),
             wait=tenacity.wait_exponential(_FIRST_PAUSE),
             reraise=True,
@@ -140,7 +142,7 @@ class Client:
         reply = requests.get(url, {"api_key": _api_key(self.server)}, timeout=self.timeout)
         if reply.ok:
             if checksum not in ("", hashlib.md5(reply.content, usedforsecurity=False).hexdigest()):
-                raise _PassingError(
+                raise _TemporaryError(
                     "the file does not have the checksum that the server gives for it"
                 )
             return reply.content
@@ -149,10 +151,10 @@ class Client:
         except ElementTree.ParseError:
             error = ElementTree.Element("none")
         if _text(error, "code") == _DATABASE_BUSY:
-            raise _PassingError(f"the server was busy {_TRIES} times. Try again later")
+            raise _TemporaryError(f"the server was busy {_TRIES} times. Try again later")
         answer = f"the server answered {reply.status_code} {reply.reason}"
-        if reply.status_code in _PASSING_STATUSES:
-            raise _PassingError(f"{answer}. Try again later")
+        if reply.status_code in _TEMPORARY_STATUSES:
+            raise _TemporaryError(f"{answer}. Try again later")
         if not _text(error, "code"):
             raise ValueError(answer)
         raise _RefusedError(_text(error, "message").rstrip("."))
@@ -167,9 +169,11 @@ class Client:
         return re.sub(r"\?api_key=\S+", "", text)[:200].rstrip(".")
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_temporary(error: BaseException) -> bool:
     """Whether to ask again. A silent server has already had all of `dataset.timeout`."""
-    return isinstance(error, (_PassingError, *_NETWORK_FAILURES)) and "timed out" not in str(error)
+    return isinstance(error, (_TemporaryError, *_NETWORK_FAILURES)) and "timed out" not in str(
+        error
+    )
 
 
 def _texts(document: ElementTree.Element, tag: str) -> list[str]:

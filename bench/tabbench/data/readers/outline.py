@@ -23,7 +23,7 @@ Row = tuple[int, list[Any]]  # the number of the line on which it starts, and it
 HEAD_ROWS = 200
 TITLE_ROWS = 40  # the most that may stand above the header
 _MOST_SUBHEADERS = 3
-# Enough to tell names from values. The columns are taken from each end.
+# How much is compared to tell names from values. The columns are taken from both ends.
 _JUDGED_ROWS, _JUDGED_COLUMNS = 60, 25
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt):?", re.IGNORECASE)
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -32,12 +32,14 @@ _DIGITS = re.compile(r"[-+$(.]*\d[\d.,:/ eE+%)-]*")  # a number, a date or a tim
 
 @dataclass(frozen=True)
 class Wanted:
-    """What is known of a table before it is read.
+    """What we know about a table before we read it.
 
-    `names` are in its header. `sheet`, `encoding` and `subheader`, the words below the header,
-    are those of an earlier file. Unless `as_text` is None, a text file's other columns may come
-    as numbers. For prediction a row without any value is kept, so that the output lines up with
-    the input. `of_scores` marks a file of scores, to which no `dataset.` setting applies.
+    `names` are expected in its header. `sheet`, `encoding` and `subheader` (the words below the
+    header) come from the training file. The columns in `as_text` must be read as text, and others
+    may be converted to numbers while reading. If it is None, all are read as text.
+
+    With `for_prediction`, a row without any value is kept, so that the output lines up with the
+    input. `of_scores` marks a file of scores, to which no `dataset.` setting applies.
     """
 
     names: Collection[str] = ()
@@ -78,7 +80,7 @@ class Outline:
         return unique_names(self.header)
 
     def data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Those of these rows that hold data, at the header's width."""
+        """Yield the rows that hold data, padded or cut to the header's width."""
         width = len(self.header)
         named = max(i for i, name in enumerate(self.header, 1) if not _is_empty([name]))
         words = set(chain.from_iterable(self.headings))
@@ -192,7 +194,7 @@ def find_outline(head: Iterable[Row], path: Path, spec: DatasetSpec, wanted: Wan
     if spec.header == 0:
         start = first_full if all(_is_empty(cells[1:]) for _, cells in rows[:first_full]) else 0
         line, cells = rows[start]
-        notices = [f"Skipped what is above line {line}, as a title."] * bool(start)
+        notices = [f"Skipped what is above line {line}, as a title."] if start else []
         return Outline(path, wanted, list(range(1, len(cells) + 1)), [], line - 1, notices)
 
     notices = []
@@ -229,7 +231,7 @@ def find_outline(head: Iterable[Row], path: Path, spec: DatasetSpec, wanted: Wan
 
 
 def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
-    """The first row that spans the table, unless a later one has the names that we expect."""
+    """Find the header: the first row that spans the table, or a later one with expected names."""
     filled = [{i for i, cell in enumerate(cells[:200]) if str(cell).strip()} for _, cells in rows]
     body = filled[len(filled) // 2 :]
     counts = Counter(chain.from_iterable(body))
@@ -249,7 +251,7 @@ def _header_position(rows: Sequence[Row], wanted: Wanted) -> int:
 
 
 def _has_row_names(rows: Sequence[Row], first_full: int) -> bool:
-    """R writes a name before each row, and no heading above them."""
+    """Whether each row starts with a name that has no heading, as R writes it."""
     body = [cells for _, cells in rows[first_full:]]
     return (
         first_full > 0
@@ -291,12 +293,10 @@ def _is_heading_of(cells: list[Any], below: Sequence[Row]) -> bool:
 
 
 def _likeness(cells: list[Any], below: Sequence[Row]) -> list[tuple[str, str]]:
-    """Each cell, and how it compares with those below it. Free text tells nothing."""
+    """Label each cell by how it compares with the cells below it. Free text gets no label."""
     positions = range(len(cells))
-    rows = [
-        cells,
-        *(other for _, other in below[:_JUDGED_ROWS] if other != cells),
-    ]  # a header may be repeated
+    # A repeat of the header must not count as a row that resembles it.
+    rows = [cells, *(other for _, other in below[:_JUDGED_ROWS] if other != cells)]
     likeness = []
     for position in {*positions[:_JUDGED_COLUMNS], *positions[-_JUDGED_COLUMNS:]}:
         word, *column = _words(row[position] for row in rows if position < len(row))

@@ -24,7 +24,8 @@ from tabbench.data.readers.cells import (
 )
 from tabbench.data.readers.outline import Outline
 
-# What the first rows show: a decimal point, or none. With `whole`, a later one would be in doubt.
+# What the first rows show: a decimal point, or none. In a `whole` column, a later point could also
+# separate thousands, so it makes the column text.
 Form = Literal["pointed", "unpointed", "whole"]
 
 _NUMBER_OR_GAP = rf" *(?:[+-]?[\d.]+(?:e[+-]?\d+)?|\??|{'|'.join(map(re.escape, GAP_WORDS))}) *"
@@ -58,7 +59,7 @@ def plain_columns(head: list[list[str]], outline: Outline, is_point_sure: bool) 
 
 
 class Columns:
-    """Gathers batches of cells. `plain` holds the columns that have been numbers so far."""
+    """Collects batches of cells into columns. `plain` names those that hold only numbers so far."""
 
     def __init__(self, names: list[str], plain: Mapping[str, Form]) -> None:
         self.names, self.plain = names, dict(plain)
@@ -67,7 +68,10 @@ class Columns:
         self._texts: list[pa.Table] = []
 
     def filled_from(self, batches: Callable[[dict[str, pa.DataType]], Iterable[pa.Table]]) -> Self:
-        """`batches` gives text, or where it can, the types that it is asked for."""
+        """Read all batches, and start again if a column turns out not to be plain numbers.
+
+        `batches` is asked for the types that we expect, and gives text where they do not fit.
+        """
         is_text_lost = False
         for batch in batches(self._types):
             count = len(self.plain)
@@ -93,7 +97,10 @@ class Columns:
         return pd.concat([part for part in parts if part.shape[1]], axis=1)[self.names]
 
     def _convert(self, batch: pa.Table) -> np.ndarray:
-        """(plain columns, rows). All at once is quickest, and one by one finds which fail."""
+        """The batch's plain columns as an array of shape (columns, rows).
+
+        All are converted at once if possible. Otherwise those that fail are taken out of `plain`.
+        """
         if not self.plain:
             return np.empty((0, len(batch)))
         if batch[next(iter(self.plain))].type != pa.large_string():

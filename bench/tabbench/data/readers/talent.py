@@ -84,7 +84,7 @@ class _Recorded:
 
 
 class _InertUnpickler(pickle.Unpickler):
-    """Calls nothing that the file names, not even NumPy."""
+    """Reads a pickled NumPy array without calling anything that the file names."""
 
     def find_class(self, module: str, name: str) -> Any:
         is_numpy = module.partition(".")[0] == "numpy"

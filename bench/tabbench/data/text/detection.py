@@ -1,4 +1,4 @@
-"""Telling free text from categories, ids, codes and names. docs/data.md states the rule."""
+"""Telling free text from categories, ids, codes and names. docs/text.md states the rule."""
 
 import re
 

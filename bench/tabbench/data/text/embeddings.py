@@ -31,15 +31,18 @@ _MOST_NEW_TEXTS = 100_000  # whose vectors stay in memory, for a bag's members a
 
 @dataclass(frozen=True)
 class SentenceModel:
-    """`name` is a model on the Hugging Face Hub, or a folder's absolute path. `revision` is the
-    commit there, or a hash of the folder's files."""
+    """A pretrained sentence model, at one version.
+
+    `name` is a model on the Hugging Face Hub, or a folder's absolute path. `revision` is the commit
+    there, or a hash of the folder's files.
+    """
 
     name: str
     revision: str
 
     @classmethod
     def find(cls, name: str) -> Self:
-        """What `preprocess.text` names. This reads no weights, and imports nothing slow."""
+        """Find the model that `preprocess.text` names, without loading it."""
         folder = Path(name).expanduser()
         if not (folder.is_dir() or _HUB_NAME.fullmatch(name)):
             raise InputError(
@@ -52,7 +55,10 @@ class SentenceModel:
         return cls(name, commit_of(name))
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """Those that `store` has not seen are computed on the CPU, and never written to disk."""
+        """A vector for each text.
+
+        Texts that `store` has not seen are embedded on the CPU, and are not written to disk.
+        """
         stored, recent = _memory(self)
         if len(recent) > _MOST_NEW_TEXTS:
             recent.clear()
@@ -65,7 +71,7 @@ class SentenceModel:
         return np.array([stored[k] if k in stored else recent[k] for k in keys], np.float64)
 
     def store(self, texts: Sequence[str], device: str, threads: int) -> None:
-        """Have a column's vectors at hand. The first process that needs them saves them for all."""
+        """Load a column's vectors from the cache. The first process to need them computes them."""
         stored, keys = _memory(self)[0], list(map(_key, texts))
         if all(key in stored for key in keys):
             return
@@ -95,7 +101,7 @@ class SentenceModel:
 
 @cache
 def _memory(model: SentenceModel) -> tuple[dict[bytes, np.ndarray], dict[bytes, np.ndarray]]:
-    """The vectors of tables, and those of new rows."""
+    """The vectors in memory, by text: those of tables, and those of new rows."""
     return {}, {}
 
 

@@ -24,8 +24,11 @@ _LEAST_SPREAD = 1e-3  # along a direction with less, scaling would blow up round
 
 @dataclass(frozen=True)
 class TextColumn:
-    """A text's features are the logarithm of its length, then its vector along the `directions`
-    in which training's vectors reach furthest. A missing text is an empty one."""
+    """Turns a column of free text into numbers.
+
+    The features are the logarithm of a text's length, and its vector projected on `directions`,
+    which a truncated SVD finds in training. A missing text counts as an empty one.
+    """
 
     name: str
     encoder: Ngrams | SentenceModel
@@ -65,7 +68,7 @@ class TextColumn:
         return numbers.astype(np.float32)[rows]
 
     def describe(self) -> dict[str, Any]:
-        """All but the `directions`, as plain JSON."""
+        """Everything but the `directions`, as plain JSON."""
         kind = "ngrams" if isinstance(self.encoder, Ngrams) else "model"
         return {"name": self.name, kind: asdict(self.encoder)}
 
@@ -83,7 +86,7 @@ TextFits = dict[Hashable, tuple[TextColumn, np.ndarray]]
 def fit_text(
     name: str, column: pd.Series, spec: PreprocessSpec, earlier: TextFits | None
 ) -> tuple[TextColumn, np.ndarray]:
-    """A fitted column and the features of these rows. Fits on one table can share `earlier`."""
+    """Fit a text column and transform its rows. `earlier` caches the fits on one table."""
     earlier = {} if earlier is None else earlier
     key = name, spec.text, spec.text_dimensions, column.index.to_numpy().tobytes()
     if key not in earlier:
@@ -93,8 +96,10 @@ def fit_text(
 
 
 def embed_table(table: Table, spec: PreprocessSpec, device: str, threads: int) -> None:
-    """Embed all rows ahead of any fit, if a sentence model is to be used. It learns nothing from
-    them, so every fold, member and trial can share the result."""
+    """Embed all of a table's texts before any fit, if a sentence model is set.
+
+    That model learns nothing from them, so every fold, member and trial can share the result.
+    """
     if spec.text == "ngrams":
         return
     if not table.text:

@@ -29,7 +29,7 @@ class Ngrams:
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> tuple[Self, sparse.csr_matrix]:
-        """Also gives the vectors of these texts."""
+        """Choose the n-grams. Returns them with the vectors of these texts."""
         plain = _plain(texts)
         words, word_counts = _most_common(*_count_words(plain))
         characters, character_counts = _most_common(*_count_characters(plain))
@@ -43,7 +43,7 @@ class Ngrams:
         return self._weighted(words, characters)
 
     def _weighted(self, *counts: sparse.csr_matrix) -> sparse.csr_matrix:
-        """Words and characters weigh the same."""
+        """Apply TF-IDF, and scale words and characters to the same length."""
         from sklearn.preprocessing import normalize
 
         blocks = []
@@ -66,7 +66,7 @@ def _count_words(texts: list[str], known: list[str] | None = None) -> Counts:
 
 
 def _count_characters(texts: list[str], known: list[str] | None = None) -> Counts:
-    """Each distinct word is cut up once, which is several times faster than each text."""
+    """Count character n-grams. Cutting up each distinct word once is several times faster."""
     words, in_texts = _count(texts, None, analyzer=str.split)
     ngrams, in_words = _count(words.tolist(), known, analyzer="char_wb", ngram_range=(3, 4))
     return ngrams, in_texts @ in_words
@@ -85,7 +85,10 @@ def _count(texts: list[str], known: list[str] | None, **cutting: object) -> Coun
 def _most_common(
     ngrams: np.ndarray, counts: sparse.csr_matrix
 ) -> tuple[dict[str, float], sparse.csr_matrix]:
-    """Those in two texts or more. scikit-learn's `max_features` breaks ties by processor."""
+    """Keep the most common n-grams that occur in two texts or more.
+
+    scikit-learn's `max_features` is not used, since it breaks ties differently on each processor.
+    """
     from sklearn.feature_extraction.text import TfidfTransformer
 
     spread = counts.getnnz(axis=0)
