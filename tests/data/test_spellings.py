@@ -114,6 +114,8 @@ def test_numbers_that_resemble_months_stay_numbers(cells):
     [
         pd.date_range("2019-01-01", periods=90).strftime("%b-%d").tolist(),
         ["Jan 01", "Jan 15", "Feb 01"],
+        ["Set 10", "Set 40", "Set 55"],
+        ["06/08", "08/10", "10/12"],
         ["Q1", "Q2", "Q3"],
         ["R1", "R2", "R10"],
         ["RM 101", "RM 102"],

@@ -146,10 +146,13 @@ def may_lack_years(cells: list[str]) -> bool:
     ]
     months = {match["month"] for match in found}
     numbers = sorted({int(match["number"]) for match in found})
+    if len(months) == 1:  # the days of one month, or labels such as `Set 40`
+        return True
     if not numbers or numbers[0] == 0 or numbers[-1] > 31:
         return False
-    spans_a_month = numbers[0] <= 12 and numbers[-1] >= 28
-    return spans_a_month or len(months) == 1 or any(b - a > 5 for a, b in pairwise(numbers))
+    has_digits = any(month[0].isdigit() for month in months)  # 08/10 may be a score or a size
+    is_doubtful = numbers[0] <= 12 and (numbers[-1] >= 28 or has_digits)
+    return is_doubtful or any(b - a > 5 for a, b in pairwise(numbers))
 
 
 def are_months(values: np.ndarray) -> bool:
