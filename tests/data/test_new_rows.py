@@ -103,6 +103,14 @@ TRAINING = make_frame(n_rows=200, gaps=0.05).assign(
         ({}, None),
         ({"colour": "RED"}, "20 of 20 values of 'colour' were never seen in training ('RED'; "),
         ({"shape": [1] * 5 + ["flat"] * 15}, "5 of 20 values of 'shape' were never seen"),
+        *(
+            (
+                {"colour": [word] + ["blue"] * 19},
+                f"Column 'colour' has {word!r}, and training had 'red'",
+            )
+            for word in ("Red", "red.", "\N{FULLWIDTH LATIN SMALL LETTER R}ed")
+        ),
+        ({"colour": ["pink"] + ["blue"] * 19}, None),
         ({"colour": None}, "20 of 20 values of 'colour' are empty"),
         ({"a": np.nan}, "20 of 20 values of 'a' are empty"),
         ({"level": "3 mg"}, "20 of 20 values of 'level' cannot be read ('3 mg')"),

@@ -1,7 +1,6 @@
 """Signs that a table's scores would mislead. The audit only reports: it changes nothing."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tabbench.data.columns.layout import origins
+from tabbench.data.readers.cells import loose_form
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table, columns_of
 from tabbench.data.text.detection import is_free_text
@@ -195,7 +195,7 @@ def _leaks(table: Table, columns: Columns) -> Iterator[str]:
 def _spelt_twice(subject: str, names: Iterable[str]) -> Iterator[str]:
     seen: dict[str, str] = {}
     for name in names:
-        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        key = loose_form(name)
         if len(key) > 1 and seen.setdefault(key, name) != name:
             yield f"{subject} has both {seen[key]!r} and {name!r}. They count as different values."
             return

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tabbench.data.columns.kinds import Reading
-from tabbench.data.readers.cells import as_categories, cell_text
+from tabbench.data.readers.cells import as_categories, cell_text, loose_form
 from tabbench.data.table import Source
 from tabbench.wording import quoted
 
@@ -115,6 +115,8 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
         counts[values.categories.isin(column["seen"])] = 0
         if _is_many_more(counts.sum(), size, column["unseen"]):
             yield _unseen(column, values.categories[counts.argmax()], counts.sum(), size)
+        elif counts.any():
+            yield from _near_matches(column, values.categories[counts > 0].tolist())
         yield from _lost_words(source, column, found.values)
     else:
         gaps = int(np.count_nonzero(~np.isfinite(values)))
@@ -149,6 +151,18 @@ def _unseen(column: Column, example: str, count: int, size: int) -> str:
         f"{count:,} of {size:,} values of {column['name']!r} were {how} in training "
         f"({example[:40]!r}{known})."
     )
+
+
+def _near_matches(column: Column, unseen: list[str]) -> Iterator[str]:
+    """Warn of an unseen value that is a known one in another spelling, however rare it is."""
+    known = {loose_form(name): name for name in column["seen"]}
+    for name in unseen:
+        if match := known.get(loose_form(name)):
+            yield (
+                f"Column {column['name']!r} has {name[:40]!r}, and training had {match[:40]!r}. "
+                "They count as different values. If they mean the same, spell them alike."
+            )
+            return
 
 
 def _lost_words(source: Source, column: Column, found: pd.Categorical) -> Iterator[str]:

@@ -90,6 +90,11 @@ def one_form(text: str) -> str:
     return NO_BREAK_SPACE.sub(" ", unicodedata.normalize("NFC", text))
 
 
+def loose_form(text: str) -> str:
+    """Text without its letter case, letter width and final full stop, to find near matches."""
+    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
+
+
 def cell_text(value: Any) -> str:
     """Write a value as text. A whole float loses its decimals, so 3.0 is 3."""
     if isinstance(value, float | np.floating) and value.is_integer() and abs(float(value)) < 1e16:
