@@ -78,7 +78,7 @@ def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     outcome = tabbench("run", "model=xgboost", "dataset=iris")
     assert (outcome.status, 'pip install ".[boosters]"' in outcome.err) == (2, True)
     xgboost = "xgboost-cpu" if sys.platform == "linux" else "xgboost"
-    assert f"pip install 'catboost>=1.2.8' '{xgboost}>=3.0' or" in outcome.err
+    assert f"pip install 'catboost>=1.2.8' '{xgboost}>=3.1' or" in outcome.err
 
 
 @pytest.mark.parametrize(
