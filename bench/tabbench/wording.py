@@ -52,9 +52,14 @@ def how_to_install(*extras: str) -> str:
 
     They name the extras' packages, because `tabbench` on PyPI is another project.
     """
+    from packaging.requirements import Requirement
+
     lines = next((own.requires for own in distributions(name="tabbench")), None) or []
-    markers = tuple(f'; extra == "{extra}"' for extra in extras)
-    packages = [line.partition(";")[0] for line in lines if line.endswith(markers)]
+    packages = [
+        f"{needed.name}{needed.specifier}"
+        for needed in map(Requirement, lines)
+        if needed.marker and any(needed.marker.evaluate({"extra": extra}) for extra in extras)
+    ]
     directly = f"pip install {shlex.join(packages)} or, " if packages else ""
     names = ",".join(dict.fromkeys(extras))
     return f'{directly}in a checkout of the source, pip install ".[{names}]"'

@@ -1,7 +1,6 @@
 """Signs that a table's scores would mislead. The audit only reports: it changes nothing."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,8 @@ import pandas as pd
 import pyarrow as pa
 
 from tabbench.data.columns.layout import origins
+from tabbench.data.readers.cells import loose_form
+from tabbench.data.scorable import scoring_warnings
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table, columns_of
 from tabbench.data.text.detection import is_free_text
@@ -52,7 +53,8 @@ def audited(table: Table, spec: SplitSpec) -> Table:
             )
             continue
         is_id, misreading = _is_id(name, values), _misreading(name, values)
-        ids += [name] * is_id
+        if is_id:
+            ids.append(name)
         if misreading:
             findings.append(f"Column {name!r} {misreading}")
         elif is_id:
@@ -70,6 +72,7 @@ def audited(table: Table, spec: SplitSpec) -> Table:
     if misreading := _misread_text(list(table.classes)):
         findings.append(f"The target {misreading}")
     findings += _spelt_twice("The target", table.classes)
+    findings += scoring_warnings(table, spec)
     findings += [*_thin_classes(table, first), *_duplicates(table, first, columns, ids)]
     findings += _skew(table)
     return replace(table, warnings=(*table.warnings, *findings))
@@ -82,7 +85,7 @@ class Copies:
         self._first: dict[str, tuple[str, DatasetSpec]] = {}
 
     def warnings(self, table: Table, spec: DatasetSpec) -> tuple[str, ...]:
-        """The table's own warnings, and one more if it has come before."""
+        """The table's warnings, and one more if an earlier dataset had the same rows."""
         name = spec.name or spec.path or table.name
         first, its_spec = self._first.setdefault(table.fingerprint, (name, spec))
         if its_spec == spec:
@@ -129,7 +132,7 @@ def _is_id(name: str, column: Any) -> bool:
 
 
 def _misreading(name: str, column: Any) -> str | None:
-    """What to say of a column that is probably not of the type it was given."""
+    """A warning if a column probably has the wrong type, or None."""
     if isinstance(column, pd.Categorical):
         return None if _ID_NAME.search(name) else _misread_text(_some_categories(column)[:500])
     # Days since 1900: from 1927 to 2064 if the name suggests dates, else from 2009 to 2031.
@@ -164,7 +167,7 @@ def _misread_text(names: list[str]) -> str | None:
 
 
 def _leaks(table: Table, columns: Columns) -> Iterator[str]:
-    """Columns in whose order neighbouring rows nearly always have the same target."""
+    """Yield the columns that give the target away: sorted by one, neighbouring rows agree."""
     rows = np.random.RandomState(0).permutation(len(table))[:_SAMPLE_ROWS]
     y = table.target[rows]
     if table.classes:
@@ -194,14 +197,14 @@ def _leaks(table: Table, columns: Columns) -> Iterator[str]:
 def _spelt_twice(subject: str, names: Iterable[str]) -> Iterator[str]:
     seen: dict[str, str] = {}
     for name in names:
-        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        key = loose_form(name)
         if len(key) > 1 and seen.setdefault(key, name) != name:
             yield f"{subject} has both {seen[key]!r} and {name!r}. They count as different values."
             return
 
 
 def _skew(table: Table) -> Iterator[str]:
-    """A long upper tail that the logarithm shortens."""
+    """Yield a warning if the target has a long upper tail that a logarithm would shorten."""
     if table.classes or len(table) < _FEWEST_VALUES or table.target.min() < 0:
         return
     skew, logged = pd.Series(table.target).skew(), pd.Series(np.log1p(table.target))
@@ -218,10 +221,10 @@ def _thin_classes(table: Table, split: Split) -> Iterator[str]:
         return
     counts = np.bincount(table.target)
     rare = np.flatnonzero(counts < _RARE_CLASS_ROWS)
-    if rare.size:
+    if (few := rare[counts[rare] > 1]).size:  # `scoring_warnings` names those of one row
         yield (
             f"Classes with fewer than {_RARE_CLASS_ROWS} rows cannot be in every part of the "
-            f"split, and their scores say little: {_list_classes(table, rare)}."
+            f"split, and their scores say little: {_list_classes(table, few)}."
         )
     unseen = np.setdiff1d(table.target[split.test], [*np.unique(table.target[split.train]), *rare])
     if unseen.size:

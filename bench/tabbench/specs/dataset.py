@@ -57,6 +57,7 @@ class DatasetSpec(Spec):
 
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
+    last_year: int | None = Field(default=None, ge=1800, le=2200)
     missing: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
@@ -140,7 +141,7 @@ class SplitSpec(Spec):
 
 
 class BagSpec(Spec):
-    """Inner folds over the training and validation rows together. With none, one holdout."""
+    """Inner folds over the training and validation rows. With 0 folds, there is one holdout."""
 
     folds: NonNegativeInt = 0
     repeats: PositiveInt = 1

@@ -16,8 +16,12 @@ _ADVICE = "Install a build of PyTorch that suits the driver (docs/clusters.md), 
 
 
 def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
+    """The device that a `device` setting names. `auto` is CUDA if there is one, else the CPU.
+
+    Apple's GPU must be asked for, since PyTorch 2.13 has bugs there that give wrong results.
+    """
     if name == "auto":
-        device = torch.device(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         if device.type == "cpu":
             _notice_idle_gpu()
     else:
@@ -31,11 +35,7 @@ def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
                 "Try device=auto."
             )
     if device.type == "mps" and needs_float64:
-        if name != "auto":
-            raise NoDeviceError(
-                f"device={name} lacks 64-bit numbers. Set device=cpu for this model."
-            )
-        return torch.device("cpu")
+        raise NoDeviceError(f"device={name} lacks 64-bit numbers. Set device=cpu for this model.")
     if device.type == "cuda":
         _try_out(device)
     return device
@@ -43,7 +43,7 @@ def resolve_device(name: str, needs_float64: bool = False) -> torch.device:
 
 @cache
 def _notice_idle_gpu() -> None:
-    """To PyTorch, a driver that is too old is the same as no GPU."""
+    """Warn of a GPU that PyTorch cannot use, as with an old driver. In a Slurm job, raise."""
     if gpus.granted_by_slurm():
         raise DeviceError(
             f"This Slurm job holds a GPU that PyTorch cannot use: {_why_no_cuda()}. {_ADVICE}"
@@ -61,7 +61,7 @@ def _why_no_cuda() -> str:
 
 
 def _try_out(device: torch.device) -> None:
-    """A card that is broken, taken, or too old for this build must not fail trial after trial."""
+    """Compute on the GPU once, so that a faulty one fails now and not in every trial."""
     try:
         torch.ones(1, device=device).item()
     except RuntimeError as error:
@@ -86,7 +86,10 @@ def using_threads(count: int) -> Iterator[None]:
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """A dead unit's momentum decays to numbers on which Intel's processors are very slow."""
+    """Treat denormal numbers as zero.
+
+    A dead unit's momentum decays to such numbers, and Intel's processors are very slow on them.
+    """
     was_on = torch.tensor(1e-40).mul(1).item() == 0
     torch.set_flush_denormal(True)
     try:

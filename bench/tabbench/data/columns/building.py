@@ -26,6 +26,7 @@ from tabbench.data.table import Fold, Source, Table
 from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
+from tabbench.wording import as_override
 
 _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "max_columns"}
 
@@ -33,7 +34,10 @@ _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "m
 def build_table(
     source: Source, dataset: DatasetSpec, split: SplitSpec, as_given: bool = False
 ) -> Table:
-    """Type a source's columns. With `as_given` none is dropped, and any number of rows will do."""
+    """Type a source's columns and make a table of them.
+
+    With `as_given`, no column is dropped and any number of rows is accepted.
+    """
     check_columns(source.name, source.frame.shape[1], dataset)
     source = replace(source, frame=with_unique_names(source.frame))
     columns = source.frame.columns
@@ -64,7 +68,8 @@ def build_table(
     readings = typed.readings
 
     candidates = {n: r for n, r in readings.items() if n != target_name and n not in unwanted}
-    useless = {} if as_given else useless_columns(candidates, spared=chosen)
+    has_target = ~pd.isna(readings[target_name].values)
+    useless = {} if as_given else useless_columns(candidates, chosen, has_target)
     used = [name for name in candidates if name not in useless]
     if not used:
         raise InputError(
@@ -110,6 +115,7 @@ def build_table(
         warnings=tuple(notices),
         layout=layout,
         split_key=_split_key(needed[key], target.known, split) if key else None,
+        may_be_counts=task is None and is_number and target.task == "multiclass",
         positive=positive_class(target, dataset.positive),
         weights=checked_weights(needed[weight].values, rows, f"The weight column {weight!r}")
         if weight
@@ -165,7 +171,8 @@ def _split_key(reading: Reading, kept: np.ndarray, split: SplitSpec) -> np.ndarr
     if reading.kind == "categorical":
         raise InputError(
             f"split.column={split.column}: a time split needs dates or numbers, "
-            f"but this column holds text such as {list(reading.values.categories[:1])}."
+            f"but this column holds text such as {list(reading.values.categories[:1])}. "
+            f"If these are dates, try {as_override('dates', str(split.column))}."
         )
     if (gaps := np.flatnonzero(kept & np.isnan(reading.values))).size:
         raise InputError(

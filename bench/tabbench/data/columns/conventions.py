@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from tabbench.data.columns.kinds import Kind, Reading, quote, ways_to_read
+from tabbench.data.columns.notation import Notation
 from tabbench.data.readers.cells import THOUSANDS_POINTS
 from tabbench.data.table import Source, columns_of
 from tabbench.errors import InputError
@@ -28,15 +29,16 @@ _LIST = re.compile(r"\d{1,2}(,[1-9]\d?)+")
 
 @dataclass(frozen=True)
 class Habits:
-    """The convention of each column in an earlier file, and that file's separator."""
+    """The convention and notation of each column in an earlier file, and its separator."""
 
     columns: Mapping[str, Any] = field(default_factory=dict)
     separator: str | None = None
+    notations: Mapping[str, Notation] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Typed:
-    """A source's columns, each read one way. `conventions` holds what they have in common."""
+    """A source's columns after typing. `conventions` holds those that the columns share."""
 
     readings: dict[str, Reading]
     conventions: dict[str, Any]
@@ -49,19 +51,22 @@ def read_columns(
     spec: DatasetSpec,
     habits: Habits | None = None,
 ) -> Typed:
-    """What a column leaves open is decided by the setting, else by the other columns, else by
-    the `habits`."""
+    """Read each column as its kind, and choose between ambiguous readings.
+
+    The setting decides first, then the file's other columns, then the `habits` of training.
+    """
     habits = habits or Habits()
     ways = {
-        name: ways_to_read(cells, kinds[name], spec)
+        name: ways_to_read(name, cells, kinds[name], spec, habits.notations.get(name, Notation()))
         for name, cells in columns_of(source.frame).items()
         if name in kinds
     }
     readings = {name: ways[name][0] for name in kinds}
     for name in source.pointed.intersection(kinds):
-        readings[name] = Reading("numeric", readings[name].values, convention=".")
+        if readings[name].kind == "numeric":
+            readings[name] = replace(readings[name], convention=".")
     conventions: dict[str, Any] = {}
-    notices: list[str] = []
+    notices = [notice for reading in readings.values() for notice in reading.notices]
     for kind, setting in SETTINGS.items():
         alike = [n for n, r in readings.items() if r.kind == kind and r.convention is not None]
         lists = [n for n in alike if readings[n].convention == "," and _holds_lists(source, n)]
@@ -81,7 +86,7 @@ def read_columns(
 
 
 def _witnesses(source: Source, clear: Mapping[str, Reading], habits: Habits) -> dict[Any, str]:
-    """Each convention that some column shows, with the column that shows it best."""
+    """For each convention that some column clearly uses, the column that shows it best."""
     witnesses: dict[Any, str] = {}
     for name, reading in clear.items():
         # A column that is as it was in the earlier file tells nothing new about the others.

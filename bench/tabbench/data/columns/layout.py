@@ -1,6 +1,6 @@
 """The record of how a table's columns were read, and its use on other rows.
 
-A layout is plain JSON, saved with a model. Keys with a * are absent from those of release 0.1.
+A layout is plain JSON, saved with a model. Older models may lack the keys with a *.
 
     target      the target's name
     labels*     the classes as Python values
@@ -14,6 +14,7 @@ A layout is plain JSON, saved with a model. Keys with a * are absent from those 
         convention*  its own decimal mark, or order of day and month
         missing*     the share of its values that were missing
         parts        of a date, by feature name
+        is_extended*, last_year*, has_padded_months*  its `Notation`
         seen*        its categories, the most common first: all of them, if `seen_all`*
         unseen*      the share of new values that can be expected not to be among those
         spellings    categories by what a spreadsheet would make of them
@@ -27,10 +28,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabbench.data.columns.centuries import USUAL_LAST_YEAR, last_year_for_new_rows
 from tabbench.data.columns.conventions import SETTINGS, Habits, Typed, read_columns
 from tabbench.data.columns.dates import date_parts, varying_parts
 from tabbench.data.columns.familiarity import profile, respelt, surprises
 from tabbench.data.columns.kinds import Kind, Reading, describe_strays
+from tabbench.data.columns.notation import Notation
 from tabbench.data.columns.target import as_values
 from tabbench.data.readers.cells import match_column
 from tabbench.data.table import Source
@@ -60,7 +63,7 @@ def labels_in(layout: Layout, classes: Sequence[str]) -> list[Any]:
 
 
 def reads_alike(saved: Layout, layout: Layout) -> bool:
-    """Whether two layouts of one table have the same rules for new files, as far as both say."""
+    """Whether two layouts of one table read new files alike, in the keys that both have."""
     keys = {"settings", "habits", "labels", "header", "subheader"} & saved.keys()
     # As JSON, since to Python the labels 1, 1.0 and True are equal.
     return len({json.dumps([one[k] for k in keys], sort_keys=True) for one in (saved, layout)}) == 1
@@ -70,20 +73,32 @@ def habits_of(layout: Layout) -> Habits:
     shared, columns = layout["habits"], {layout["target"]: layout["habits"]["decimal"]}
     for column in layout["columns"]:
         columns[column["name"]] = column.get("convention", shared.get(SETTINGS.get(column["kind"])))
-    return Habits(columns, shared["separator"])
+    notations = {
+        column["name"]: Notation(
+            column.get("last_year", USUAL_LAST_YEAR),
+            column.get("has_padded_months", False),
+            column.get("is_extended", False),
+        )
+        for column in layout["columns"]
+    }
+    return Habits(columns, shared["separator"], notations)
 
 
 def describe_column(
     name: str, reading: Reading, taken: Collection[str], is_text: bool
 ) -> dict[str, Any]:
-    """A column's entry in a layout. A date keeps the parts that vary, under names not `taken`."""
+    """Make a column's entry in a layout. The parts of a date get names that are not `taken`."""
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
     if is_text:  # every new value is expected to be unseen
         missing = float(reading.values.isna().mean())
         return column | {"kind": "text", "missing": missing, "seen": [], "unseen": 1.0}
+    if reading.kind != "categorical":
+        column["is_extended"] = reading.notation.is_extended
     if reading.convention is not None:
         column["convention"] = reading.convention
     if reading.kind == "date":
+        column["last_year"] = last_year_for_new_rows(reading.values, reading.notation.last_year)
+        column["has_padded_months"] = reading.notation.has_padded_months
         column["parts"] = {}
         for part in varying_parts(reading.values):
             feature = f"{name}.{part}"
@@ -112,8 +127,10 @@ def to_features(readings: Mapping[str, Reading], layout: Layout) -> pd.DataFrame
 
 
 def named_by_position(source: Source, layout: Layout) -> Source:
-    """A source without a header. It has training's columns, or these without the target, or
-    just those that the model needs."""
+    """Name the columns of a source that has no header.
+
+    It must have all of training's columns, all but the target, or just those that the model uses.
+    """
     width, needed, target = source.frame.shape[1], source_columns(layout), layout["target"]
     if "header" not in layout and not all(map(str.isdecimal, [*needed, target])):
         raise InputError(f"This model finds its columns by name. Give {source.name} a header.")
@@ -130,7 +147,7 @@ def named_by_position(source: Source, layout: Layout) -> Source:
 
 
 def with_columns(source: Source, names: Collection[str]) -> Source:
-    """The source with just these columns, under these spellings."""
+    """Select these columns, in any letter case, and give them these spellings."""
     columns = source.frame.columns
     found = {name: match_column(name, columns) for name in names}
     # A column that is there under its own name cannot also stand in for another.
@@ -163,12 +180,16 @@ def read_again(
 def features_like(
     source: Source, layout: Layout, spec: DatasetSpec
 ) -> tuple[pd.DataFrame, list[str]]:
-    """New rows as features of the types that the layout records, and what is amiss with them."""
+    """Type new rows as the layout records. Returns their features and any notices."""
     names, columns = source_columns(layout), source.frame.columns
     twice = [
         n for n in names if f"{n}.1" in columns and f"{n}.1" not in layout.get("header", names)
     ]
-    notices = [f"{source.name} repeats the names {quoted(twice)}: the first counts."] * bool(twice)
+    notices = []
+    if twice:
+        notices.append(
+            f"{source.name} repeats the names {quoted(twice)}. The first of each is used."
+        )
     source = with_columns(source, names)
     kinds = {column["name"]: column["kind"] for column in layout["columns"]}
     typed = read_again(source, kinds, spec, layout)

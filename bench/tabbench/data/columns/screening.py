@@ -1,4 +1,4 @@
-"""What a table loses on the way in, and the notices that say so."""
+"""Checks on a typed table: which columns and cells are left out, and the notices about them."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -14,11 +14,15 @@ from tabbench.errors import InputError
 from tabbench.wording import as_override, counted, quoted
 
 _FEWEST_ROWS = 10
+_DASK_INDEX = "__null_dask_index__"
 
 
-def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> dict[str, str]:
+def useless_columns(
+    readings: dict[str, Reading], spared: Collection[str], has_target: np.ndarray
+) -> dict[str, str]:
     """The columns that say nothing about a row, each with the reason."""
     useless = {}
+    may_be_empty = has_target.any() and not has_target.all()
     for name, reading in readings.items():
         is_text = reading.kind == "categorical"
         values = reading.values.codes if is_text else reading.values
@@ -26,7 +30,9 @@ def useless_columns(readings: dict[str, Reading], spared: Collection[str]) -> di
             continue
         if _is_constant(values):
             useless[name] = "constant"
-        elif is_unnamed(name) and _is_index(name, values, is_text):
+        elif may_be_empty and pd.isna(reading.values[has_target]).all():
+            useless[name] = "empty in every row that has a target"
+        elif name == _DASK_INDEX or (is_unnamed(name) and _is_index(name, values, is_text)):
             useless[name] = "a saved index"
         elif reading.kind == "numeric" and _counts_rows(values):
             useless[name] = "a row counter"
@@ -59,7 +65,7 @@ def drop_notices(useless: dict[str, str]) -> list[str]:
 
 
 def check_cells(source: Source, readings: dict[str, Reading], target_name: str) -> list[str]:
-    """Tell of the cells read as missing. In the target that would be too much of a guess."""
+    """Notices about cells that are read as missing. In the target, such a cell is an error."""
     notices = []
     for name, reading in readings.items():
         as_codes = reading.strays and as_override("categorical", name)
@@ -81,7 +87,7 @@ def check_cells(source: Source, readings: dict[str, Reading], target_name: str) 
 def check_chosen_kinds(
     source: Source, readings: dict[str, Reading], chosen: Mapping[str, Kind]
 ) -> None:
-    """Refuse a type that would leave nothing of a column."""
+    """Refuse a type that the user has set if no value of the column fits it."""
     for name in chosen.keys() & readings.keys():
         if (strays := readings[name].strays) and np.isnan(readings[name].values).all():
             raise InputError(

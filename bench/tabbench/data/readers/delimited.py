@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tabbench.data.readers.cells import GAP_WORDS, THOUSANDS_POINTS
-from tabbench.data.readers.opening import BLOCK_BYTES, File
+from tabbench.data.readers.opening import BLOCK_BYTES, File, check_cells
 from tabbench.data.readers.outline import HEAD_ROWS, TITLE_ROWS, Outline, Row, Wanted, find_outline
 from tabbench.data.readers.plain_numbers import Columns, plain_columns
 from tabbench.data.table import Source
@@ -48,7 +49,11 @@ def read_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
 
 @dataclass(frozen=True)
 class Delimited:
-    """A text file whose form is known. `head` holds the cells of its first data rows."""
+    """A text file whose form is known.
+
+    `head` holds the cells of its first data rows. `lines_above` counts the lines before them,
+    which are more than the rows if a heading holds a line break.
+    """
 
     file: File
     encoding: str
@@ -56,17 +61,19 @@ class Delimited:
     outline: Outline
     head: list[list[str]]
     gutters: Gutters
+    lines_above: int
 
     def rows(self) -> Iterator[Row]:
         with self.file.text(self.encoding) as lines:
-            yield from self._data_rows(lines, 1)
+            yield from self._data_rows(islice(lines, self.lines_above, None), self.lines_above + 1)
 
     def batches(self, types: Mapping[str, pa.DataType]) -> Iterator[pa.Table]:
-        """The cells, as text or in these `types`.
+        """Yield the data rows in batches, as text or in these `types`.
 
-        While each line is a full row Arrow reads them, which is ten times as fast as `csv`.
+        Arrow reads them as long as each line is one full row, since it is ten times as fast. From
+        the first other line on, `csv` takes over.
         """
-        line, names = self.outline.last_heading_line, self.outline.names
+        line, names = self.lines_above, self.outline.names
         with self.file.text(self.encoding) as text:
             above = sum(len(skipped.encode()) for skipped in islice(text, line))
         with self.file.utf8(self.encoding) as content:
@@ -131,7 +138,7 @@ class Delimited:
         return bool(re.search(rf'(?:^|[\r\n{re.escape(self.separator)}]) +"'.encode(), block))
 
     def _may_hold_other_rows(self, cells: pa.Table, typed: Collection[str]) -> bool:
-        """Whether a row's text consists of nothing but blanks and words of the header."""
+        """Whether some row may be empty or a repeated header, which the slow reader must skip."""
         words = {word for row in self.outline.headings for word in row if not word.isdecimal()}
         suspects = np.ones(len(cells), bool)
         for name in (name for name in self.outline.names if name not in typed):
@@ -159,13 +166,32 @@ def open_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Delimited:
         gutters = _gutters(lines) if separator == " " else ()
         records = _records(chain(lines, rest), separator, file.path, above + 1, gutters)
         head = list(islice(records, len(lines)))
-    outline = find_outline(head, file.path, spec, wanted)
-    cells = [cells for line, cells in head if line > outline.last_heading_line]
-    return Delimited(file, encoding, separator, outline, cells, gutters)
+        outline = find_outline(head, file.path, spec, wanted)
+        starts = (line for line, _ in chain(head, records) if line > outline.last_heading_line)
+        lines_above = next(starts, sys.maxsize) - 1
+    # Between spaces an empty field leaves no trace, so any field of a short row may be the one.
+    outline.may_end_early = separator != " " or wanted.of_scores
+    cells = [cells for line, cells in head if line > lines_above]
+    _check_padding(file, encoding, cells, len(outline.names), spec)
+    return Delimited(file, encoding, separator, outline, cells, gutters, lines_above)
+
+
+def _check_padding(
+    file: File, encoding: str, head: list[list[str]], width: int, spec: DatasetSpec
+) -> None:
+    """Refuse a small file whose short rows would be padded to more cells than the limit."""
+    lengths = [len(cells) for cells in head if cells]
+    if sum(lengths) < len(lengths) * width / 2:
+        with file.text(encoding) as lines:
+            check_cells(file.path, sum(1 for line in lines if line.strip()), width, spec)
 
 
 def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...]:
-    """Whether a separator splits the lines, how many known names it shows, and how evenly."""
+    """A score for a separator, where higher is better.
+
+    It counts whether the separator splits the lines at all, how many known names it reveals, and
+    how many lines get the same number of fields.
+    """
     if separator != _SEPARATORS[0] and not any(separator in line for line in lines):
         return ()
     rows: list[list[str]] = []
@@ -185,14 +211,17 @@ def _fitness(lines: list[str], separator: str, wanted: Wanted) -> tuple[int, ...
 
 
 def _gutters(lines: list[str]) -> Gutters:
-    """The blank stretches between aligned columns, if some values hold spaces or are empty."""
+    """The blank stretches between columns that are aligned with spaces.
+
+    There are none if splitting at spaces is enough, as it is when no value is empty or holds one.
+    """
     lines = [line.rstrip() for line in lines if line.strip()]
     if len({len(line.split()) for line in lines}) == 1 or re.search('["\t]', "".join(lines)):
         return ()
     columns = zip_longest(*lines, fillvalue=" ")
     ink = "".join("x" if any(c != " " for c in column) else " " for column in columns)
     gutters = tuple(range(*blank.span()) for blank in re.finditer("(?<=x) +", ink))
-    # Fewer than the names need, or more, and the lines are only aligned by chance.
+    # Unless there is one between each two names, the lines are only aligned by chance.
     return gutters if len(gutters) + 1 == len(lines[0].split()) else ()
 
 

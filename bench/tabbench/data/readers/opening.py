@@ -33,7 +33,7 @@ _COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
     ".zst": lambda path: io.BufferedReader(pa.input_stream(path, "zstd")),
 }
 _TAR = re.compile(r"\.(tgz|tbz2?|txz|tar(\.gz|\.bz2|\.xz)?)$", re.IGNORECASE)
-# What archives hold beside their table.
+# Files in an archive that are not its table.
 _NO_TABLE = re.compile(
     r"(^|/)(__MACOSX/|\.[^./]|(readme|licen[cs]e|index)(\.txt)?$)|\.(md|names|pdf|docx?|html?)$",
     re.IGNORECASE,
@@ -52,14 +52,14 @@ class File:
     open: Callable[[], Any]
 
     def for_seeking(self) -> IO[bytes]:
-        """For formats that are read back and forth, which is slow or impossible while packed."""
+        """Open the content for random access. A packed file is unpacked into memory for this."""
         if self.name == self.path and self.path.is_file():
             return self.path.open("rb")
         with self.open() as content:
             return io.BytesIO(content.read())
 
     def encoding(self, spec: DatasetSpec, usual: str | None = None) -> str:
-        """The one that is named, else that of a byte order mark, UTF-8, or the `usual` one."""
+        """Find the text's encoding: the setting, a byte order mark, UTF-8, or else `usual`."""
         if spec.encoding:
             return spec.encoding
         with self.open() as content:
@@ -111,7 +111,7 @@ def existing_path(location: str | PathLike[str]) -> Path:
 
 
 def unpack(path: Path, spec: DatasetSpec) -> File:
-    """A plain file, a compressed one, or the one table in an archive."""
+    """Open a plain file, a compressed one, or the only table in an archive."""
     suffix = path.suffix.lower()
     check_size(path, path.stat().st_size, spec)
     if suffix == ".zip":
@@ -180,6 +180,17 @@ def check_size(path: Path, unpacked_bytes: int, spec: DatasetSpec) -> None:
         raise InputError(
             f"{path} holds more than the limit of {spec.max_file_mb:,g} MB. "
             "Use a sample of it, or raise dataset.max_file_mb."
+        )
+
+
+def check_cells(path: Path, n_rows: int, n_columns: int, spec: DatasetSpec) -> None:
+    """Refuse a table by its size in memory. Empty or repeated cells take little room in a file."""
+    check_columns(path, n_columns, spec)
+    if n_rows * n_columns * 8 > spec.max_file_mb * 1e6:
+        raise InputError(
+            f"{path} has {n_rows:,} rows of {n_columns:,} columns. At 8 bytes a cell, that is more "
+            f"than the limit of {spec.max_file_mb:,g} MB. Use a sample of it, or raise "
+            "dataset.max_file_mb."
         )
 
 

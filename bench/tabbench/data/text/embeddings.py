@@ -18,6 +18,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from threadpoolctl import threadpool_limits
 
+from tabbench.data.text.hub import commit_of, fetch_settings
 from tabbench.errors import InputError
 from tabbench.hashing import file_hash
 from tabbench.wording import how_to_install
@@ -25,21 +26,23 @@ from tabbench.wording import how_to_install
 logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_SECONDS_TO_ANSWER = 5
 _MOST_NEW_TEXTS = 100_000  # whose vectors stay in memory, for a bag's members and for `explain`
 
 
 @dataclass(frozen=True)
 class SentenceModel:
-    """`name` is a model on the Hugging Face Hub, or a folder's absolute path. `revision` is the
-    commit there, or a hash of the folder's files."""
+    """A pretrained sentence model, at one version.
+
+    `name` is a model on the Hugging Face Hub, or a folder's absolute path. `revision` is the commit
+    there, or a hash of the folder's files.
+    """
 
     name: str
     revision: str
 
     @classmethod
     def find(cls, name: str) -> Self:
-        """What `preprocess.text` names. This reads no weights, and imports nothing slow."""
+        """Find the model that `preprocess.text` names, without loading it."""
         folder = Path(name).expanduser()
         if not (folder.is_dir() or _HUB_NAME.fullmatch(name)):
             raise InputError(
@@ -49,10 +52,13 @@ class SentenceModel:
         _require_installed(name)
         if folder.is_dir():
             return cls(str(folder.resolve()), _hash_of(folder))
-        return cls(name, _commit_of(name))
+        return cls(name, commit_of(name))
 
     def vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """Those that `store` has not seen are computed on the CPU, and never written to disk."""
+        """A vector for each text.
+
+        Texts that `store` has not seen are embedded on the CPU, and are not written to disk.
+        """
         stored, recent = _memory(self)
         if len(recent) > _MOST_NEW_TEXTS:
             recent.clear()
@@ -65,12 +71,12 @@ class SentenceModel:
         return np.array([stored[k] if k in stored else recent[k] for k in keys], np.float64)
 
     def store(self, texts: Sequence[str], device: str, threads: int) -> None:
-        """Have a column's vectors at hand. The first process that needs them saves them for all."""
+        """Load a column's vectors from the cache. The first process to need them computes them."""
         stored, keys = _memory(self)[0], list(map(_key, texts))
         if all(key in stored for key in keys):
             return
         root = Path(os.environ.get("TABBENCH_CACHE_DIR") or user_cache_path("tabbench"))
-        file = root.expanduser() / "embeddings" / self.revision / f"{_key(*texts).hex()}.npy"
+        file = root.expanduser() / "vectors" / self.revision / f"{_key(*texts).hex()}.npy"
         vectors = _saved(file)
         try:
             if vectors is None:
@@ -95,7 +101,7 @@ class SentenceModel:
 
 @cache
 def _memory(model: SentenceModel) -> tuple[dict[bytes, np.ndarray], dict[bytes, np.ndarray]]:
-    """The vectors of tables, and those of new rows."""
+    """The vectors in memory, by text: those of tables, and those of new rows."""
     return {}, {}
 
 
@@ -119,10 +125,14 @@ def _load(model: SentenceModel, device: str) -> Any:
             f"The sentence model that training used is no longer in {folder}. Put it back there, "
             "or repeat the run."
         )
-    from sentence_transformers import SentenceTransformer  # takes seconds
+    from sentence_transformers import SentenceTransformer, util  # takes seconds
 
-    options: dict[str, Any] = {"device": None if device == "auto" else device}
-    options["revision"] = None if folder.is_absolute() else model.revision
+    if device == "auto":  # CUDA or the CPU, as for our own networks
+        device = "cuda" if util.get_device_name().startswith("cuda") else "cpu"
+    options: dict[str, Any] = {"device": device}
+    if not folder.is_absolute():
+        options["revision"] = model.revision
+        fetch_settings(model.name, model.revision)
     try:
         try:  # without the network if possible, since compute nodes often have none
             with redirect_stderr(io.StringIO()):  # or a progress bar breaks into our output
@@ -139,26 +149,6 @@ def _require_installed(name: str) -> None:
             f"preprocess.text={name} needs the package sentence-transformers, which is not "
             f"installed: {how_to_install('text')}."
         )
-
-
-def _commit_of(name: str) -> str:
-    """That of the copy on this machine, if there is one."""
-    import huggingface_hub as hub
-
-    try:
-        path = hub.try_to_load_from_cache(name, "config.json")
-        if not isinstance(path, str):
-            # Ask once first: the download itself retries a silent host for minutes.
-            url = hub.hf_hub_url(name, "config.json")
-            hub.get_hf_file_metadata(url, timeout=_SECONDS_TO_ANSWER)
-            path = hub.hf_hub_download(name, "config.json")
-    except Exception as error:  # their types differ with the hub's choice of HTTP client
-        cause = f"{type(error).__name__}: {error}".splitlines()[0]
-        raise InputError(
-            f"preprocess.text={name} is not a folder, and cannot be had from Hugging Face "
-            f"({cause}). Check the name, or download the model and name its folder."
-        ) from error
-    return Path(path).parent.name
 
 
 def _hash_of(folder: Path) -> str:
