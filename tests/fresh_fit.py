@@ -5,7 +5,7 @@ import psutil
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.fitting.pipeline import fit_pipeline
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.specs import SplitSpec
 
 

@@ -86,7 +86,10 @@ for _, name, _ in pkgutil.walk_packages(tabbench.__path__, "tabbench."):
         name.endswith("__main__") or importlib.import_module(name)
     except ImportError:
         print(name)"""
-    optional = "catboost checkpoints ebm in_context kumo pretrained tabicl tabpfn xgboost xrfm"
+    optional = (
+        "catboost ebm foundation.checkpoints foundation.in_context foundation.pretrained "
+        "kumo tabicl tabpfn xgboost xrfm"
+    )
     assert plain_python("-c", code).split() == [f"tabbench.models.{m}" for m in optional.split()]
 
 

@@ -26,7 +26,7 @@ from tabbench.data.loading import table_from_frame
 from tabbench.data.splits import make_splits
 from tabbench.errors import TabbenchError
 from tabbench.fitting.method import fit_method
-from tabbench.models.factory import is_installed, model_factory
+from tabbench.models.loading.factory import is_installed, model_factory
 from tabbench.specs import DatasetSpec, SplitSpec
 from tabbench.training.machine import peak_memory_mb, reset_peak_memory
 

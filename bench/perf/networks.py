@@ -97,7 +97,7 @@ def main() -> None:
     print("| Model | Seconds an epoch | Time, 10x rows | MB, 1x / 10x | Unavoidable | Then |")
     print("|---|---|---|---|---|---|")
     forking = multiprocessing.get_context("forkserver")
-    forking.set_forkserver_preload(["__main__", "tabbench.models.neural"])
+    forking.set_forkserver_preload(["__main__", "tabbench.models.adapters.neural"])
     for model in arguments.models:
         with ProcessPoolExecutor(1, forking) as fresh:
             print(fresh.submit(row_for, model, arguments.threads).result(), flush=True)

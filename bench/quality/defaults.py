@@ -17,7 +17,7 @@ from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.fitting.method import fit_method
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 
 
 def measure(arguments: argparse.Namespace, name: str, candidate: str) -> pd.Series:

@@ -20,7 +20,7 @@ from tabbench.data.loading import load_table
 from tabbench.data.splits import InnerFolds, Split
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.progress import Listener
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.specs import BagSpec, Settings
 from tabbench.specs.method import varied
 from tabbench.stats.metrics import METRICS

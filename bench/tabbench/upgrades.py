@@ -20,6 +20,12 @@ _DERIVED_KEYS = "changed", "code", "config_dirs"
 _MOVED = {
     "tabbench.experiment": "tabbench.fitting",
     "tabbench.experiment.pipeline": "tabbench.fitting.pipeline",
+    "tabbench.models.apart": "tabbench.models.adapters.apart",
+    "tabbench.models.checkpoints": "tabbench.models.foundation.checkpoints",
+    "tabbench.models.estimator": "tabbench.models.adapters.estimator",
+    "tabbench.models.in_context": "tabbench.models.foundation.in_context",
+    "tabbench.models.neural": "tabbench.models.adapters.neural",
+    "tabbench.models.pretrained": "tabbench.models.foundation.pretrained",
 }
 
 

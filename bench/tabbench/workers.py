@@ -23,7 +23,7 @@ from typing import Any, Generic, Self, TypeVar
 import joblib
 from pebble import ProcessExpired, ProcessPool
 
-from tabbench.models.apart import runs_apart
+from tabbench.models.adapters.apart import runs_apart
 from tabbench.specs import Settings
 from tabbench.store.files import remove, writing
 from tabbench.training import gpus

@@ -14,8 +14,8 @@ from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, TabbenchError
 from tabbench.fitting.method import fit_method
 from tabbench.fitting.progress import Listener
-from tabbench.models import apart
-from tabbench.models.factory import import_class
+from tabbench.models.adapters import apart
+from tabbench.models.loading.factory import import_class
 from tabbench.specs import SplitSpec
 
 SWITCH = "TABBENCH_BOOSTERS_APART"

@@ -18,7 +18,7 @@ from tabbench.data.splits import make_splits
 from tabbench.data.table import Fold
 from tabbench.errors import UnsupportedError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline
-from tabbench.models.factory import is_installed
+from tabbench.models.loading.factory import is_installed
 from tabbench.specs import SplitSpec
 from tabbench.stats.metrics import METRICS
 

@@ -23,9 +23,9 @@ from tabbench.specs import SplitSpec
 tabpfn, tabicl = pytest.importorskip("tabpfn"), pytest.importorskip("tabicl")
 hub = pytest.importorskip("huggingface_hub")
 
-from tabbench.models import in_context  # noqa: E402
-from tabbench.models.checkpoints import WeightsError  # noqa: E402
-from tabbench.models.local_weights import is_at_hand  # noqa: E402
+from tabbench.models.foundation import in_context  # noqa: E402
+from tabbench.models.foundation.checkpoints import WeightsError  # noqa: E402
+from tabbench.models.foundation.local_weights import is_at_hand  # noqa: E402
 from tabbench.models.tabicl import TabICLClassifier, TabICLRegressor  # noqa: E402
 from tabbench.models.tabpfn import RELEASES, TabPFNClassifier, TabPFNRegressor  # noqa: E402
 

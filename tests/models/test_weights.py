@@ -15,17 +15,17 @@ from tabbench.data.encoded import Rows, Schema
 from tabbench.data.splits import make_splits
 from tabbench.errors import UnsupportedError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline
+from tabbench.models.adapters.estimator import ForeignEstimator
+from tabbench.models.adapters.neural import NeuralModel
 from tabbench.models.base import Model, require_takes_weights
 from tabbench.models.classical import Dummy, KNearest, Linear
-from tabbench.models.estimator import ForeignEstimator
 from tabbench.models.excelformer.mixup import mixed_loss
-from tabbench.models.factory import is_installed, model_factory
 from tabbench.models.grownet.stages import newton_loss
 from tabbench.models.layers.neighbours import NeighbourIndex
 from tabbench.models.lightgbm import LightGBM
+from tabbench.models.loading.factory import is_installed, model_factory
 from tabbench.models.mlp import MLP
 from tabbench.models.modernnca.voting import vote_of_all
-from tabbench.models.neural import NeuralModel
 from tabbench.models.tabpack.model import summed_loss
 from tabbench.models.tabpack.pack import draw_pack
 from tabbench.specs import SplitSpec, TrainerSpec

@@ -22,7 +22,7 @@ from tabbench.config.races import compose_races, read_portfolio
 from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
 from tabbench.fitting.pipeline import prepare
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.runs.runner import execute
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.lineup import Lineup, State

@@ -15,7 +15,7 @@ from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline, prepare
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.models.mlp import MLP
 from tabbench.models.tabpack.model import summed_loss
 from tabbench.models.tabpack.pack import draw_pack

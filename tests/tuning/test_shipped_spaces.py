@@ -5,7 +5,7 @@ import pytest
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.fitting.pipeline import fit_pipeline
-from tabbench.models.factory import is_installed
+from tabbench.models.loading.factory import is_installed
 from tabbench.specs import SplitSpec
 from tabbench.specs.space import check_space, search_space
 

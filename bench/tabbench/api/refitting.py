@@ -16,7 +16,7 @@ from tabbench.data.loading import load_table
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.progress import Listener
-from tabbench.models.trust import admit_model
+from tabbench.models.loading.trust import admit_model
 from tabbench.runs import refit as shipping
 from tabbench.runs.recipes import origin_of_run
 from tabbench.specs import Settings

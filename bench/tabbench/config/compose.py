@@ -19,7 +19,7 @@ from tabbench.config.overrides import Override, applied, check_keys, combination
 from tabbench.config.spaces import edited_space, edits_space, space_by_name, without_fixed_keys
 from tabbench.errors import InputError, suggest
 from tabbench.fitting.own_metrics import read_metric
-from tabbench.models.factory import is_installed, missing_package
+from tabbench.models.loading.factory import is_installed, missing_package
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened

@@ -12,7 +12,7 @@ from tabbench.config.catalog import CONFIG_MODULE, Catalog
 from tabbench.config.compose import compose_settings, expand_model_sets
 from tabbench.config.overrides import Override
 from tabbench.errors import InputError
-from tabbench.models.factory import is_installed, require_installed
+from tabbench.models.loading.factory import is_installed, require_installed
 from tabbench.specs import Settings
 from tabbench.specs.base import flatten
 from tabbench.specs.race import PortfolioEntry, RaceLimits, RaceSpec

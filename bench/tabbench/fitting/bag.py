@@ -20,7 +20,7 @@ from tabbench.errors import TabbenchError
 from tabbench.fitting.members import Member, fit_member, is_stored
 from tabbench.fitting.pipeline import Prepare, embed_text, prepare
 from tabbench.fitting.progress import Listener
-from tabbench.models.trust import make_importable
+from tabbench.models.loading.trust import make_importable
 from tabbench.specs import Settings
 from tabbench.store.identity import fit_id
 from tabbench.store.runs import slug

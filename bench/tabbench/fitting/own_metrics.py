@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 
 from tabbench.errors import InputError
-from tabbench.models.trust import make_importable, require_trusted
+from tabbench.models.loading.trust import make_importable, require_trusted
 from tabbench.specs.metric import MetricSpec
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import METRICS, Metric

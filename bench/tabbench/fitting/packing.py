@@ -6,7 +6,7 @@ from typing import TypedDict
 
 from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
 from tabbench.fitting.predictor import Predictor, load_predictor, write_model
-from tabbench.models.trust import EVERYTHING
+from tabbench.models.loading.trust import EVERYTHING
 
 
 class Packed(TypedDict):

@@ -26,8 +26,8 @@ from tabbench.fitting.predictor import start_folder
 from tabbench.fitting.scoring import check_log_target
 from tabbench.fitting.weights import class_factors, weigh
 from tabbench.models.base import Model, over_all_classes, require_takes_weights
-from tabbench.models.factory import model_factory
-from tabbench.models.trust import admit_model
+from tabbench.models.loading.factory import model_factory
+from tabbench.models.loading.trust import admit_model
 from tabbench.specs import PreprocessSpec, Settings
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import METRICS, Metric

@@ -1,1 +1,1 @@
-"""One file per architecture, shared layers, and thin adapters for library models."""
+"""One file or folder per model. `adapters`, `foundation`, `layers` and `loading` serve them."""

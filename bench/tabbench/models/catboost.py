@@ -14,8 +14,8 @@ from scipy.special import expit, softmax
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
+from tabbench.models.adapters.boosting import SET_METRIC, SET_PATIENCE, Booster
 from tabbench.models.base import over_all_classes, refuse_idle
-from tabbench.models.boosting import SET_METRIC, SET_PATIENCE, Booster
 from tabbench.training.context import Context
 from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History

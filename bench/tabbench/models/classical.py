@@ -19,10 +19,10 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows
-from tabbench.models.as_arrays import ArrayEstimator, Arrays, VotingEstimator
+from tabbench.models.adapters.as_arrays import ArrayEstimator, Arrays, VotingEstimator
+from tabbench.models.adapters.estimator import EstimatorModel
+from tabbench.models.adapters.leaves import Forest, forest_arrays, take_shares
 from tabbench.models.base import over_all_classes, predict_with, refuse_idle
-from tabbench.models.estimator import EstimatorModel
-from tabbench.models.leaves import Forest, forest_arrays, take_shares
 from tabbench.training.context import Context
 from tabbench.training.limits import require_memory
 from tabbench.training.stopping import History

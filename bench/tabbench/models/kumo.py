@@ -13,16 +13,16 @@ from scipy.special import softmax
 from sklearn.base import is_classifier
 
 from tabbench.errors import InputError
-from tabbench.models.checkpoints import Checkpoint
-from tabbench.models.in_context import (
+from tabbench.models.foundation.checkpoints import Checkpoint
+from tabbench.models.foundation.in_context import (
     InContextClassifier,
     InContextEstimator,
     InContextRegressor,
     Limits,
     Release,
 )
+from tabbench.models.foundation.pretrained import PretrainedModel
 from tabbench.models.layers.checks import require_above_zero
-from tabbench.models.pretrained import PretrainedModel
 
 __all__ = ["Kumo", "KumoClassifier", "KumoRegressor"]
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, suggest
-from tabbench.models.base import refuse_idle
-from tabbench.models.boosting import (
+from tabbench.models.adapters.boosting import (
     SET_COLUMNS,
     SET_METRIC,
     SET_PATIENCE,
     SET_ROUNDS,
     SteppedBooster,
 )
+from tabbench.models.base import refuse_idle
 from tabbench.training.context import Context
 
 # LightGBM ignores in silence whatever it does not know or need. These go by their main names.

@@ -8,16 +8,16 @@ import tabicl
 from sklearn.base import is_classifier
 
 from tabbench.models.base import refuse_idle
-from tabbench.models.checkpoints import Checkpoint
-from tabbench.models.in_context import (
+from tabbench.models.foundation.checkpoints import Checkpoint
+from tabbench.models.foundation.in_context import (
     InContextClassifier,
     InContextEstimator,
     InContextRegressor,
     Limits,
     Release,
 )
+from tabbench.models.foundation.pretrained import PretrainedModel
 from tabbench.models.layers.checks import require_above_zero
-from tabbench.models.pretrained import PretrainedModel
 
 __all__ = ["TabICL", "TabICLClassifier", "TabICLRegressor"]
 

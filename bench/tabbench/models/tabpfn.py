@@ -12,17 +12,17 @@ import torch
 from sklearn.base import is_classifier
 from tabpfn import browser_auth
 
-from tabbench.models.checkpoints import Checkpoint, WeightsError
-from tabbench.models.in_context import (
+from tabbench.models.foundation.checkpoints import Checkpoint, WeightsError
+from tabbench.models.foundation.in_context import (
     InContextClassifier,
     InContextEstimator,
     InContextRegressor,
     Limits,
     Release,
 )
+from tabbench.models.foundation.local_weights import tabpfn_folder
+from tabbench.models.foundation.pretrained import PretrainedModel
 from tabbench.models.layers.checks import require_above_zero
-from tabbench.models.local_weights import tabpfn_folder
-from tabbench.models.pretrained import PretrainedModel
 
 __all__ = ["TabPFN", "TabPFNClassifier", "TabPFNRegressor"]
 

@@ -13,8 +13,8 @@ import xgboost
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, suggest
+from tabbench.models.adapters.boosting import SET_METRIC, SET_PATIENCE, SET_ROUNDS, SteppedBooster
 from tabbench.models.base import refuse_idle
-from tabbench.models.boosting import SET_METRIC, SET_PATIENCE, SET_ROUNDS, SteppedBooster
 from tabbench.training.context import Context
 
 _OBJECTIVES = {

@@ -12,7 +12,7 @@ from tabbench.errors import DamagedError, InputError, StoreError, TabbenchError
 from tabbench.fitting.intervals import INTERVALS_FOLDER, Intervals
 from tabbench.fitting.predictor import Predictor, holds_predictor, load_predictor
 from tabbench.fitting.scoring import positive_of
-from tabbench.models.trust import admit_model
+from tabbench.models.loading.trust import admit_model
 from tabbench.store.checksums import verify
 from tabbench.store.origin import REFIT_FILE, read_origin
 from tabbench.store.predictions import read_predictions, scorer_arrays

@@ -17,7 +17,7 @@ from tabbench.data.splits import Split, bag_notices, make_splits
 from tabbench.data.table import Table
 from tabbench.data.text.embeddings import SentenceModel
 from tabbench.errors import InputError, StoreError
-from tabbench.models.factory import model_factory, require_installed
+from tabbench.models.loading.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
 from tabbench.runs.runner import adopt_reading, as_planned, stored_result
 from tabbench.specs import ClusterSpec, Settings

@@ -16,7 +16,7 @@ from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import embed_text, sharing_text
 from tabbench.fitting.progress import Listener
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.store.files import remove

@@ -8,7 +8,7 @@ from rich.table import Column, Table
 from tabbench.cli import flags
 from tabbench.cli.console import console, plain_table, say
 from tabbench.config.catalog import Catalog
-from tabbench.models.factory import is_installed, missing_package
+from tabbench.models.loading.factory import is_installed, missing_package
 from tabbench.specs import AboutSpec
 
 _HEADINGS = {

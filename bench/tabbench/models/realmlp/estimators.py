@@ -17,7 +17,7 @@ from sklearn.utils.validation import assert_all_finite, check_is_fitted, validat
 from tabbench.data.preprocess import Preprocessor
 from tabbench.data.readers.cells import cell_text
 from tabbench.errors import InputError
-from tabbench.models.neural import NeuralModel
+from tabbench.models.adapters.neural import NeuralModel
 from tabbench.models.realmlp.network import RealMLP
 from tabbench.specs import PreprocessSpec, TrainerSpec
 from tabbench.stats.metrics import METRICS

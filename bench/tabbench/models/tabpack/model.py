@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from tabbench.data.encoded import Rows, Schema
+from tabbench.models.adapters.neural import NeuralModel
 from tabbench.models.base import parse_arguments
-from tabbench.models.neural import NeuralModel
 from tabbench.models.tabpack.optimizer import PackOptimizer
 from tabbench.models.tabpack.pack import (
     Pack,

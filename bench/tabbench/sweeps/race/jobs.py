@@ -16,7 +16,7 @@ from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure
 from tabbench.fitting.pipeline import sharing_text
 from tabbench.fitting.progress import Listener
-from tabbench.models.factory import model_factory
+from tabbench.models.loading.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
 from tabbench.runs.plan import Run
 from tabbench.runs.runner import execute

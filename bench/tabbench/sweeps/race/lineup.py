@@ -12,7 +12,7 @@ from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.bag import Bag
-from tabbench.models.local_weights import is_at_hand
+from tabbench.models.foundation.local_weights import is_at_hand
 from tabbench.runs.blending import ScoredRun
 from tabbench.runs.plan import Run, plan_runs
 from tabbench.runs.runner import stored_result

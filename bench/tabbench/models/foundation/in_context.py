@@ -12,7 +12,7 @@ from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from tabbench.errors import InputError, UnsupportedError, suggest
-from tabbench.models.checkpoints import Checkpoint, WeightsError
+from tabbench.models.foundation.checkpoints import Checkpoint, WeightsError
 from tabbench.models.layers.checks import require_positive
 from tabbench.training.device import resolve_device
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tabbench.data.encoded import Schema
 from tabbench.errors import InputError
-from tabbench.models.apart import factory_apart, runs_apart
+from tabbench.models.adapters.apart import factory_apart, runs_apart
 from tabbench.models.base import Model
 from tabbench.specs import AboutSpec, Settings
 from tabbench.specs.space import search_space
@@ -69,14 +69,14 @@ def _constructor(settings: Settings) -> Callable[[Schema], Model]:
         return partial(named, **common)
     # A torch module's file has already imported torch, so other models need not import it.
     if (torch := sys.modules.get("torch")) and issubclass(named, torch.nn.Module):
-        from tabbench.models.neural import NeuralModel
+        from tabbench.models.adapters.neural import NeuralModel
         from tabbench.training.network import Network
 
         if issubclass(named, Network) and named.may_use_torch_optimizers():
             import_module("torch._dynamo")
         return partial(NeuralModel, module_class=named, **common)
     if hasattr(named, "fit") and hasattr(named, "predict"):
-        from tabbench.models.estimator import ForeignEstimator
+        from tabbench.models.adapters.estimator import ForeignEstimator
 
         return partial(ForeignEstimator, estimator_class=named, **common)
     raise InputError(

@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
+from tabbench.models.adapters.positional import refuse_positional
 from tabbench.models.base import Model, predict_with
-from tabbench.models.positional import refuse_positional
-from tabbench.models.trust import require_trusted
+from tabbench.models.loading.trust import require_trusted
 from tabbench.specs import TrainerSpec
 from tabbench.training.context import Context
 from tabbench.training.stopping import History

@@ -6,7 +6,7 @@ from pathlib import Path
 import huggingface_hub as hub
 
 from tabbench.errors import InputError, TabbenchError
-from tabbench.models.local_weights import weights_folder
+from tabbench.models.foundation.local_weights import weights_folder
 
 _SECONDS_TO_ANSWER = 5
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, UnsupportedError
+from tabbench.models.adapters.positional import refuse_positional
 from tabbench.models.base import Model, refuse_idle
-from tabbench.models.positional import refuse_positional
 from tabbench.training.context import Context
 from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History

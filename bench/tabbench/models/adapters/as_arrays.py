@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 from tabbench import upgrades
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
-from tabbench.models.estimator import EstimatorModel
+from tabbench.models.adapters.estimator import EstimatorModel
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
 

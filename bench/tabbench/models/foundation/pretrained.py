@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save
 from tabbench.data.encoded import Rows
 from tabbench.errors import InputError
 from tabbench.models.base import Model, predict_with, refuse_idle
-from tabbench.models.in_context import InContextClassifier, InContextRegressor
+from tabbench.models.foundation.in_context import InContextClassifier, InContextRegressor
 from tabbench.training.context import Context
 from tabbench.training.device import describe_device, resolve_device, seeded, using_threads
 from tabbench.training.stopping import History

@@ -1,0 +1,1 @@
+"""What makes a network, a booster or a scikit-learn estimator a `Model`."""

@@ -1,0 +1,1 @@
+"""What the pretrained models share: finding their weights, and showing them training rows."""
