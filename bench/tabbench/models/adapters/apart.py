@@ -28,7 +28,7 @@ from tabbench.training import machine
 from tabbench.training.context import Context
 
 _LIBRARIES = {"lightgbm", "xgboost"}
-_SERVE = "import sys; sys.path[:] = sys.argv[2:]; from tabbench.models.adapters.apart import serve; serve()"
+_SERVE = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve()"
 _ONE_CALL_AT_A_TIME = threading.Lock()
 
 
