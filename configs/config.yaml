@@ -50,6 +50,7 @@ preprocess:
   imputation: mean # mean, median or none
   encoding: index # index, ordinal, onehot or target
   onehot_up_to: 0 # columns with at most this many categories are one-hot regardless
+  statistics_above: null # columns with more categories become their counts and target means
   max_categories: 1000 # per column; rarer ones count as one
   min_frequency: 1 # categories with fewer training rows count as rare
   gap_is_category: true # false counts a missing value in a categorical column as rare
@@ -68,6 +69,7 @@ suite:
 bag:
   folds: 0 # inner folds over the training and validation rows, a fit for each; 0 is one holdout
   repeats: 1
+  members: null # fit only so many of the folds, so that a long table needs few fits
   max_rows: null # each fit learns from a sample of so many rows; on a time split, the latest
 
 refit: false # once the length of training is known, fit again on training and validation rows

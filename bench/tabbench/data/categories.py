@@ -1,5 +1,6 @@
 """Category lists, and the encodings built on them."""
 
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -10,7 +11,10 @@ import pyarrow.compute as pc
 from tabbench.data.readers.cells import one_form
 
 Levels = list[str | None]
+Folds = Sequence[tuple[np.ndarray, np.ndarray]]
 
+_PERIODS = 20  # each gets its statistics from those before it
+_MOST_CLASSES = 8
 _FEW = 100  # up to here Python finds names sooner than Arrow starts
 
 
@@ -48,7 +52,7 @@ def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
 
 @lru_cache(maxsize=1024)
 def _positions(levels: tuple[str | None, ...]) -> dict[str, int]:
-    # Models of release 0.1 have levels with no-break spaces, which are now read as spaces.
+    # A saved model may have levels with no-break spaces, which are read as plain spaces.
     positions = {one_form(level): n for n, level in enumerate(levels, 1) if level is not None}
     return positions | {level: n for n, level in enumerate(levels, 1) if level is not None}
 
@@ -66,27 +70,62 @@ def write_one_hot(indices: np.ndarray, n_levels: int, zeros: np.ndarray) -> None
         zeros[known, indices[known] - 1] = 1
 
 
+def cross_fitting_folds(
+    n_rows: int, groups: np.ndarray | None = None, times: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of the rows to learn a statistic from, and the rows that then get it.
+
+    No row gets one from itself, from its own group, or from its own time or a later one.
+    """
+    rows = np.arange(n_rows)
+    if times is not None:
+        blocks = np.sort(times).searchsorted(times) * _PERIODS // n_rows
+        yield from ((rows[blocks < block], rows[blocks == block]) for block in np.unique(blocks))
+        return
+    unit_of = rows if groups is None else np.unique_inverse(groups).inverse_indices
+    order = np.random.RandomState(0).permutation(unit_of.max() + 1)
+    for units in np.array_split(order, min(5, len(order))):
+        is_held_out = np.isin(unit_of, units, kind="table")
+        yield rows[~is_held_out], rows[is_held_out]
+
+
 def fit_target_means(
-    indices: np.ndarray, n_levels: int, y: np.ndarray, is_regression: bool
+    indices: np.ndarray,
+    n_levels: int,
+    y: np.ndarray,
+    is_regression: bool,
+    folds: Folds | None = None,
+    with_counts: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Smoothed target means: a table by index, and the training rows' own encoding.
 
-    The latter is cross-fitted, so that no row sees its own label. Both have a column per
-    class, or a single one for a binary or numeric target.
+    The latter is cross-fitted, so that no row sees its own label. Both have a column per class,
+    or a single one for a binary or numeric target. `with_counts` adds the logarithm of each
+    category's count, and keeps to the commonest classes.
     """
-    classes = np.unique(y)
     if is_regression:
         targets = [y]
     else:
+        classes, sizes = np.unique_counts(y)
+        if with_counts and len(classes) > _MOST_CLASSES:
+            classes = np.sort(classes[np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]])
         targets = [y == c for c in (classes[-1:] if len(classes) <= 2 else classes)]
 
     def table(seen: np.ndarray | slice) -> np.ndarray:
         own = indices[seen]
-        return np.column_stack([_smoothed_means(own, t[seen], n_levels + 1) for t in targets])
+        if not len(own):  # the earliest rows have nothing before them
+            means = [np.full(n_levels + 1, target.mean()) for target in targets]
+        else:
+            means = [_smoothed_means(own, target[seen], n_levels + 1) for target in targets]
+        if not with_counts:
+            return np.column_stack(means)
+        counts = np.bincount(own, minlength=n_levels + 1) * len(y) / max(len(own), 1)
+        counts[0] = 0  # it stands for many rare categories
+        return np.column_stack([*means, np.log1p(counts)])
 
-    crossed = np.empty((len(y), len(targets)))
-    for held_out in np.array_split(np.random.RandomState(0).permutation(len(y)), min(5, len(y))):
-        crossed[held_out] = table(np.delete(np.arange(len(y)), held_out))[indices[held_out]]
+    crossed = np.empty((len(y), len(targets) + with_counts))
+    for seen, held_out in folds or cross_fitting_folds(len(y)):
+        crossed[held_out] = table(seen)[indices[held_out]]
     return table(slice(None)), crossed
 
 

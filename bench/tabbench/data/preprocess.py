@@ -3,6 +3,7 @@
 import json
 import operator
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Self
@@ -22,6 +23,8 @@ from tabbench.errors import InputError
 from tabbench.specs import PreprocessSpec
 
 _ROWS_AT_ONCE = 16_384
+_BY_TARGET = "target", "statistics"
+_MOST_WITH_STATISTICS = 100_000  # categories of a column
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,13 @@ class Preprocessor:
         is_regression: bool,
         spec: PreprocessSpec,
         text_fits: TextFits | None = None,
+        groups: np.ndarray | None = None,
+        times: np.ndarray | None = None,
     ) -> tuple[Self, Rows]:
-        """Fit on the training rows, and return those encoded."""
+        """Fit on the training rows, and return those encoded.
+
+        `groups` or `times` are the rows' own, under such a split.
+        """
         varying = {name: column for name, column in features.items() if _varies(column, spec)}
         if not varying:
             raise InputError("No column varies among the training rows: there is nothing to learn.")
@@ -75,11 +83,13 @@ class Preprocessor:
         self.arrays.update(precision.fit_separation(numbers) if spec.scaling == "none" else {})
         self._condition(numbers)
         self.arrays.update(scaling.fit_imputation(numbers, spec.imputation))
-        cross_fitted = {}
-        for column in self._encoded_as("target"):
-            means, cross_fitted[column.name] = categories.fit_target_means(
-                indices[column.name], len(column.levels), y, is_regression
-            )
+        cross_fitted, folds = {}, cache(lambda: [*categories.cross_fitting_folds(len(y), groups, times)])
+        for column in self._encoded_as(*_BY_TARGET):
+            given = indices[column.name], len(column.levels), y, is_regression
+            if column.encoding == "target":
+                means, cross_fitted[column.name] = categories.fit_target_means(*given)
+            else:
+                means, cross_fitted[column.name] = categories.fit_target_means(*given, folds(), True)
             self.arrays[f"means/{column.name}"] = means
         unscaled = self._unscaled(numbers, indices, cross_fitted)
         del numbers  # or a large table is in memory twice
@@ -91,7 +101,7 @@ class Preprocessor:
         indices = self._indices(features)
         means = {
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
-            for column in self._encoded_as("target")
+            for column in self._encoded_as(*_BY_TARGET)
         }
         blocks = [column.transform(features[column.name]) for column in self.text]
         numbers = _numbers(features, self.numeric, blocks + self._generate(features, indices))
@@ -104,7 +114,7 @@ class Preprocessor:
         """The table's columns behind each column of `x_num`, then of `x_cat`."""
         names = self.numeric + [column.name for column in self.text for _ in range(column.width)]
         sources = [(name,) for name in names] + [feature.sources for feature in self.generated]
-        for column in self._encoded_as("ordinal", "target", "onehot", "index"):
+        for column in self._encoded_as("ordinal", *_BY_TARGET, "onehot", "index"):
             sources += [(column.name,)] * self._width(column)
         return sources
 
@@ -175,7 +185,7 @@ class Preprocessor:
         return [c for encoding in encodings for c in self.categorical if c.encoding == encoding]
 
     def _width(self, column: Categorical) -> int:
-        if column.encoding == "target":
+        if column.encoding in _BY_TARGET:
             return self.arrays[f"means/{column.name}"].shape[1]
         if column.encoding == "onehot":
             return categories.one_hot_width(len(column.levels))
@@ -247,6 +257,9 @@ def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
 
 def _fit_categorical(name: str, column: pd.Series, spec: PreprocessSpec) -> Categorical:
     counted = column if spec.gap_is_category else column.dropna()
+    if spec.statistics_above and counted.nunique() > spec.statistics_above:
+        levels = categories.fit_levels(counted, _MOST_WITH_STATISTICS, max(spec.min_frequency, 2))
+        return Categorical(name, "statistics", levels)
     levels = categories.fit_levels(counted, spec.max_categories, spec.min_frequency)
     is_small = 0 < len(levels) <= spec.onehot_up_to
     # A column without a frequent category has no one-hot columns, but a model needs an input.

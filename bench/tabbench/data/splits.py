@@ -28,6 +28,7 @@ class Split:
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+    is_refit: bool = False  # then `val` are merely some of the training rows
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,11 +84,14 @@ class InnerFolds(Sequence[Split]):
         self.per_repeat = int(self._fold_of_rows(0).max()) + 1
 
     def __len__(self) -> int:
-        return self.per_repeat * self.bag.repeats
+        count = self.per_repeat * self.bag.repeats
+        return min(count, self.bag.members or count)
 
     def __getitem__(self, number: int) -> Split:  # type: ignore[override]
         number = range(len(self))[number]
         repeat, fold = divmod(number, self.per_repeat)
+        if self.bag.members and self.spec.kind == "time":  # the latest folds have the most rows
+            fold = self.per_repeat - 1 - fold
         fold_of = self._fold_of_rows(repeat)
         trains = fold_of < fold if self.spec.kind == "time" else fold_of != fold
         train, val = np.flatnonzero(trains & (fold_of != _ABSENT)), np.flatnonzero(fold_of == fold)

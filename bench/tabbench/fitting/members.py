@@ -70,7 +70,8 @@ def _fit(
     # A refit's scores are on its own training rows, which nobody should see.
     report = (Listener() if length else listener).epoch
     watched = fold
-    if size := settings.bag.max_rows:  # validating each epoch must not cost more than training
+    if (size := settings.bag.max_rows) and not settings.bag.members:
+        # Validating each epoch must not cost more than training.
         watched = replace(fold, val=sample_of(table, fold.val, size // 2, settings.split))
     fit = fit_pipeline(settings, table, watched, report, prepare, length)
     held_out = fit.pipeline.predict(table.features.iloc[fold.val])

@@ -86,11 +86,32 @@ def prepare(
         y_train, y_val = np.log1p(y_train), np.log1p(y_val)
     if offset := 0.0 if known else target_offset(y_train):
         y_train, y_val = y_train - offset, y_val - offset
-    preprocessor, train = Preprocessor.fit(
-        table.features.iloc[split.train], y_train, not known, spec, text_fits
-    )
+    features, units = table.features.iloc[split.train], _units_of(table, split, split.train)
+    preprocessor, train = Preprocessor.fit(features, y_train, not known, spec, text_fits, **units)
     val = preprocessor.transform(table.features.iloc[split.val], y_val)
+    train, val = replace(train, **units), replace(val, **_units_of(table, split, split.val))
     return Prepared(preprocessor, known, train, val, offset)
+
+
+def _units_of(table: Table, split: Split, rows: np.ndarray) -> dict[str, Any]:
+    """The `groups` or the `times` of these rows, under a split that has them."""
+    if table.split_key is None:
+        return {}
+    return {"times" if split.kind == "time" else "groups": table.split_key[rows]}
+
+
+def sharing_latest(prepare: Prepare, count: int) -> Prepare:
+    """A `prepare` that keeps its latest results, for candidates with the same preprocessing."""
+    kept: dict[tuple[str, PreprocessSpec], Prepared] = {}
+
+    def shared(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
+        found = kept.pop(key := (split.fingerprint, spec), None)
+        while len(kept) >= count:
+            del kept[next(iter(kept))]
+        kept[key] = found or prepare(table, split, spec)
+        return kept[key]
+
+    return shared
 
 
 def sharing_text() -> Prepare:
@@ -230,10 +251,6 @@ def fit_pipeline(
         train, val = weigh(prepared.train, prepared.val, table, split, settings.class_weight)
         if train.weights is not None:
             require_takes_weights(model, settings.about.name)
-        if table.split_key is not None:
-            units = "times" if settings.split.kind == "time" else "groups"
-            train = replace(train, **{units: table.split_key[split.train]})
-            val = replace(val, **{units: table.split_key[split.val]})
         history = model.fit(train, val, context)
     pipeline = Pipeline(
         settings,

@@ -25,7 +25,7 @@ def weigh(
         factors = class_factors(table, split, class_weight)
         weights = factors[table.target[split.train]] * (1 if weights is None else weights)
     # A refit stops on nothing, and the few rows that stand in for validation may all weigh 0.
-    val_weights = None if split.kind == "refit" else table.weights_of(split.val)
+    val_weights = None if split.is_refit else table.weights_of(split.val)
     for part, given in {"training": weights, "validation": val_weights}.items():
         if given is not None and not given.any():
             raise InputError(

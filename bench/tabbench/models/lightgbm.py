@@ -1,6 +1,7 @@
 """LightGBM (Ke et al., NeurIPS 2017), from its makers' package."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Hashable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,8 @@ _CONDITIONAL = {
     "label_gain bagging_by_query": ["objective=lambdarank"],
 }
 _FOR_TWO_CLASSES = "is_unbalance scale_pos_weight pos_bagging_fraction neg_bagging_fraction sigmoid"
+
+_last_binned: dict[Hashable, lightgbm.Dataset] = {}  # only while its rows are in memory
 
 
 @cache
@@ -100,14 +103,7 @@ class LightGBM(SteppedBooster):
         parameters = self._supplied(context.seed, context.threads) | self.parameters
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
-        # Each dataset needs the parameters too, or it falls back on default bins and all cores.
-        data = lightgbm.Dataset(
-            train.matrix(),
-            train.y,
-            weight=train.weights,
-            categorical_feature=self.categorical_positions,
-            params=parameters,
-        )
+        data = self._binned(train, parameters)
         try:
             self.booster = lightgbm.Booster(parameters, data)
         except lightgbm.basic.LightGBMError as error:
@@ -124,6 +120,22 @@ class LightGBM(SteppedBooster):
             self.booster.update()
             self.booster.eval_valid(collect)
             yield outputs.pop()
+
+    def _binned(self, train: Rows, parameters: dict[str, Any]) -> lightgbm.Dataset:
+        """Bin the training rows, unless the last fit did so for the same arrays and parameters."""
+        # Each dataset needs the parameters too, or it falls back on default bins and all cores.
+        data = lightgbm.Dataset(
+            None, train.y, weight=train.weights, categorical_feature=self.categorical_positions, params=parameters
+        )
+        key = id(train.x_num), str(data.get_params()), parameters["seed"], parameters["num_threads"]
+        if train.weights is None and key in _last_binned:
+            return _last_binned[key]
+        _last_binned.clear()
+        data.data = train.matrix()
+        if train.weights is None:
+            _last_binned[key] = data
+            weakref.finalize(train.x_num, _last_binned.pop, key, None)
+        return data
 
     def truncate(self, rounds: int) -> None:
         self.booster = lightgbm.Booster(model_str=self.booster.model_to_string(rounds))

@@ -50,11 +50,13 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
     shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
     if folds := settings.bag.folds:
-        shown.append(f"bag={folds}" + f"x{settings.bag.repeats}" * (settings.bag.repeats > 1))
+        shown.append(f"bag={folds}" + (f"x{settings.bag.repeats}" if settings.bag.repeats > 1 else ""))
+    if settings.bag.members:
+        shown.append(f"members={settings.bag.members}")
     if settings.bag.max_rows:
         shown.append(f"max_rows={settings.bag.max_rows}")
     # A model with nothing to stop on is refitted in any bag, asked or not.
-    if settings.refit and (settings.about.early_stopping or not folds):
+    if settings.refit and (settings.about.early_stopping or not folds or settings.bag.members):
         shown.append("refit")
     return settings.about.name + (f"[{','.join(shown)}]" if shown else "")
 

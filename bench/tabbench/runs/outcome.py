@@ -177,11 +177,14 @@ def _write_files(
 
 def _save_model(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
     """Write model/ into a run's folder, and what `explain` needs beside it."""
-    labels = np.array(table.classes, object)[table.target] if table.classes else table.target
+    first = fitted.validated.pipelines[0]
+    training = np.union1d(split.train, split.val) if first.fold else split.train
+    if not first.settings.about.keeps_rows and first.settings.model_package == "tabbench":
+        training = training[:0]  # their targets serve only to show a prediction's neighbours
+    labels = table.target[training]
+    labels = np.array(table.classes, object)[labels] if table.classes else labels
     held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
-    is_bag = fitted.validated.pipelines[0].fold is not None
-    training = np.union1d(split.train, split.val) if is_bag else split.train
-    write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
+    write_rows(folder, held_out, pd.Series(labels, table.rows[training]))
     if fitted.validated is not fitted.predictor:
         write_model(folder / VALIDATED_FOLDER, fitted.validated.save)
     intervals = None if table.classes else fitted.intervals(table)

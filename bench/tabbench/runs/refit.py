@@ -51,7 +51,7 @@ def refit(
     all_rows = resources | {"bag.max_rows": None}
     recipe = [(settings.updated(all_rows), part) for settings, part in origin.recipe]
     rows = np.arange(len(table))
-    everything = Split("refit", 0, rows, rows[:0], rows[:0])
+    everything = Split(recipe[0][0].split.kind, 0, rows, rows[:0], rows[:0])
     predictor, seconds, _ = fit_recipe(recipe, table, everything, listener)
     # A refit has no rows left to decide on.
     predictor = deciding(predictor, Decision(table.positive, origin.threshold, origin.calibration))

@@ -145,11 +145,14 @@ class BagSpec(Spec):
     folds: NonNegativeInt = 0
     repeats: PositiveInt = 1
     max_rows: int | None = Field(default=None, ge=20)
+    members: PositiveInt | None = None
 
     @model_validator(mode="after")
     def _is_a_bag(self) -> Self:
         if self.max_rows and not self.folds:
             raise ValueError(f"bag.max_rows={self.max_rows} needs bag.folds, such as bag.folds=8")
+        if self.members and self.members > self.folds * self.repeats:
+            raise ValueError(f"bag.members={self.members} needs at least as many bag.folds")
         if self.folds == 1:
             raise ValueError("bag.folds should be 2 or more, or 0 for one holdout")
         if self.repeats > 1 and not self.folds:

@@ -56,6 +56,7 @@ class PreprocessSpec(Spec):
     imputation: Literal["mean", "median", "none"] = "mean"
     encoding: Literal["index", "ordinal", "onehot", "target"] = "index"
     onehot_up_to: NonNegativeInt = 0
+    statistics_above: PositiveInt | None = None
     max_categories: PositiveInt = 1000
     min_frequency: PositiveInt = 1
     gap_is_category: bool = True

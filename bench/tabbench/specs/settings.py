@@ -91,8 +91,10 @@ class Settings(Spec):
 
     @property
     def refits(self) -> bool:
-        """A model with nothing to stop on gains nothing from a bag but held-out predictions."""
-        return self.refit or bool(self.bag.folds and not self.about.early_stopping)
+        """Whether it is fitted again on all rows. A model with nothing to stop on always is, after
+        a whole bag, which gives it nothing but held-out predictions."""
+        is_whole_bag = self.bag.folds and not self.bag.members
+        return self.refit or bool(is_whole_bag and not self.about.early_stopping)
 
     def refits_on(self, split: str) -> bool:
         """Forward folds have never seen the latest rows, which say most about the next ones."""

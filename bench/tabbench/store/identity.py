@@ -33,8 +33,9 @@ def study_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, 
 
 
 def fit_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
-    """Identifies a bag's members. More repeats only add members, and so share the first ones."""
-    once = settings.model_copy(update={"bag": settings.bag.model_copy(update={"repeats": 1})})
+    """Identifies a bag's members. A larger bag only adds members, and so shares the first ones."""
+    smallest = {"repeats": 1, "members": settings.bag.members and 1}
+    once = settings.model_copy(update={"bag": settings.bag.model_copy(update=smallest)})
     content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
     return digest(_fit_of(once) | content | {"seed": settings.seed}, 12)
 

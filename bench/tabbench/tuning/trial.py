@@ -14,7 +14,7 @@ from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedE
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import embed_text, sharing_text
+from tabbench.fitting.pipeline import embed_text, sharing_latest, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.specs import Settings
@@ -51,8 +51,9 @@ class TrialRunner:
         self.table, self.split, self.listener = table, split, listener
         self.metric = settings.metric_for_choosing(table)
         # A bag has too many folds to keep them prepared, so it shares only its encoded text.
-        kept = 0 if settings.bag.folds else _KEPT_PREPARATIONS
-        self._prepare = lru_cache(kept)(sharing_text())
+        self._prepare = sharing_text()
+        if not settings.bag.folds:
+            self._prepare = sharing_latest(self._prepare, _KEPT_PREPARATIONS)
         # So that neither imports nor embedding are on the first trial's clock.
         model_factory(settings)
         embed_text(settings, table)
