@@ -1,4 +1,4 @@
-"""TabM as the training loop sees it."""
+"""The TabM network and its training hooks."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -51,7 +51,7 @@ class TabM(Network):
         arch_type = choose("arch_type", arch_type, {name: name for name in _ARCH_TYPES})
         members = 1 if arch_type == "vanilla" else k
         if members is None:
-            raise ValueError(f"k must be a number for {arch_type}: only vanilla goes without.")
+            raise ValueError(f"k must be a number for {arch_type}: only vanilla needs no k.")
         cardinalities = list(cat_cardinalities or ())
         require_positive(k=members, columns=n_num_features + len(cardinalities))
         self.k = members
@@ -92,7 +92,7 @@ class TabM(Network):
 
     def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
         recipe = super().recipe(spec, n_rows)
-        # The ensemble keeps creeping up for a hundred epochs, which a large table makes dear.
+        # The ensemble improves slightly for a hundred epochs, which is too slow on a large table.
         is_large = spec.patience == "auto" and n_rows > 20_000
         return replace(recipe, patience=8) if is_large else recipe
 

@@ -1,4 +1,4 @@
-"""The HTML report: one file, with nothing to fetch."""
+"""The HTML report: one self-contained file."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -55,7 +55,7 @@ CHARTS = [
         "calibration",
         "Calibration",
         diagnostics.calibration,
-        "On the dotted line, probabilities come true as often as they say. Each point stands for "
+        "On the dotted line, predicted probabilities match observed shares. Each point stands for "
         f"about equally many rows. {_LEADERS}",
     ),
     Chart(
@@ -98,7 +98,7 @@ CHARTS = [
         "Critical difference",
         figures.critical_difference,
         "A bar joins models of which no two differ significantly. These are Friedman's test and "
-        "Wilcoxon-Holm tests on all pairs, which separate fewer than the tests against the best.",
+        "Wilcoxon-Holm tests on all pairs, which find fewer gaps than the tests against the best.",
     ),
     Chart(
         "win-rates",
@@ -168,7 +168,7 @@ def write_report(
 
 
 def _winner(board: Leaderboard) -> str | None:
-    """With one dataset, the model to use."""
+    """Return a sentence that names the model to use, if there is only one dataset."""
     if len(board.grid.datasets) > 1 or not (runs := board.winning_runs()):
         return None
     return f"The model to use is {runs[0].model}. {refit_advice(runs[0].folder, runs[0].result)}"
