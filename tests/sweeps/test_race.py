@@ -19,13 +19,11 @@ from helpers import CATALOG, make_frame, make_reviews, make_table, only_run, tab
 from sweep_helpers import clear_cues, cue, fits, results, started, until
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races, read_portfolio
-from tabbench.data.loading import load_table
 from tabbench.data.splits import make_splits
 from tabbench.fitting.pipeline import prepare
 from tabbench.models.factory import model_factory
-from tabbench.runs.runner import execute
 from tabbench.sweeps.race import extras
-from tabbench.sweeps.race.lineup import Lineup, State
+from tabbench.sweeps.race.lineup import Lineup
 
 DATA = "dataset.path=t.csv", "dataset.target=y"
 RACE = "race", *DATA, "time_limit=3000", "bag.folds=2", "--config-dir", "mine"
@@ -121,25 +119,10 @@ def test_a_limit_too_short_for_anything_gives_one_quick_model():
 
 def test_races_are_one_row_whatever_their_tables_decide(monkeypatch):
     # Iris is then small enough for more folds, and protogate takes only iris.
-    monkeypatch.setattr("tabbench.sweeps.race.plan._SMALL_TABLE", 1000)
+    monkeypatch.setattr("tabbench.sweeps.race.sizing._SMALL_TABLE", 1000)
     command = "race", "dataset=iris,diabetes", "model=linear,protogate", "trainer.max_epochs=1"
     assert tabbench(*command, *ONCE, "time_limit=3000", "jobs=1").status == 0
     assert api.leaderboard()[["model", "datasets"]].to_numpy().tolist() == [["race (3000 s)", 2]]
-
-
-def test_a_longer_limit_goes_on_from_a_finished_sample_to_all_rows():
-    make_frame(n_rows=12_000).to_csv("t.csv", index=False)
-    overrides = map(parse_override, (*DATA, "model=linear", "bag.folds=2"))
-    (spec,) = compose_races([*overrides], CATALOG)
-    table = load_table(spec.settings.dataset, spec.settings.split)
-    (split,) = make_splits(table, spec.settings.split)
-    short, long = (Lineup(spec, table, split, apart=False) for _ in range(2))
-    short.candidates[0].state = State.PROBING
-    assert short.retry_on_a_sample(short.candidates[0])
-    short.finish(short.candidates[0], execute(short.candidates[0].run, table, split))
-    long.resume()
-    states = {candidate.title: candidate.state for candidate in long.candidates}
-    assert states == {"linear": State.WAITING, "linear, 1,500 rows": State.DONE}
 
 
 def test_a_suite_is_raced_with_test_rows_and_is_one_row():

@@ -11,10 +11,10 @@ from helpers import CATALOG, make_frame, make_table
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races, read_portfolio
 from tabbench.data.splits import make_splits
-from tabbench.sweeps.race import extras, lineup
+from tabbench.sweeps.race import extras
+from tabbench.sweeps.race.bag_schedule import BagSchedule
 from tabbench.sweeps.race.jobs import Report
 from tabbench.sweeps.race.lineup import Lineup, State
-from tabbench.sweeps.race.schedule import Schedule
 
 
 def simulate(limit, table=None, **candidates):
@@ -27,7 +27,7 @@ def simulate(limit, table=None, **candidates):
     Path("portfolio.yaml").write_text(yaml.safe_dump(entries))
     (spec,) = compose_races([parse_override("dataset=iris")], CATALOG, "portfolio.yaml")
     race = Lineup(spec, table, *make_splits(table, spec.settings.split), apart=False)
-    schedule, left, jobs = Schedule(race, workers=1), limit, []
+    schedule, left, jobs = BagSchedule(race, workers=1), limit, []
     while found := schedule.next_job(left):
         candidate, job = found
         cost, spread, seed = candidates[candidate.entry.name.partition("~")[0]]
@@ -44,9 +44,8 @@ def simulate(limit, table=None, **candidates):
                 )
             candidate.state, candidate.held_out, candidate.running = State.DONE, output, 0
         else:
-            if not job.is_rehearsal:
-                (folder := race.bag_of(candidate).folder / str(job.member)).mkdir(parents=True)
-                (folder / "fit.json").touch()
+            (folder := race.bag_of(candidate).folder / str(job.member)).mkdir(parents=True)
+            (folder / "fit.json").touch()
             schedule.record(candidate, job, Report(seconds, seconds, output[race.probe_rows]))
     states = {candidate.title: candidate.state for candidate in race.candidates}
     return SimpleNamespace(jobs=jobs, left=left, states=states)
@@ -83,28 +82,6 @@ def test_spare_time_goes_to_repeats_and_tuning_of_the_leaders():
     assert not any(name.startswith("alike") for name in names - {"alike"})
     assert [member for name, member in race.jobs if name == "good, x2"] == [5, 6, 7, 8, 9, None]
     assert 0 <= race.left < 15
-
-
-@pytest.mark.usefixtures("no_extras")
-@pytest.mark.parametrize(("limit", "last"), [(500, "good"), (60, "good, 4,000 rows")])
-def test_a_long_table_starts_with_samples_and_goes_on_to_the_rows_that_time_allows(
-    limit, last, monkeypatch
-):
-    monkeypatch.setattr(lineup, "_SAMPLE_CELLS", 5000)
-    table = make_table(make_frame("regression", 20_000))
-    race = simulate(limit, table, first=(0.1, 3, 0), good=(1, 1, 0))
-    assert ("good, 1,000 rows", 0) in race.jobs
-    assert [name for name, state in race.states.items() if state == State.DONE][-1] == last
-
-
-@pytest.mark.usefixtures("no_extras")
-def test_a_table_that_proves_too_long_for_the_limit_goes_on_with_samples():
-    table = make_table(make_frame("regression", 20_000))
-    race = simulate(20, table, first=(0.01, 3, 0), good=(0.3, 1, 1), other=(0.1, 1, 2))
-    assert race.jobs.count(("good", 0)) == 1
-    assert race.states["good, 4,000 rows"] == State.DONE
-    assert ("other", 0) not in race.jobs
-    assert race.left >= 0
 
 
 @pytest.mark.usefixtures("no_extras")

@@ -33,15 +33,16 @@ _REFUSED = {
 def compose_races(
     overrides: Sequence[Override], catalog: Catalog, portfolio: str | PathLike[str] | None = None
 ) -> list[RaceSpec]:
-    """One for each dataset. `model=` takes the place of the portfolio."""
+    """Compose a race for each dataset. `model=` takes the place of the portfolio."""
     _check(overrides, portfolio)
     own = {o.key: o.value for o in overrides if o.key in RaceLimits.model_fields}
     limits = RaceLimits.parse(own)
     shared = _with_defaults([o for o in overrides if o.key not in (*own, "model")])
     is_named = any(override.key == "model" for override in overrides)
     entries = [] if is_named else read_portfolio(portfolio)
+    for_long = [] if is_named or portfolio else read_portfolio(_shipped("portfolio_long.yaml"))
     named = expand_model_sets(overrides, catalog)[0].values if is_named else ()
-    models = tuple(dict.fromkeys([*named, *(entry.model for entry in entries)]))
+    models = tuple(dict.fromkeys([*named, *(entry.model for entry in [*entries, *for_long])]))
     everything = compose_settings([Override("model", models), *shared], catalog)
     fallbacks = everything
     if _FALLBACK not in models:
@@ -52,6 +53,7 @@ def compose_races(
         RaceSpec(
             **dict(limits),
             entries=_usable(entries, by_model) if entries else _as_entries(by_model),
+            long_entries=_usable(for_long, by_model) if for_long else (),
             models=by_model,
             fallback=fallback[_FALLBACK],
             typed=typed,
@@ -63,7 +65,7 @@ def compose_races(
 
 
 def read_portfolio(location: str | PathLike[str] | None = None) -> list[PortfolioEntry]:
-    path = Path(location or str(files(CONFIG_MODULE) / "portfolio.yaml")).expanduser()
+    path = Path(location or _shipped("portfolio.yaml")).expanduser()
     try:
         listed = yaml.safe_load(path.read_bytes())
     except (OSError, yaml.YAMLError) as error:
@@ -84,6 +86,10 @@ def read_portfolio(location: str | PathLike[str] | None = None) -> list[Portfoli
                     f"{path}, entry {number}: {key} is not a model, trainer or preprocess setting."
                 )
     return list(entries.values())
+
+
+def _shipped(name: str) -> str:
+    return str(files(CONFIG_MODULE) / name)
 
 
 def _check(overrides: Sequence[Override], portfolio: str | PathLike[str] | None) -> None:
@@ -128,13 +134,13 @@ def _usable(
 
 
 def _absent(entries: Sequence[PortfolioEntry], models: dict[str, Settings]) -> tuple[str, ...]:
-    """A pretrained model's package alone would not let it race."""
+    """The models whose package is missing. A pretrained one would need its weights as well."""
     names = dict.fromkeys(entry.model for entry in entries if not entry.weights)
     return tuple(name for name in names if not is_installed(models[name].about))
 
 
 def _as_entries(models: dict[str, Settings]) -> tuple[PortfolioEntry, ...]:
-    """The cheap ones first."""
+    """Make an entry of each named model, the cheap ones first."""
     for settings in models.values():
         require_installed(settings.about)
     entries = [

@@ -25,6 +25,7 @@ from tabbench.specs import PreprocessSpec
 _ROWS_AT_ONCE = 16_384
 _BY_TARGET = "target", "statistics"
 _MOST_WITH_STATISTICS = 100_000  # categories of a column
+_FEWEST_ROWS = 3  # of such a category, or its saved mean would give a row's target away
 
 
 @dataclass(frozen=True)
@@ -83,13 +84,18 @@ class Preprocessor:
         self.arrays.update(precision.fit_separation(numbers) if spec.scaling == "none" else {})
         self._condition(numbers)
         self.arrays.update(scaling.fit_imputation(numbers, spec.imputation))
-        cross_fitted, folds = {}, cache(lambda: [*categories.cross_fitting_folds(len(y), groups, times)])
+        cross_fitted, folds = (
+            {},
+            cache(lambda: [*categories.cross_fitting_folds(len(y), groups, times)]),
+        )
         for column in self._encoded_as(*_BY_TARGET):
             given = indices[column.name], len(column.levels), y, is_regression
             if column.encoding == "target":
                 means, cross_fitted[column.name] = categories.fit_target_means(*given)
             else:
-                means, cross_fitted[column.name] = categories.fit_target_means(*given, folds(), True)
+                means, cross_fitted[column.name] = categories.fit_target_means(
+                    *given, folds(), True
+                )
             self.arrays[f"means/{column.name}"] = means
         unscaled = self._unscaled(numbers, indices, cross_fitted)
         del numbers  # or a large table is in memory twice
@@ -258,7 +264,9 @@ def _varies(column: pd.Series, spec: PreprocessSpec) -> bool:
 def _fit_categorical(name: str, column: pd.Series, spec: PreprocessSpec) -> Categorical:
     counted = column if spec.gap_is_category else column.dropna()
     if spec.statistics_above and counted.nunique() > spec.statistics_above:
-        levels = categories.fit_levels(counted, _MOST_WITH_STATISTICS, max(spec.min_frequency, 2))
+        levels = categories.fit_levels(
+            counted, _MOST_WITH_STATISTICS, max(spec.min_frequency, _FEWEST_ROWS)
+        )
         return Categorical(name, "statistics", levels)
     levels = categories.fit_levels(counted, spec.max_categories, spec.min_frequency)
     is_small = 0 < len(levels) <= spec.onehot_up_to

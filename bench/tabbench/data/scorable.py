@@ -36,7 +36,7 @@ def _unscorable_classes(table: Table, split: SplitSpec) -> dict[str, list[str]]:
     """The classes that cannot be both learnt and scored, by the cause."""
     if not table.classes:
         return {}
-    counted = np.arange(len(table)) if table.weights is None else np.flatnonzero(table.weights)
+    counted = slice(None) if table.weights is None else table.weights > 0
     rows = np.bincount(table.target[counted], minlength=len(table.classes))
     groups = np.full(len(rows), 2)
     if split.kind == "group" and table.split_key is not None:

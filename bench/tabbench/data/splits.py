@@ -2,10 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from tabbench.specs import BagSpec, SplitSpec
 _CV_FOLDS = 5
 _FEWEST_ROWS = 5  # in an inner fold, whose member stops on them
 _ALWAYS_TRAINS, _ABSENT = -1, -2  # in place of an inner fold's number
-_dealt: WeakKeyDictionary[Table, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +100,8 @@ class InnerFolds(Sequence[Split]):
         """For each row of the table, the fold that holds it out."""
         table, split, spec, wanted = self.table, self.split, self.spec, self.bag.folds
         key = split.fingerprint, split.fold, spec.kind, spec.seed, wanted, repeat
-        if key not in (dealt := _dealt.setdefault(table, {})):
+        # Kept on the table, so that workers get them with it.
+        if key not in (dealt := vars(table).setdefault("_inner_folds", {})):
             fold_of = np.full(len(table), _ABSENT, np.int32)
             fold_of[split.train] = fold_of[split.val] = _ALWAYS_TRAINS
             rows = np.flatnonzero(fold_of != _ABSENT)

@@ -63,7 +63,9 @@ class Bag:
             rows = np.union1d(split.train, split.val)
             rows = sample_of(self.table, rows, settings.bag.max_rows, settings.split)
             watched = rows[:: -(-len(rows) // _WATCHED_ROWS)]
-            return [Split(split.kind, 0, rows, watched, rows[:0], is_refit=True)] * self.refit.copies
+            return [
+                Split(split.kind, 0, rows, watched, rows[:0], is_refit=True)
+            ] * self.refit.copies
         if settings.bag.folds:
             return InnerFolds(self.table, split, settings.split, settings.bag)
         return [split]

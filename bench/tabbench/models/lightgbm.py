@@ -51,6 +51,7 @@ _CONDITIONAL = {
 }
 _FOR_TWO_CLASSES = "is_unbalance scale_pos_weight pos_bagging_fraction neg_bagging_fraction sigmoid"
 
+_BINNED_ROWS = 199_999  # with one more, as many as LightGBM finds its bins on
 _last_binned: dict[Hashable, lightgbm.Dataset] = {}  # only while its rows are in memory
 
 
@@ -125,17 +126,38 @@ class LightGBM(SteppedBooster):
         """Bin the training rows, unless the last fit did so for the same arrays and parameters."""
         # Each dataset needs the parameters too, or it falls back on default bins and all cores.
         data = lightgbm.Dataset(
-            None, train.y, weight=train.weights, categorical_feature=self.categorical_positions, params=parameters
+            None,
+            train.y,
+            weight=train.weights,
+            categorical_feature=self.categorical_positions,
+            params=parameters,
         )
-        key = id(train.x_num), str(data.get_params()), parameters["seed"], parameters["num_threads"]
+        settings = [data.get_params(), *map(parameters.get, ("seed", "num_threads", "extra_trees"))]
+        key = id(train.x_num), str(settings)
         if train.weights is None and key in _last_binned:
             return _last_binned[key]
         _last_binned.clear()
         data.data = train.matrix()
+        if parameters.get("extra_trees"):
+            data.reference = self._bins_with_room_above(data.data, parameters)
         if train.weights is None:
             _last_binned[key] = data
             weakref.finalize(train.x_num, _last_binned.pop, key, None)
         return data
+
+    def _bins_with_room_above(self, x: np.ndarray, parameters: dict[str, Any]) -> lightgbm.Dataset:
+        """Bins with one more above each column's largest value.
+
+        A random threshold never falls below the top bin. Without this one, the two highest values
+        of a column with few, such as 16 and 32, could never be told apart.
+        """
+        sample, n_num = x[:: -(-len(x) // _BINNED_ROWS)], self.schema.n_num
+        above = sample[:1].copy()
+        above[0, :n_num] = 2 * abs(np.fmax.reduce(sample[:, :n_num])).clip(max=1e38) + 1
+        rows, columns = np.vstack([sample, above]), self.categorical_positions
+        return lightgbm.Dataset(
+            rows, np.zeros(len(rows)), categorical_feature=columns, params=parameters
+        )
 
     def truncate(self, rounds: int) -> None:
         self.booster = lightgbm.Booster(model_str=self.booster.model_to_string(rounds))

@@ -50,7 +50,9 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     shown = [f"{key}={show_value(value)}" for key, value in changes.items()]
     shown += [_show_range(key, entry) for key, entry in ranges.items() if entry is not None]
     if folds := settings.bag.folds:
-        shown.append(f"bag={folds}" + (f"x{settings.bag.repeats}" if settings.bag.repeats > 1 else ""))
+        shown.append(
+            f"bag={folds}" + (f"x{settings.bag.repeats}" if settings.bag.repeats > 1 else "")
+        )
     if settings.bag.members:
         shown.append(f"members={settings.bag.members}")
     if settings.bag.max_rows:

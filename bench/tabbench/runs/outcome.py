@@ -13,7 +13,7 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import finite
+from tabbench.fitting.pipeline import Prepare, finite, prepare
 from tabbench.fitting.predictor import write_model
 from tabbench.fitting.progress import Listener
 from tabbench.runs.plan import Run
@@ -40,14 +40,21 @@ logger = logging.getLogger(__name__)
 _TIMED_ROWS = 1000  # predicted for the clock alone, where there are no test rows
 
 
-def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
-    """Write all of a run's files but result.json."""
+def fit_and_score(
+    run: Run, table: Table, split: Split, listener: Listener, shared: Prepare | None = None
+) -> Outcome:
+    """Write all of a run's files but result.json. `shared` is preprocessing that others use too."""
     logged, keep_in = _Logged(listener, run.metric), run.members
     if search_space(run.settings):
         tuned = _tune(run, table, split, listener)
         fitted = tuned.fit(table, split, logged, keep_in)
     else:
-        tuned, fitted = None, fit_method(run.settings, table, split, logged, keep_in=keep_in)
+        tuned, fitted = (
+            None,
+            fit_method(
+                run.settings, table, split, logged, keep_in=keep_in, prepare=shared or prepare
+            ),
+        )
     timed = split.test if len(split.test) else split.train[:_TIMED_ROWS]
     started = time.monotonic()
     test = finite(fitted.predictor.predict(table.features.iloc[timed]))

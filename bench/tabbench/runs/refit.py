@@ -49,7 +49,11 @@ def refit(
             logger.warning("The source of %s has changed since the run.", model_class)
     intervals = None if table.classes else _intervals_of(parent, table)
     all_rows = resources | {"bag.max_rows": None}
-    recipe = [(settings.updated(all_rows), part) for settings, part in origin.recipe]
+    known_length = {"trainer.time_limit": None}  # more rows take longer for the same epochs
+    recipe = [
+        (settings.updated(all_rows | (known_length if part.epochs else {})), part)
+        for settings, part in origin.recipe
+    ]
     rows = np.arange(len(table))
     everything = Split(recipe[0][0].split.kind, 0, rows, rows[:0], rows[:0])
     predictor, seconds, _ = fit_recipe(recipe, table, everything, listener)

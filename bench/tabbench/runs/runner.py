@@ -3,6 +3,7 @@
 import logging
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tabbench.data.columns.layout import Layout, reads_alike
 from tabbench.data.splits import Split, bag_notices
@@ -27,6 +28,9 @@ from tabbench.store.runs import (
 )
 from tabbench.store.sweeps import PlannedRun
 from tabbench.training import machine
+
+if TYPE_CHECKING:
+    from tabbench.fitting.pipeline import Prepare
 
 logger = logging.getLogger(__name__)
 
@@ -68,16 +72,24 @@ def adopt_reading(run: Path, layout: Layout) -> bool:
     return has_changed
 
 
-def execute(run: Run, table: Table, split: Split, listener: Listener | None = None) -> Result:
+def execute(
+    run: Run,
+    table: Table,
+    split: Split,
+    listener: Listener | None = None,
+    prepare: "Prepare | None" = None,
+) -> Result:
     """Return the run's result, doing the work unless it is done.
 
     A model's failure is a result. Wrong input and a failing disk are raised.
     """
     with locked(run.folder):
-        return execute_locked(run, table, split, listener or Listener())
+        return execute_locked(run, table, split, listener or Listener(), prepare)
 
 
-def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> Result:
+def execute_locked(
+    run: Run, table: Table, split: Split, listener: Listener, prepare: "Prepare | None" = None
+) -> Result:
     """`execute`, for a caller that holds the run's lock."""
     # Whoever held the lock before us may have finished this very run.
     if stored := stored_result(run, table.layout):
@@ -90,7 +102,7 @@ def execute_locked(run: Run, table: Table, split: Split, listener: Listener) -> 
     commit = source and source.commit()
     try:
         with logging_to(run.folder / LOG_FILE):
-            outcome = _try(run, table, split, listener)
+            outcome = _try(run, table, split, listener, prepare)
     except InputError:
         remove(run.folder / STARTED_FILE)
         if not (run.folder / RESULT_FILE).exists():
@@ -133,13 +145,15 @@ def as_planned(run: Run) -> PlannedRun:
     )
 
 
-def _try(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
+def _try(
+    run: Run, table: Table, split: Split, listener: Listener, prepare: "Prepare | None"
+) -> Outcome:
     # Imported here so that a finished run is shown without loading what fits.
     from tabbench.runs.outcome import fit_and_score
 
     logger.info("%s", run.title)
     try:
-        return fit_and_score(run, table, split, listener)
+        return fit_and_score(run, table, split, listener, prepare)
     except UnsupportedError as error:
         logger.info("Unsupported: %s", error)
         return Outcome(status="unsupported", error=str(error))

@@ -1,6 +1,6 @@
 """What a race is given: its limits, and the entries of its portfolio."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, field_validator
 
@@ -12,7 +12,8 @@ class PortfolioEntry(Spec):
     """A `model` with `settings` in place of its defaults, by dotted key.
 
     `cost` is what a fit is expected to take, beside the other entries'. An entry that names a file
-    of pretrained `weights` races only where that is at hand.
+    of pretrained `weights` races only where that is at hand. On a long table its fit may take this
+    `share` of the time limit. It comes last unless the table has the `noise` that it suits.
     """
 
     name: str = Field(min_length=1)
@@ -20,6 +21,8 @@ class PortfolioEntry(Spec):
     settings: dict[str, Any] = {}
     cost: PositiveFloat = 1.0
     weights: str | None = None
+    share: float = Field(default=0.3, gt=0, le=1)
+    noise: Literal["low", "high"] | None = None
 
     @field_validator("settings")
     @classmethod
@@ -46,6 +49,7 @@ class RaceSpec(RaceLimits):
     models in `absent` would race if their packages were installed."""
 
     entries: tuple[PortfolioEntry, ...]
+    long_entries: tuple[PortfolioEntry, ...] = ()  # ours for long tables, which the race sizes
     models: dict[str, Settings]
     fallback: Settings
     typed: frozenset[str]
@@ -61,6 +65,15 @@ class RaceSpec(RaceLimits):
     def settings(self) -> Settings:
         """For what all entries share."""
         return self.models[self.entries[0].model]
+
+    @property
+    def is_long(self) -> bool:
+        """Whether candidates start with one holdout, because whole bags would take too long."""
+        return bool(self.settings.bag.members)
+
+    @property
+    def racing(self) -> tuple[PortfolioEntry, ...]:
+        return (self.long_entries if self.is_long else ()) or self.entries
 
     def with_settings(self, changes: dict[str, Any]) -> Self:
         models = {name: settings.updated(changes) for name, settings in self.models.items()}

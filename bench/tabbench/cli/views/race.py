@@ -20,15 +20,22 @@ _WHY_A_BLEND = (
 
 
 class RaceLine(StatusLine):
+    """In a terminal it counts down. Elsewhere it prints a line when something has changed."""
+
+    shown = ""
+
     def watch(self, lineup: Lineup, left: float) -> None:
-        state, done = f"{max(left, 0):.0f} s left", lineup.having(State.DONE)
-        if done:
+        state = ""
+        if done := lineup.having(State.DONE):
             best = min(done, key=lambda candidate: candidate.error)
             score = score_text(lineup.metric.score_with(best.error))
             state += f", {len(done)} finished, best {best.title} ({lineup.metric.name} {score})"
         if active := [candidate.title for candidate in lineup.candidates if candidate.running]:
             state += f"; fitting {listing(active, 2)}"
-        self.show(state)
+        if console.is_terminal or state != self.shown:
+            before = self.last_printed
+            self.show(f"{max(left, 0):.0f} s left{state}")
+            self.shown = state if self.last_printed != before else self.shown
 
 
 def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
@@ -64,13 +71,13 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
 
 
 def _show_finished(finished: list[Placing], verdict: Verdict) -> None:
-    numbers = f"out-of-fold {verdict.metric}", "first fold", "in the blend"
+    numbers = f"out-of-fold {verdict.metric}", "rows in a fit", "in the blend"
     table = plain_table(
         Column("finished", overflow="fold"), *(Column(title, justify="right") for title in numbers)
     )
     for row in finished:
         weight = f"{row.weight:.0%}" if row.weight else "" if row.may_blend else "keeps rows"
-        table.add_row(row.name, _score(row.score), _score(row.first_fold), weight)
+        table.add_row(row.name, _score(row.score), f"{row.rows:,}" if row.rows else "", weight)
     console.print(table)
 
 
@@ -122,7 +129,8 @@ def _expected_text(verdict: Verdict) -> str:
     basis = "test rows" if expected.basis == "test" else "cross-validation"
     score = _score(expected.score) or "undefined"
     interval = "" if expected.low is None else interval
-    return f"Expected {verdict.metric}: {score}{interval}, from {basis}."
+    constant = "" if verdict.constant is None else f" A constant scores {_score(verdict.constant)}."
+    return f"Expected {verdict.metric}: {score}{interval}, from {basis}.{constant}"
 
 
 def _score(score: float | None) -> str:

@@ -3,7 +3,7 @@
 import logging
 import sys
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,7 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure
-from tabbench.fitting.pipeline import sharing_text
+from tabbench.fitting.pipeline import Prepare, sharing_latest, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
@@ -29,35 +29,35 @@ logger = logging.getLogger(__name__)
 
 IMPORTS = [__name__, "tabbench.runs.outcome", "sklearn.linear_model"]
 _FEW_MODULES = 20
-_prepare = cache(sharing_text)  # one for all of a worker's fits
+_KEPT_CELLS = 50_000_000
+
+
+@cache
+def _prepare_for(table: Table) -> Prepare:
+    """One for all of a worker's fits, so that those with the same preprocessing share it."""
+    return sharing_latest(sharing_text(), max(1, min(16, _KEPT_CELLS // table.features.size)))
 
 
 @dataclass(frozen=True)
 class Job:
     """Fit a `member` or, without one, finish the run. It ends after `allowance` seconds of work.
 
-    A probe reports its predictions for the `probe_rows`. A rehearsal predicts no others, which on
-    a long table would take far longer than its fit, and so is not kept as a member.
+    A probe reports its predictions for the `probe_rows`.
     """
 
     run: Run
     member: int | None
     allowance: float
     probe_rows: np.ndarray | None = None
-    is_rehearsal: bool = False
 
 
 @dataclass(frozen=True)
 class Report:
-    """How a job went. `seconds` leave out imports, and for a stored member are those of its fit.
-
-    `spared` is the time that a rehearsal would have needed to predict the rest of its fold.
-    """
+    """How a job went. `seconds` leave out imports, and for a stored member are those of its fit."""
 
     seconds: float
     fit_seconds: float = 0
     probe: np.ndarray | None = None
-    spared: float = 0
     result: Result | None = None
     error: str | None = None
     is_late: bool = False
@@ -68,7 +68,7 @@ class Report:
 def do_job(job: Job, table: Table, split: Split) -> Report:
     """Run one job. Storage errors propagate; other errors are returned in the report."""
     settings, started = job.run.settings, time.monotonic()
-    bag = Bag(settings, table, split, job.run.members, _prepare())
+    bag = Bag(settings, table, split, job.run.members, _prepare_for(table))
     assert bag.folder
     log = bag.folder.with_name(f"{bag.folder.name}-{LOG_FILE}")
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -81,7 +81,7 @@ def do_job(job: Job, table: Table, split: Split) -> Report:
             with ending_by(started + job.allowance):
                 if job.member is not None:
                     return _fit(job, bag, job.member)
-                result = execute(job.run, table, split)
+                result = execute(job.run, table, split, prepare=bag.prepare)
                 return Report(time.monotonic() - started, result=result, error=result.error)
         except StoreError:
             raise
@@ -95,16 +95,11 @@ def do_job(job: Job, table: Table, split: Split) -> Report:
 
 def _fit(job: Job, bag: Bag, number: int) -> Report:
     started, libraries = time.monotonic(), len(sys.modules)
-    fold = bag.folds[number]
-    rows = fold.val
-    if job.is_rehearsal and job.probe_rows is not None:
-        rows = job.probe_rows
-        holdout = bag.settings.updated({"bag": {}})
-        bag = replace(bag, settings=holdout, split=replace(fold, val=rows), store=None)
     member = bag.member(number, Listener())
     seconds = max(time.monotonic() - started, member.fit.seconds)
     if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
         seconds = min(seconds, 1.5 * member.fit.seconds)
-    probe = None if job.probe_rows is None else member.held_out[rows.searchsorted(job.probe_rows)]
-    spared = (seconds - member.fit.seconds) * (len(fold.val) / len(rows) - 1)
-    return Report(seconds, member.fit.seconds, probe, spared)
+    if job.probe_rows is None:
+        return Report(seconds, member.fit.seconds)
+    probe = member.held_out[bag.folds[number].val.searchsorted(job.probe_rows)]
+    return Report(seconds, member.fit.seconds, probe)

@@ -1,12 +1,14 @@
 """Who is in a race: each candidate as a planned run, and how far it has got."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
@@ -26,9 +28,8 @@ from tabbench.store.result import Result
 from tabbench.store.runs import MEMBERS_FOLDER, RunStore, slug
 
 _JOURNAL_FILE = "finished.json"
-_SAMPLE_CELLS, _SAMPLE_ROWS = 1_000_000, (1000, 10_000)
+_QUICK_CELLS, _QUICK_ROWS = 500_000, (1000, 20_000)  # that the fallback learns from
 _PROBE_ROWS = 4000
-_LONG = 4  # times the sample: from here on a race starts with samples
 _QUICKLY = {"model.n_estimators": 50, "model.learning_rate": 0.2, "model.max_bin": 63}
 
 
@@ -40,15 +41,16 @@ class State(StrEnum):
     DONE = "finished"
     DROPPED = "dropped"
     FAILED = "failed"
-    REPLACED = "replaced"  # by the same entry with more rows or repeats
+    REPLACED = "replaced"  # by the same entry with more members
 
 
 @dataclass(eq=False)
 class Candidate:
-    """`probe` is what it predicts for the field's `probe_rows`, and `held_out` for all folds.
+    """A portfolio's entry in a race.
 
-    `seconds` is the time of a member, of which `fit_seconds` grows with the rows that it learns
-    from. `to_start` and `running` are members of its bag.
+    `probe` is what it predicts for the lineup's `probe_rows`. Once it has finished, `held_out` is
+    that for the `held_out_rows`, and `error` its error there. `seconds` is the time of a member,
+    and `fit_seconds` the same without predicting. `to_start` and `running` are members of its bag.
     """
 
     entry: PortfolioEntry
@@ -58,6 +60,7 @@ class Candidate:
     probe: np.ndarray | None = None
     held_out: np.ndarray | None = None
     scored: ScoredRun | None = None
+    error: float = math.inf
     seconds: float = 0
     fit_seconds: float = 0
     to_start: list[int] = field(default_factory=list)
@@ -75,19 +78,15 @@ class Candidate:
 
     @property
     def title(self) -> str:
+        times = self.bag.members or self.bag.repeats
         rows = f", {self.bag.max_rows:,} rows" if self.bag.max_rows else ""
-        return self.entry.name + rows + f", x{self.bag.repeats}" * (self.bag.repeats > 1)
-
-    @property
-    def error(self) -> float:
-        """Its out-of-fold error, once it has finished."""
-        assert self.result
-        score = self.result.scores["val"].get(self.result.metric, np.nan)
-        return self.result.declared_metric.sort_key(score)
+        return self.entry.name + rows + (f", x{times}" if times > 1 else "")
 
 
 class Lineup:
-    """`folder` keeps the fits and a list of the finished candidates, whatever the time limit.
+    """The candidates of a race on one table and fold.
+
+    `folder` keeps the fits and a list of the finished candidates, whatever the time limit.
 
     The candidates' runs go into the results folder or, `apart`, into that one. A race that starts
     `afresh` has a folder for its own limit, and takes up no fit of any other.
@@ -100,7 +99,7 @@ class Lineup:
         self.metric = self.settings.metric_for_choosing(table)
         self.folds = InnerFolds(table, split, self.settings.split, self.settings.bag)
         self.root = RunStore(self.settings.results_dir)
-        entries = [entry for entry in spec.entries if self._can_race(entry)]
+        entries = [entry for entry in spec.racing if self._can_race(entry)]
         if not entries:
             raise InputError(f"None of these models can take this {table.task} task here.")
         if not any(spec.may_blend(spec.models[entry.model]) for entry in entries):
@@ -119,17 +118,21 @@ class Lineup:
         self.candidates: list[Candidate] = []
         self._bags: dict[Candidate, Bag] = {}
         self.most_rows = len(self.folds[-1].train)  # that a member can learn from
-        self.first_sample = self._sample_of_a_long_table()  # the rows that first fits learn from
         for entry in entries:
-            self.add(entry, {"bag.max_rows": self.first_sample} if self.first_sample else {})
+            self.add(entry, {})
 
     @cached_property
     def method(self) -> str:
         """An id without anything that the table decides, so that a suite's races are one row."""
-        entries = [e for e in self.spec.entries if _has_weights(e, "classifier", "regressor")]
-        folds = {} if "bag.folds" in self.spec.typed else {"bag.folds": 2}
-        ids = [config_id(self._settings(entry, folds)) for entry in entries]
-        return digest({"of": ids, "folds_by_size": bool(folds)}, 8)
+        everything = *self.spec.entries, *self.spec.long_entries
+        entries = [e for e in everything if _has_weights(e, "classifier", "regressor")]
+        by_size = {
+            k: v
+            for k, v in (("bag.folds", 1000), ("bag.members", None))
+            if k not in self.spec.typed
+        }
+        ids = [config_id(self._settings(entry, by_size)) for entry in entries]
+        return digest({"of": ids, "by_size": sorted(by_size)}, 8)
 
     @cached_property
     def probe_rows(self) -> np.ndarray:
@@ -138,6 +141,7 @@ class Lineup:
 
     @cached_property
     def held_out_rows(self) -> np.ndarray:
+        """The rows that every finished candidate has held-out predictions for."""
         return np.unique(np.concatenate([fold.val for fold in self.folds]))
 
     def having(self, *states: State) -> list[Candidate]:
@@ -158,23 +162,12 @@ class Lineup:
         self.candidates.append(Candidate(entry, run, may_blend=self.spec.may_blend(run.settings)))
         return self.candidates[-1]
 
-    def retry_on_a_sample(self, late: Candidate) -> bool:
-        """Let it, and all that wait, start from a quarter of its rows, if that leaves enough."""
-        size = self.rows_of(late) // _LONG
-        if size < _SAMPLE_ROWS[0] or self.settings.bag.max_rows:
-            return False
-        self.first_sample = min(size, self.first_sample or size)
-        for candidate in [late, *self.having(State.WAITING)]:
-            self.candidates.remove(candidate)
-            self.add(candidate.entry, {"bag.max_rows": self.first_sample})
-        return True
-
     def add_fallback(self) -> Candidate:
-        sample = {"bag.max_rows": _SAMPLE_ROWS[0]} if len(self.table) > 2 * _SAMPLE_ROWS[0] else {}
+        cells = self.table.features.shape[1] + 1000 * len(self.table.text)
+        rows = int(np.clip(_QUICK_CELLS // cells, *_QUICK_ROWS))
         model = self.spec.fallback.about.name
-        return self.add(
-            PortfolioEntry(name=f"{model}_quick", model=model, settings=_QUICKLY), {**sample}
-        )
+        entry = PortfolioEntry(name=f"{model}_quick", model=model, settings=_QUICKLY)
+        return self.add(entry, {"bag.max_rows": rows} if self.most_rows > 2 * rows else {})
 
     def resume(self) -> None:
         """Take up whatever earlier races have finished."""
@@ -185,7 +178,7 @@ class Lineup:
             earlier = []
         for entry in earlier:
             self.add(entry, {})
-        for candidate in sorted(self.candidates, key=self.rows_of):
+        for candidate in sorted(self.candidates, key=self.size):
             try:
                 result = stored_result(candidate.run, self.table.layout)
                 if result and result.status == "done":
@@ -199,18 +192,18 @@ class Lineup:
     @property
     def fit_seconds(self) -> float:
         """What the finished candidates' fits took together."""
-        return sum(
-            candidate.result.seconds.fit for candidate in self.candidates if candidate.result
-        )
+        return sum(c.result.seconds.fit for c in self.having(State.DONE) if c.result)
 
     def finish(self, candidate: Candidate, result: Result) -> None:
         scored = ScoredRun(candidate.run.folder, result, read_predictions(candidate.run.folder))
-        _, candidate.held_out, _ = scorer_arrays(scored.predictions, "val")
+        rows = self.held_out_rows
+        shared = scored.on(pd.Index(self.table.rows[rows]))
+        target, candidate.held_out, weights = scorer_arrays(shared, "val")
+        candidate.error = self.metric.sort_key(self.metric(target, candidate.held_out, weights))
         if candidate.probe is None:
-            candidate.probe = candidate.held_out[self.held_out_rows.searchsorted(self.probe_rows)]
+            candidate.probe = candidate.held_out[rows.searchsorted(self.probe_rows)]
         for other in self.having(State.DONE, State.PROBED, State.WAITING):
-            is_outdone = self.rows_of(other) <= self.rows_of(candidate)
-            if other.entry.name == candidate.entry.name and is_outdone:
+            if other.entry.name == candidate.entry.name:
                 other.state = State.REPLACED
         candidate.state, candidate.scored = State.DONE, scored
         finished = [other.entry.model_dump() for other in self.candidates if other.result]
@@ -218,7 +211,7 @@ class Lineup:
 
     def size(self, candidate: Candidate) -> int:
         """The number of members in its bag."""
-        return self.folds.per_repeat * candidate.bag.repeats
+        return candidate.bag.members or self.folds.per_repeat * candidate.bag.repeats
 
     def bag_of(self, candidate: Candidate) -> Bag:
         if candidate not in self._bags:
@@ -234,11 +227,6 @@ class Lineup:
         """Training rows per bag member."""
         return min(self.most_rows, candidate.bag.max_rows or len(self.table))
 
-    def _sample_of_a_long_table(self) -> int | None:
-        size = int(np.clip(_SAMPLE_CELLS // self.table.features.shape[1], *_SAMPLE_ROWS))
-        is_long = self.most_rows > _LONG * size
-        return size if is_long and not self.settings.bag.max_rows else None
-
     def _can_race(self, entry: PortfolioEntry) -> bool:
         has_weights = _has_weights(entry, "classifier" if self.table.classes else "regressor")
         return has_weights and self.table.task in self.spec.models[entry.model].about.tasks
@@ -246,7 +234,7 @@ class Lineup:
     def _base(self, entry: PortfolioEntry) -> Settings:
         return self.spec.models.get(entry.model, self.spec.fallback)
 
-    def _settings(self, entry: PortfolioEntry, further: dict[str, int]) -> Settings:
+    def _settings(self, entry: PortfolioEntry, further: dict[str, int | None]) -> Settings:
         changes = {
             key: value for key, value in entry.settings.items() if key not in self.spec.typed
         }

@@ -1,5 +1,6 @@
 """A race on each dataset and fold, one after another."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,9 +14,9 @@ from tabbench.specs.race import RaceSpec
 from tabbench.store.origin import RACE_FILE
 from tabbench.store.outputs import check_folder
 from tabbench.sweeps.race.running import Raced, Watch, hand_on_race, run_race
+from tabbench.sweeps.race.sizing import planned_for
 
-# Up to so many cells, rows are scarcer than time, and each member should see more of them.
-_SMALL_TABLE, _FOLDS_OF_A_SMALL_TABLE = 25_000, 8
+logger = logging.getLogger(__name__)
 
 
 def _read(settings: Settings) -> Table:
@@ -31,7 +32,7 @@ def run_races(
     read: Callable[[Settings], Table] = _read,
     force: bool = False,
 ) -> Iterator[Raced]:
-    """Each has the whole limit, the first from `started`. An interrupted one is the last."""
+    """Yield each race as it ends. Each has the whole limit, the first counted from `started`."""
     if out:
         check_folder(out, RACE_FILE, Path(specs[0].settings.results_dir), force)
     for spec in specs:
@@ -47,12 +48,17 @@ def run_races(
             spec = spec.with_settings({"save_model": bool(spec.settings.save_model)})
         elif out and spec.settings.save_model is False:
             raise InputError(f"save_model=false leaves no model to put in {out}.")
-        is_small = table.features.size <= _SMALL_TABLE and not table.text
-        if is_small and "bag.folds" not in spec.typed:
-            spec = spec.with_settings({"bag.folds": _FOLDS_OF_A_SMALL_TABLE})
+        if (reading := time.monotonic() - started) > spec.time_limit > 1:
+            logger.warning(
+                "Reading the table took %.0f s, which is all of time_limit=%g. Only one quick "
+                "model will be fitted. Press Ctrl-C to start again with a longer limit.",
+                *(reading, spec.time_limit),
+            )
         introduce(table, splits)
         for split in splits:
-            raced = run_race(spec, table, split, started, is_one_of_many, watch)
+            raced = run_race(
+                planned_for(spec, table, split), table, split, started, is_one_of_many, watch
+            )
             if out:
                 hand_on_race(out, raced)
             yield raced

@@ -9,8 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
@@ -26,26 +24,26 @@ from tabbench.store.locks import locked
 from tabbench.store.origin import RACE_FILE
 from tabbench.store.result import Result, read_result
 from tabbench.store.runs import LOG_FILE, MEMBERS_FOLDER, MODEL_FOLDER
+from tabbench.sweeps.race import extras
+from tabbench.sweeps.race.bag_schedule import BagSchedule
 from tabbench.sweeps.race.jobs import Job, Report, do_job
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
-from tabbench.sweeps.race.schedule import Schedule
+from tabbench.sweeps.race.long_schedule import LongSchedule
+from tabbench.sweeps.race.sizing import workers_for
 from tabbench.sweeps.race.verdict import (
     Verdict,
+    constant_score,
     expected_of,
     gain_over_best,
     gain_with_rows,
     standings_of,
 )
-from tabbench.training.limits import memory_limit
-from tabbench.training.machine import allocated_threads
 from tabbench.workers import Ended, Workers
 
 logger = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 0.5
 _SECONDS_FILE = "seconds.txt"
-_MOST_WORKERS = 16
-_BYTES_OF_LIBRARIES, _BYTES_A_CELL = 7e8, 40
 _GRACE = 20.0  # for imports, and for a library that does not come back to Python
 
 Watch = Callable[[Lineup, float], None]  # is told the lineup and the seconds left
@@ -74,9 +72,8 @@ def run_race(
                 return stored
             lineup.resume()
         # A longer race's fits would make this one look better than its limit allows.
-        recorded = _recorded_seconds(lineup)
-        is_too_much = (recorded or _earlier_seconds(lineup)) > spec.time_limit
-        lineup = Lineup(spec, table, split, apart, afresh=is_too_much)
+        if spent := _recorded_seconds(lineup) or _earlier_seconds(lineup):
+            lineup = Lineup(spec, table, split, apart, afresh=spent > spec.time_limit)
     with locked(lineup.folder):
         if spec.settings.force:
             remove(lineup.folder / MEMBERS_FOLDER)
@@ -109,7 +106,7 @@ def hand_on_race(out: Path, raced: Raced) -> None:
 
 def _earlier_seconds(lineup: Lineup) -> float:
     """The wall time that the fits which a race takes up would have cost it."""
-    return lineup.fit_seconds / worker_count(lineup.spec, lineup.table)
+    return lineup.fit_seconds / workers_for(lineup.spec, lineup.table)[0]
 
 
 def _recorded_seconds(lineup: Lineup) -> float:
@@ -121,10 +118,10 @@ def _recorded_seconds(lineup: Lineup) -> float:
 
 def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
     """Fit candidates until the deadline, and return any notices."""
-    spec, count = lineup.spec, worker_count(lineup.spec, lineup.table)
-    threads = spec.settings.threads or max(1, allocated_threads() // count)
+    spec, (count, threads) = lineup.spec, workers_for(lineup.spec, lineup.table)
     workers = Workers[Job](do_job, count, [*spec.models.values()], (lineup.table, lineup.split))
-    schedule, recorded = Schedule(lineup, count), _recorded_seconds(lineup)
+    schedule = LongSchedule(lineup, count, threads) if spec.is_long else BagSchedule(lineup, count)
+    recorded = _recorded_seconds(lineup)
     owners: dict[str, Candidate] = {}
 
     def start(candidate: Candidate, job: Job) -> None:
@@ -145,7 +142,7 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
         logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts)
 
     def work(leeway: float) -> None:
-        while (left := deadline - time.monotonic() - schedule.costs.to_blend()) > -leeway:
+        while (left := deadline - time.monotonic() - schedule.seconds_to_blend()) > -leeway:
             while workers.busy < count and (found := schedule.next_job(left)):
                 start(*found)
             if not workers.busy:
@@ -173,15 +170,6 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
         f"time_limit={lineup.spec.time_limit:g} was too short for any candidate, so this is one "
         "quick model, compared with no other. Repeat the command with a longer limit."
     ]
-
-
-def worker_count(spec: RaceSpec, table: Table) -> int:
-    """As many workers as there are cores and memory for, unless `jobs` says otherwise."""
-    if "jobs" in spec.typed:
-        return spec.settings.jobs
-    spare = memory_limit() - psutil.Process().memory_info().rss
-    room = int(spare // (_BYTES_OF_LIBRARIES + _BYTES_A_CELL * table.features.size))
-    return max(1, min(allocated_threads() // (spec.settings.threads or 1), room, _MOST_WORKERS))
 
 
 def _report_of(ended: Ended[Job]) -> Report:
@@ -236,6 +224,11 @@ def _blend(
     limits += ["keep_rows"] if spec.keep_rows else []
     name = settings.name if settings.name and not interrupted else f"race ({', '.join(limits)})"
     done = lineup.to_blend(State.DONE)
+    if spec.is_long and not spec.predict_limit:  # the others would narrow the rows to one fold
+        finalists = extras.finalists(lineup)
+        done = [
+            candidate for candidate in done if candidate in finalists or candidate.bag.members != 1
+        ]
     runs = [candidate.scored for candidate in done if candidate.scored]
     blended = blend_runs(
         runs, settings.metric_on(table), settings.decision, True, spec.predict_limit
@@ -245,7 +238,8 @@ def _blend(
         notices.append("Even the fastest model takes longer than predict_limit.")
     judged: dict[str, Any] = {
         "expected": expected_of(blended, lineup.metric),
-        "gain": gain_over_best(lineup, result),
+        "constant": constant_score(blended, lineup.metric),
+        "gain": gain_over_best(runs, blended, lineup.metric),
         "gain_with_rows": gain_with_rows(lineup, blended),
         "standings": standings_of(lineup, blended),
     }

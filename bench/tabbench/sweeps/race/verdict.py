@@ -1,16 +1,17 @@
 """race.json: how a race ended, for each candidate and for the blend."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from tabbench.fitting.cross_fitting import folds_over
-from tabbench.runs.blending import Blended, ScoredRun, blend_runs
+from tabbench.runs.blending import Blended, ScoredRun, blend_runs, held_out_arrays, shared_rows
 from tabbench.stats.bootstrap import resample, time_blocks
 from tabbench.stats.metrics import Metric
 from tabbench.store.predictions import UNIT_COLUMN, scored_rows, scorer_arrays
-from tabbench.store.result import FORMAT, Record, Result
+from tabbench.store.result import FORMAT, Record
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 
 _RESAMPLED_ROWS = 5000
@@ -25,6 +26,7 @@ class Placing(Record):
     remark: str = ""
     score: float | None = None
     first_fold: float | None = None
+    rows: int | None = None  # that each of its members learns from
     weight: float = 0
     run: str | None = None
     may_blend: bool = True
@@ -50,6 +52,7 @@ class Verdict(Record):
     seconds: float
     metric: str
     expected: Expected
+    constant: float | None = None  # the score of always predicting the same
     gain: float | None
     gain_with_rows: float | None = None
     earlier_seconds: float = 0
@@ -79,7 +82,8 @@ def standings_of(lineup: Lineup, blended: Blended) -> list[Placing]:
             model=candidate.entry.model,
             state=candidate.state,
             remark=candidate.remark,
-            score=candidate.result.scores["val"].get(metric.name) if candidate.result else None,
+            score=_known(metric.score_with(candidate.error)),
+            rows=lineup.rows_of(candidate),
             first_fold=_known(first_fold(candidate)),
             weight=weights.get(candidate.run.folder, 0),
             run=candidate.run.folder.name if candidate.result else None,
@@ -91,10 +95,21 @@ def standings_of(lineup: Lineup, blended: Blended) -> list[Placing]:
     ]
 
 
-def gain_over_best(lineup: Lineup, result: Result) -> float | None:
-    best = min(candidate.error for candidate in lineup.to_blend(State.DONE))
-    blended = lineup.metric.sort_key(result.scores["val"].get(result.metric, np.nan))
-    return _known((best - blended) / abs(best)) if best else None
+def gain_over_best(runs: Sequence[ScoredRun], blended: Blended, metric: Metric) -> float | None:
+    """The share by which the blend's error is below that of the best run, on the same rows."""
+    target, outputs, weights = held_out_arrays(runs, shared_rows(runs))
+    best = min(metric.sort_key(metric(target, output, weights)) for output in outputs)
+    error = metric.sort_key(blended.result.scores["val"].get(metric.name, np.nan))
+    return _known((best - error) / abs(best)) if best else None
+
+
+def constant_score(blended: Blended, metric: Metric) -> float | None:
+    """The score of the held-out rows' mean or class shares, on the rows that score the blend."""
+    known, output, weights = scorer_arrays(blended.predictions, "val")
+    values = known if output.ndim == 1 else np.eye(output.shape[1], dtype=bool)[known]
+    constant = np.average(values, axis=0, weights=weights)
+    target, output, weights = scorer_arrays(scored_rows(blended.predictions), "test")
+    return _known(metric(target, np.broadcast_to(constant, output.shape), weights))
 
 
 def gain_with_rows(lineup: Lineup, blended: Blended) -> float | None:
