@@ -2,7 +2,7 @@
 # `cost` is the time of a round beside the first entry's. An epoch counts as 25 rounds.
 - name: lightgbm
   model: lightgbm
-  share: 0.15
+  share: 0.35
   settings: &lightgbm
     <<: &booster {model.n_estimators: 20000, trainer.patience: 30, trainer.min_gain: 0.0005, preprocess.statistics_above: 60}
     model.learning_rate: 0.1
