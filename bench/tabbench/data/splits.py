@@ -2,10 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from tabbench.specs import BagSpec, SplitSpec
 _CV_FOLDS = 5
 _FEWEST_ROWS = 5  # in an inner fold, whose member stops on them
 _ALWAYS_TRAINS, _ABSENT = -1, -2  # in place of an inner fold's number
-_dealt: WeakKeyDictionary[Table, dict[Hashable, np.ndarray]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +26,7 @@ class Split:
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
+    is_refit: bool = False  # then `val` are merely some of the training rows
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,11 +82,14 @@ class InnerFolds(Sequence[Split]):
         self.per_repeat = int(self._fold_of_rows(0).max()) + 1
 
     def __len__(self) -> int:
-        return self.per_repeat * self.bag.repeats
+        count = self.per_repeat * self.bag.repeats
+        return min(count, self.bag.members or count)
 
     def __getitem__(self, number: int) -> Split:  # type: ignore[override]
         number = range(len(self))[number]
         repeat, fold = divmod(number, self.per_repeat)
+        if self.bag.members and self.spec.kind == "time":  # the latest folds have the most rows
+            fold = self.per_repeat - 1 - fold
         fold_of = self._fold_of_rows(repeat)
         trains = fold_of < fold if self.spec.kind == "time" else fold_of != fold
         train, val = np.flatnonzero(trains & (fold_of != _ABSENT)), np.flatnonzero(fold_of == fold)
@@ -98,7 +100,8 @@ class InnerFolds(Sequence[Split]):
         """For each row of the table, the fold that holds it out."""
         table, split, spec, wanted = self.table, self.split, self.spec, self.bag.folds
         key = split.fingerprint, split.fold, spec.kind, spec.seed, wanted, repeat
-        if key not in (dealt := _dealt.setdefault(table, {})):
+        # Kept on the table, so that workers get them with it.
+        if key not in (dealt := vars(table).setdefault("_inner_folds", {})):
             fold_of = np.full(len(table), _ABSENT, np.int32)
             fold_of[split.train] = fold_of[split.val] = _ALWAYS_TRAINS
             rows = np.flatnonzero(fold_of != _ABSENT)

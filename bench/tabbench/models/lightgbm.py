@@ -1,6 +1,7 @@
 """LightGBM (Ke et al., NeurIPS 2017), from its makers' package."""
 
-from collections.abc import Iterator
+import weakref
+from collections.abc import Hashable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,9 @@ _CONDITIONAL = {
     "label_gain bagging_by_query": ["objective=lambdarank"],
 }
 _FOR_TWO_CLASSES = "is_unbalance scale_pos_weight pos_bagging_fraction neg_bagging_fraction sigmoid"
+
+_BINNED_ROWS = 199_999  # with one more, as many as LightGBM finds its bins on
+_last_binned: dict[Hashable, lightgbm.Dataset] = {}  # only while its rows are in memory
 
 
 @cache
@@ -100,14 +104,7 @@ class LightGBM(SteppedBooster):
         parameters = self._supplied(context.seed, context.threads) | self.parameters
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
-        # Each dataset needs the parameters too, or it falls back on default bins and all cores.
-        data = lightgbm.Dataset(
-            train.matrix(),
-            train.y,
-            weight=train.weights,
-            categorical_feature=self.categorical_positions,
-            params=parameters,
-        )
+        data = self._binned(train, parameters)
         try:
             self.booster = lightgbm.Booster(parameters, data)
         except lightgbm.basic.LightGBMError as error:
@@ -124,6 +121,43 @@ class LightGBM(SteppedBooster):
             self.booster.update()
             self.booster.eval_valid(collect)
             yield outputs.pop()
+
+    def _binned(self, train: Rows, parameters: dict[str, Any]) -> lightgbm.Dataset:
+        """Bin the training rows, unless the last fit did so for the same arrays and parameters."""
+        # Each dataset needs the parameters too, or it falls back on default bins and all cores.
+        data = lightgbm.Dataset(
+            None,
+            train.y,
+            weight=train.weights,
+            categorical_feature=self.categorical_positions,
+            params=parameters,
+        )
+        settings = [data.get_params(), *map(parameters.get, ("seed", "num_threads", "extra_trees"))]
+        key = id(train.x_num), str(settings)
+        if train.weights is None and key in _last_binned:
+            return _last_binned[key]
+        _last_binned.clear()
+        data.data = train.matrix()
+        if parameters.get("extra_trees"):
+            data.reference = self._bins_with_room_above(data.data, parameters)
+        if train.weights is None:
+            _last_binned[key] = data
+            weakref.finalize(train.x_num, _last_binned.pop, key, None)
+        return data
+
+    def _bins_with_room_above(self, x: np.ndarray, parameters: dict[str, Any]) -> lightgbm.Dataset:
+        """Bins with one more above each column's largest value.
+
+        A random threshold never falls below the top bin. Without this one, the two highest values
+        of a column with few, such as 16 and 32, could never be told apart.
+        """
+        sample, n_num = x[:: -(-len(x) // _BINNED_ROWS)], self.schema.n_num
+        above = sample[:1].copy()
+        above[0, :n_num] = 2 * abs(np.fmax.reduce(sample[:, :n_num])).clip(max=1e38) + 1
+        rows, columns = np.vstack([sample, above]), self.categorical_positions
+        return lightgbm.Dataset(
+            rows, np.zeros(len(rows)), categorical_feature=columns, params=parameters
+        )
 
     def truncate(self, rounds: int) -> None:
         self.booster = lightgbm.Booster(model_str=self.booster.model_to_string(rounds))

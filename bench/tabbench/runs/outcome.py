@@ -13,7 +13,7 @@ from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import finite
+from tabbench.fitting.pipeline import Prepare, finite, prepare
 from tabbench.fitting.predictor import write_model
 from tabbench.fitting.progress import Listener
 from tabbench.runs.plan import Run
@@ -40,14 +40,21 @@ logger = logging.getLogger(__name__)
 _TIMED_ROWS = 1000  # predicted for the clock alone, where there are no test rows
 
 
-def fit_and_score(run: Run, table: Table, split: Split, listener: Listener) -> Outcome:
-    """Write all of a run's files but result.json."""
+def fit_and_score(
+    run: Run, table: Table, split: Split, listener: Listener, shared: Prepare | None = None
+) -> Outcome:
+    """Write all of a run's files but result.json. `shared` is preprocessing that others use too."""
     logged, keep_in = _Logged(listener, run.metric), run.members
     if search_space(run.settings):
         tuned = _tune(run, table, split, listener)
         fitted = tuned.fit(table, split, logged, keep_in)
     else:
-        tuned, fitted = None, fit_method(run.settings, table, split, logged, keep_in=keep_in)
+        tuned, fitted = (
+            None,
+            fit_method(
+                run.settings, table, split, logged, keep_in=keep_in, prepare=shared or prepare
+            ),
+        )
     timed = split.test if len(split.test) else split.train[:_TIMED_ROWS]
     started = time.monotonic()
     test = finite(fitted.predictor.predict(table.features.iloc[timed]))
@@ -177,11 +184,14 @@ def _write_files(
 
 def _save_model(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
     """Write model/ into a run's folder, and what `explain` needs beside it."""
-    labels = np.array(table.classes, object)[table.target] if table.classes else table.target
+    first = fitted.validated.pipelines[0]
+    training = np.union1d(split.train, split.val) if first.fold else split.train
+    if not first.settings.about.keeps_rows and first.settings.model_package == "tabbench":
+        training = training[:0]  # their targets serve only to show a prediction's neighbours
+    labels = table.target[training]
+    labels = np.array(table.classes, object)[labels] if table.classes else labels
     held_out = table.features.iloc[fitted.rows].set_axis(table.rows[fitted.rows])
-    is_bag = fitted.validated.pipelines[0].fold is not None
-    training = np.union1d(split.train, split.val) if is_bag else split.train
-    write_rows(folder, held_out, pd.Series(labels, table.rows).iloc[training])
+    write_rows(folder, held_out, pd.Series(labels, table.rows[training]))
     if fitted.validated is not fitted.predictor:
         write_model(folder / VALIDATED_FOLDER, fitted.validated.save)
     intervals = None if table.classes else fitted.intervals(table)
