@@ -26,9 +26,9 @@ from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
 _AUTOGLUON = """
 import sys, pandas as pd
 from autogluon.tabular import TabularPredictor
-target, task, metric, seconds = sys.argv[1:]
+target, task, metric, preset, seconds = sys.argv[1:]
 predictor = TabularPredictor(target, task, metric, path="autogluon", verbosity=2).fit(
-    pd.read_parquet("train.parquet"), presets="best_quality", time_limit=int(seconds), num_cpus=1,
+    pd.read_parquet("train.parquet"), presets=preset, time_limit=int(seconds), num_cpus=1,
     num_stack_levels=0, dynamic_stacking=False,
     ag_args_ensemble={"fold_fitting_strategy": "sequential_local"},
 )
@@ -69,8 +69,10 @@ def error_of(output: pd.DataFrame, folder: Path, about: pd.Series) -> float:
     return metric.error(metric(target, output.to_numpy()))
 
 
-def autogluon(python: str, folder: Path, about: pd.Series) -> dict[str, float]:
-    given = about["target"], about["task"], DEFAULT_METRIC[about["task"]], "60"
+def autogluon(
+    python: str, preset: str, limit: int, folder: Path, about: pd.Series
+) -> dict[str, float]:
+    given = about["target"], about["task"], DEFAULT_METRIC[about["task"]], preset, str(limit)
     try:
         seconds = on_one_core([python, "-c", _AUTOGLUON, *given], folder, "autogluon.log")
     except subprocess.CalledProcessError:
@@ -81,19 +83,23 @@ def autogluon(python: str, folder: Path, about: pd.Series) -> dict[str, float]:
     return {"error": error_of(output, folder, about), "seconds": seconds}
 
 
-def race(portfolio: Path, limit: int, folder: Path, about: pd.Series) -> dict[str, float]:
+def outputs_of(saved: Path, folder: Path) -> pd.DataFrame:
+    """What a saved model predicts for the test rows, in the form that `error_of` takes."""
+    model, rows = tabbench.load(saved), pd.read_parquet(folder / "test.parquet")
+    if not len(model.classes):
+        return pd.DataFrame(model.predict(rows))
+    return pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=[*map(str, model.classes)])
+
+
+def race(portfolio: Path | None, limit: int, folder: Path, about: pd.Series) -> dict[str, float]:
     command = [sys.executable, "-m", "tabbench", "race", "dataset.path=train.parquet"]
     command += [f"dataset.target={about['target']}", f"dataset.task={about['task']}"]
     command += [f"time_limit={limit}", f"results_dir=runs-{limit}", "--out", f"model-{limit}"]
-    seconds = on_one_core([*command, "--portfolio", str(portfolio)], folder, f"race-{limit}.log")
-    model, rows = tabbench.load(folder / f"model-{limit}"), pd.read_parquet(folder / "test.parquet")
-    if about["task"] == "regression":
-        output = pd.DataFrame(model.predict(rows))
-    else:
-        output = pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=model.classes)
+    command += ["--portfolio", str(portfolio)] if portfolio else []
+    seconds = on_one_core(command, folder, f"race-{limit}.log")
     expected = json.loads((folder / f"model-{limit}" / "race.json").read_text())["expected"]
     return {
-        "error": error_of(output.rename(columns=str), folder, about),
+        "error": error_of(outputs_of(folder / f"model-{limit}", folder), folder, about),
         "expected": METRICS[DEFAULT_METRIC[about["task"]]].error(expected["score"]),
         "seconds": seconds,
     }
@@ -116,7 +122,8 @@ if __name__ == "__main__":
     for name, about in suite.tables(arguments).iterrows():
         folder = prepare(arguments, name, about)
         theirs = kept(
-            folder / "autogluon.json", partial(autogluon, arguments.autogluon, folder, about)
+            folder / "autogluon.json",
+            partial(autogluon, arguments.autogluon, "best_quality", 60, folder, about),
         )
         row = ratios[name] = {"their time / 60 s": theirs["seconds"] / 60}
         for limit in arguments.limits:

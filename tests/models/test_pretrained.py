@@ -25,7 +25,7 @@ hub = pytest.importorskip("huggingface_hub")
 
 from tabbench.models.foundation import in_context  # noqa: E402
 from tabbench.models.foundation.checkpoints import WeightsError  # noqa: E402
-from tabbench.models.foundation.local_weights import is_at_hand  # noqa: E402
+from tabbench.models.foundation.local_weights import is_on_disk  # noqa: E402
 from tabbench.models.tabicl import TabICLClassifier, TabICLRegressor  # noqa: E402
 from tabbench.models.tabpfn import RELEASES, TabPFNClassifier, TabPFNRegressor  # noqa: E402
 
@@ -179,10 +179,10 @@ def test_weights_that_tabpfn_has_downloaded_are_used(variable, weights, monkeypa
     monkeypatch.delenv("TABPFN_MODEL_CACHE_DIR")
     monkeypatch.setenv(variable, str(tmp_path / "elsewhere"))
     monkeypatch.setattr(tabpfn.settings.settings, "tabpfn", tabpfn.settings.TabPFNSettings())
-    assert not is_at_hand("tabpfn-v2-classifier*.ckpt")
+    assert not is_on_disk("tabpfn-v2-classifier*.ckpt")
     folder = shutil.copytree(weights, tabpfn.model_loading.get_cache_dir())
     assert TabPFNClassifier(device="cpu", n_estimators=1).fit(X, LABELS).weights_.parent == folder
-    assert is_at_hand("tabpfn-v2-classifier*.ckpt")
+    assert is_on_disk("tabpfn-v2-classifier*.ckpt")
 
 
 def test_a_subsample_is_recorded_and_saved_without_a_pickle(weights):

@@ -7,13 +7,16 @@ from pydantic import Field, PositiveFloat, field_validator
 from tabbench.specs.base import Spec, flatten
 from tabbench.specs.settings import Settings
 
+Noise = Literal["quiet", "noisy"]
+
 
 class PortfolioEntry(Spec):
     """A `model` with `settings` in place of its defaults, by dotted key.
 
     `cost` is what a fit is expected to take, beside the other entries'. An entry that names a file
-    of pretrained `weights` races only where that is at hand. On a long table its fit may take this
-    `share` of the time limit. It comes last unless the table has the `noise` that it suits.
+    of pretrained `weights` races only if that file is on disk. On a long table, its fit may take
+    this `share` of the time limit. `places` is its turn on a quiet and on a noisy long table, and
+    lets the race size it for the table.
     """
 
     name: str = Field(min_length=1)
@@ -22,7 +25,7 @@ class PortfolioEntry(Spec):
     cost: PositiveFloat = 1.0
     weights: str | None = None
     share: float = Field(default=0.3, gt=0, le=1)
-    noise: Literal["low", "high"] | None = None
+    places: dict[Noise, int] = {}
 
     @field_validator("settings")
     @classmethod
@@ -44,12 +47,15 @@ class RaceLimits(Spec):
 
 
 class RaceSpec(RaceLimits):
-    """On one dataset. `models` has each entry's model under the user's settings, and `fallback` is
-    for when none of them can finish. The keys in `typed` overrule an entry's. The
-    models in `absent` would race if their packages were installed."""
+    """The settings of a race on one dataset.
+
+    `models` has each entry's model under the user's settings, and `fallback` is for when none can
+    finish. The keys in `typed` come from the user, and overrule an entry's. The models in `absent`
+    would race if their packages were installed.
+    """
 
     entries: tuple[PortfolioEntry, ...]
-    long_entries: tuple[PortfolioEntry, ...] = ()  # ours for long tables, which the race sizes
+    long_entries: tuple[PortfolioEntry, ...] = ()  # take their place on a long table
     models: dict[str, Settings]
     fallback: Settings
     typed: frozenset[str]
@@ -63,7 +69,7 @@ class RaceSpec(RaceLimits):
 
     @property
     def settings(self) -> Settings:
-        """For what all entries share."""
+        """The settings that all entries share, such as the split."""
         return self.models[self.entries[0].model]
 
     @property

@@ -21,7 +21,7 @@ def tabpfn_folder() -> Path:
     return Path(named).expanduser() if named else user_cache_path("tabpfn")
 
 
-def is_at_hand(pattern: str) -> bool:
+def is_on_disk(pattern: str) -> bool:
     """Whether weights that match this pattern are on this machine. It does not load torch."""
     folders = weights_folder(), tabpfn_folder()
     return any(any(folder.glob(pattern)) for folder in folders) or _is_in_hub_cache(pattern)

@@ -14,7 +14,7 @@ from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.bag import Bag
-from tabbench.models.foundation.local_weights import is_at_hand
+from tabbench.models.foundation.local_weights import is_on_disk
 from tabbench.runs.blending import ScoredRun
 from tabbench.runs.plan import Run, plan_runs
 from tabbench.runs.runner import stored_result
@@ -254,4 +254,4 @@ class Lineup:
 
 def _has_weights(entry: PortfolioEntry, *kinds: str) -> bool:
     pattern = entry.weights
-    return not pattern or any(is_at_hand(pattern.replace("KIND", kind)) for kind in kinds)
+    return not pattern or any(is_on_disk(pattern.replace("KIND", kind)) for kind in kinds)

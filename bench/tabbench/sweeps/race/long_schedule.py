@@ -13,15 +13,20 @@ from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.jobs import Job, Report
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.schedule import SECONDS_TO_IMPORT_TORCH, Next, Schedule
-from tabbench.sweeps.race.sizing import Pace, column_share, sized_by_rows
+from tabbench.sweeps.race.sizing import (
+    LONG_LEARNING,
+    RATE,
+    Pace,
+    column_share,
+    learning_of,
+    noise_of,
+    sized_by_rows,
+)
 
-_RATE = "model.learning_rate"
 _EXPLORING = 0.6  # of the limit, after which further members come before new candidates
 _AMPLE_ROUNDS, _FEWEST_ROUNDS = 600, 60  # of the first booster
 _LARGEST_SHARE = 0.92  # of the time left, for one fit; the rest is for predicting and saving
 _HIGHEST_RATE = 0.3
-# Rounds times learning rate. A booster that learns for longer has a table with little noise.
-_LONG_LEARNING = 25
 _FEWEST_ROWS = 1000
 _MEMBERS_AT_ONCE = 0.6  # of the time left, since a bag that is late loses its new members
 
@@ -60,16 +65,15 @@ class LongSchedule(Schedule):
     def _learning(self) -> float:
         """The rounds times the learning rate that this table takes, as far as is known."""
         first = self._first
-        if not (first and first.result and _RATE in first.entry.settings):
+        if not (first and (result := first.result)):
             return 0
-        learnt = (first.result.best_epoch or 0) * first.entry.settings[_RATE]
-        return 3 * learnt if first.result.time_limit_reached else learnt
+        return learning_of(first.entry.settings, result.best_epoch, result.time_limit_reached)
 
     def _add_candidate(self, left: float) -> bool:
-        """Start the next one that has time for a useful fit, those for this table's noise first."""
-        noise = "low" if self._learning() > _LONG_LEARNING else "high"
+        """Start the next candidate that has time for a useful fit, in this table's order."""
+        noise = noise_of(self._learning())
         waiting = self.lineup.having(State.WAITING)
-        waiting.sort(key=lambda candidate: candidate.entry.noise not in (None, noise))
+        waiting.sort(key=lambda candidate: candidate.entry.places.get(noise, 0))
         for candidate in waiting:
             if (changes := self._sized(candidate, left, len(waiting))) is not None:
                 self.lineup.candidates.remove(candidate)
@@ -97,11 +101,11 @@ class LongSchedule(Schedule):
         changes: dict[str, Any] = {"trainer.time_limit": round(seconds, 2)}
         if rows < self.lineup.most_rows:
             changes["bag.max_rows"] = rows
-        if not spec.long_entries:  # the user's own settings stay as they are
+        if not entry.places:  # the user's own settings stay as they are
             return changes
-        if rate := entry.settings.get(_RATE):
-            needed = (self._learning() or (_LONG_LEARNING if is_first else 0)) / max(rounds, 1)
-            changes[_RATE] = round(float(np.clip(needed, rate, _HIGHEST_RATE)), 3)
+        if rate := entry.settings.get(RATE):
+            needed = (self._learning() or (LONG_LEARNING if is_first else 0)) / max(rounds, 1)
+            changes[RATE] = round(float(np.clip(needed, rate, _HIGHEST_RATE)), 3)
         if share := entry.settings.get("model.colsample_bytree"):
             changes["model.colsample_bytree"] = round(
                 min(share, column_share(self.lineup.table)), 2

@@ -8,19 +8,21 @@ import psutil
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.specs.race import RaceSpec
+from tabbench.specs.race import Noise, RaceSpec
 from tabbench.training.limits import memory_limit
 from tabbench.training.machine import allocated_threads
 
 # Up to so many cells, rows are scarcer than time, and each member should see more of them.
 _SMALL_TABLE, _FOLDS_OF_A_SMALL_TABLE = 25_000, 8
-_LONG_ROWS, _FEWEST_LONG_ROWS = 10_000, 2000
+LONG_ROWS, _FEWEST_LONG_ROWS = 10_000, 2000
 _LARGEST_BAG = 0.3  # the share of the time that a booster's bag may take on a shorter table
 _FEWEST_FOLDS, _MOST_HELD_OUT = 10, 20_000
 _MOST_WORKERS, _CELLS_A_THREAD = 16, 5_000_000
 _BYTES_OF_LIBRARIES, _BYTES_A_CELL = 7e8, 40
 _MOST_COLUMNS = 50  # that a tree of the first booster chooses among
 _TYPICAL_ROWS = 100_000  # for which the long portfolio's sizes are written
+LONG_LEARNING = 25  # a booster that learns for longer has a table with little noise
+RATE = "model.learning_rate"
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def _is_long(spec: RaceSpec, table: Table, rows: int) -> bool:
     slowness = max(1, min(entry.cost for entry in spec.entries))
     bag = spec.settings.bag.folds * slowness * Pace.of(table).of_booster(rows, 300)
     is_too_slow = bag > _LARGEST_BAG * spec.time_limit * workers_for(spec, table)[0]
-    return rows > _LONG_ROWS or (rows >= _FEWEST_LONG_ROWS and is_too_slow)
+    return rows > LONG_ROWS or (rows >= _FEWEST_LONG_ROWS and is_too_slow)
 
 
 def workers_for(spec: RaceSpec, table: Table) -> tuple[int, int]:
@@ -89,3 +91,13 @@ def sized_by_rows(settings: dict[str, Any], rows: int) -> dict[str, Any]:
     if batch := settings.get("trainer.batch_size"):
         sizes["trainer.batch_size"] = int(batch * 2 ** round(np.log2(growth)))
     return sizes
+
+
+def learning_of(settings: dict[str, Any], best_round: int | None, was_cut: bool) -> float:
+    """How long a booster learns on a table, in rounds times learning rate."""
+    learnt = (best_round or 0) * settings.get(RATE, 0)
+    return 3 * learnt if was_cut else learnt
+
+
+def noise_of(learning: float) -> Noise:
+    return "quiet" if learning > LONG_LEARNING else "noisy"
