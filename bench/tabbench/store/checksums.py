@@ -1,4 +1,4 @@
-"""Telling a damaged file from a whole one, before a library that would crash on it reads it."""
+"""Detecting damaged files by their checksums, before a library can crash on them."""
 
 import hashlib
 import json
@@ -15,19 +15,19 @@ from tabbench.store.files import atomic
 logger = logging.getLogger(__name__)
 
 CHECKSUMS_FILE = "checksums.json"
-_EDITABLE = "pipeline.json"  # names classes and folders, which may move. It only has to parse.
+_EDITABLE = "pipeline.json"  # may be edited when code moves, so it only has to be valid JSON
 
 
 @contextmanager
 def sealed(folder: Path) -> Iterator[Path]:
-    """`atomic`, for a folder that is to hold the checksums of its files."""
+    """Write a folder as `atomic` does, and add the checksums of its files."""
     with atomic(folder) as draft:
         yield draft
         (draft / CHECKSUMS_FILE).write_text(json.dumps(_checksums(draft), indent=2))
 
 
 def verify(folder: Path) -> None:
-    """Check a folder and its members' folders. One from before checksums were kept passes."""
+    """Check a folder and its subfolders against their checksums. One that has none passes."""
     for listing in folder.rglob(CHECKSUMS_FILE):
         try:
             recorded = dict(json.loads(listing.read_bytes()))
@@ -40,7 +40,10 @@ def verify(folder: Path) -> None:
 
 
 def damage_in(*places: Path) -> str | None:
-    """What is wrong with these models, Parquet files and folders of them. Absence is no damage."""
+    """Describe the first damage in these saved models, Parquet files or folders of them.
+
+    Returns None if there is none. A path that does not exist is not damaged.
+    """
     for place in places:
         try:
             verify(place)
@@ -55,7 +58,10 @@ def damage_in(*places: Path) -> str | None:
 
 
 def _checksums(folder: Path, prefix: str = "") -> dict[str, str]:
-    """A copied member keeps its own, so that damage to the original is not sealed in."""
+    """Hash a folder's files, except in subfolders that have checksums of their own.
+
+    A copied member keeps its own, so that damage to the original still shows in the copy.
+    """
     found: dict[str, str] = {}
     for path in sorted(folder.iterdir()):
         if path.is_dir() and not (path / CHECKSUMS_FILE).exists():

@@ -1,4 +1,4 @@
-"""The source of a user's own model, found and fingerprinted without running any of it."""
+"""Finding and fingerprinting the source of a user's model, without running it."""
 
 import ast
 import hashlib
@@ -21,8 +21,8 @@ from tabbench.store.runs import CONFIG_FILE, RunStore
 SOURCE_FOLDER = "source"
 _ALIASES_FOLDER = "code"
 _code_seen: dict[str, str | None] = {}
-# Fields of a syntax tree that say nothing about what runs.
-_INCIDENTAL = ("ctx", "kind", "type_comment", "type_ignores")
+# Fields of a syntax tree that do not affect what the code does.
+_IGNORED_FIELDS = ("ctx", "kind", "type_comment", "type_ignores")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class OwnCode:
 
     @classmethod
     def of(cls, class_path: str, folders: Sequence[str] = ()) -> Self | None:
-        """Looks in `folders` first. None for a class of tabbench or an installed package."""
+        """Find a class's source, looking in `folders` first.
+
+        Returns None for a class of tabbench or of an installed package.
+        """
         found: dict[str, Module] = {}
         pending = [class_path.rpartition(".")[0]]
         while pending:
@@ -59,12 +62,12 @@ class OwnCode:
 
     @property
     def fingerprint(self) -> str:
-        """The same after any change to comments, docstrings or layout, and on every Python."""
-        return self._hash([_meaning(module.text) for module in self.modules])
+        """A hash that ignores comments, docstrings, layout and the version of Python."""
+        return self._hash([_normalised(module.text) for module in self.modules])
 
     @property
     def byte_fingerprint(self) -> str:
-        """What the first release put in a run's identity."""
+        """A hash of the files' bytes, which format 1 has in a run's identity."""
         return self._hash([module.text.replace(b"\r\n", b"\n") for module in self.modules])
 
     def _hash(self, texts: list[bytes]) -> str:
@@ -74,9 +77,10 @@ class OwnCode:
         return hashlib.sha256(b"".join(parts)).hexdigest()[:16]
 
     def alias_in(self, store: RunStore) -> str | None:
-        """The hash of the bytes, if a store has runs under it. New runs then join them.
+        """Return the hash of the bytes, if the store has runs of this source under that hash.
 
-        It is noted in the store, since a new comment changes the bytes.
+        New runs then use it too. It is recorded in the store, because a new comment would change
+        it.
         """
         note = store.root / _ALIASES_FOLDER / self.fingerprint
         if _is_used_in(store, self.byte_fingerprint) and not note.exists():
@@ -91,14 +95,16 @@ class OwnCode:
         return None
 
     def made(self, run: Path, code: str) -> bool:
-        """Whether the run in this folder, which has `code` in its settings, is of this source."""
+        """Whether this source made the run in the folder `run`, whose settings have `code`."""
         alias = self._noted_alias(run.resolve().parents[1])
         if code in (self.fingerprint, self.byte_fingerprint, alias):
             return True
-        # A module that only one side could find, such as one on PYTHONPATH, shows no edit.
+        # Compare only the modules that both sides have: one on PYTHONPATH may be missing in either.
         copies = [(run / SOURCE_FOLDER / module.place, module.text) for module in self.modules]
         same = [
-            _meaning(copy.read_bytes()) == _meaning(now) for copy, now in copies if copy.exists()
+            _normalised(copy.read_bytes()) == _normalised(now)
+            for copy, now in copies
+            if copy.exists()
         ]
         return bool(same) and all(same)
 
@@ -109,7 +115,7 @@ class OwnCode:
                 (draft / module.place).write_bytes(module.text)
 
     def commit(self) -> str | None:
-        """Of its git repository, if any. It ends in `-dirty` if these files differ from it."""
+        """Return the source's git commit, if any, with `-dirty` if these files differ from it."""
         home = self.modules[0].path.parent
 
         def git(*words: str | Path) -> str:
@@ -120,12 +126,12 @@ class OwnCode:
             root = git("rev-parse", "--show-toplevel")
             paths = (module.path.resolve() for module in self.modules)
             changes = git("status", "-s", "--", *(p for p in paths if p.is_relative_to(root)))
-            return git("rev-parse", "HEAD") + "-dirty" * bool(changes)
+            return git("rev-parse", "HEAD") + ("-dirty" if changes else "")
         return None
 
 
 def importable_folders(config_dirs: Sequence[str | Path]) -> tuple[Path, ...]:
-    """The folders that the user has named, which are on the import path from now on."""
+    """Put the user's config folders on the import path, and return them as absolute paths."""
     folders = tuple(Path(folder).expanduser().resolve() for folder in config_dirs)
     for folder in folders:
         if not folder.is_dir():
@@ -141,9 +147,10 @@ def code_fingerprint(class_path: str) -> str | None:
 
 
 def fingerprint_to_run(path: str) -> str | None:
-    """`code_fingerprint`, for code that is about to run under that identity.
+    """Return `code_fingerprint`, and make sure that the code which runs next matches it.
 
-    Code that was edited while a notebook runs is imported anew, or its old results would get it.
+    Modules that were edited since the last call, as happens in a notebook, are imported anew.
+    Otherwise the old code's results would be stored under the new fingerprint.
     """
     source = OwnCode.of(path)
     code = source.fingerprint if source else None
@@ -166,39 +173,39 @@ def _is_used_in(store: RunStore, code: str) -> bool:
 
 
 @cache
-def _meaning(text: bytes) -> bytes:
-    return _spelling(ast.parse(text)).encode()
+def _normalised(text: bytes) -> bytes:
+    return _dump(ast.parse(text)).encode()
 
 
-def _spelling(node: object) -> str:
-    """Not `ast.dump`, which shows the empty fields that each Python version adds."""
+def _dump(node: object) -> str:
+    """Write a syntax tree as text. Unlike `ast.dump`, this is the same on every Python version."""
     if isinstance(node, ast.Constant):
         return f"<{node.value!a}>"
     if isinstance(node, ast.JoinedStr):  # versions cut an f-string's text at different places
         parts: list[str] = []
         for is_text, pieces in groupby(node.values, lambda v: isinstance(v, ast.Constant)):
             if not is_text:
-                parts += map(_spelling, pieces)
+                parts += map(_dump, pieces)
             elif text := "".join(vars(piece)["value"] for piece in pieces):
                 parts.append(ascii(text))
         return f"f({','.join(parts)})"
     if isinstance(node, ast.AST):
-        fields = [(n, _spelling(v)) for n, v in ast.iter_fields(node) if n not in _INCIDENTAL]
+        fields = [(n, _dump(v)) for n, v in ast.iter_fields(node) if n not in _IGNORED_FIELDS]
         shown = [f"{name}={text}" for name, text in sorted(fields) if text not in ("None", "[]")]
         return f"{type(node).__name__}({','.join(shown)})"
     if isinstance(node, list):
-        return f"[{','.join(_spelling(item) for item in node if not _is_idle(item))}]"
+        return f"[{','.join(_dump(item) for item in node if not _does_nothing(item))}]"
     return ascii(node)
 
 
-def _is_idle(node: object) -> bool:
-    """A docstring, or `pass`."""
+def _does_nothing(node: object) -> bool:
+    """Whether a statement is a docstring or `pass`."""
     is_bare_value = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
     return is_bare_value or isinstance(node, ast.Pass)
 
 
 def _local_chain(module: str, folders: Sequence[str]) -> Iterator[ModuleSpec]:
-    """The local packages and the module that importing `module` would run."""
+    """Yield the local packages and the module that importing `module` would run."""
     top, *inner = module.split(".")
     if top in ("", "tabbench", "__main__") or top in sys.stdlib_module_names:
         return
@@ -209,7 +216,7 @@ def _local_chain(module: str, folders: Sequence[str]) -> Iterator[ModuleSpec]:
         folders = list(spec.submodule_search_locations or ())
         if not (inner and folders):
             return
-        # By its last part alone: a dotted name would make the finder look for imported parents.
+        # Search by the last part of the name: a dotted name needs its parents to be imported.
         name, spec = f"{spec.name}.{inner[0]}", PathFinder.find_spec(inner.pop(0), folders)
         if spec is not None:
             spec.name = name

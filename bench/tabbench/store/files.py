@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""Writing files so that none is ever half written, even after a crash."""
 
 import os
 import shutil
@@ -12,7 +12,7 @@ from tabbench.errors import StoreError
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Name `path` in any error of the file system, such as a full disk."""
+    """Turn an error of the file system, such as a full disk, into a `StoreError` naming `path`."""
     try:
         yield
     except OSError as error:
@@ -41,8 +41,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def link_tree(source: Path, folder: Path) -> None:
-    """Copy a folder of files that are never edited in place. Where the file system allows, the
-    copies are hard links and take no space."""
+    """Copy a folder by hard links, which take no space, or else by copying its files.
+
+    The files must never be edited in place.
+    """
 
     def link(file: str, copy: str) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The hashes that say when two runs are the same run."""
+"""The hashes that identify configurations, runs, studies and fits."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ TUNING_REVISION = 1
 
 
 def config_id(settings: Settings) -> str:
-    """Identifies a leaderboard row: all that decides a result but the data, split and seed."""
+    """Identify a leaderboard row: all that decides a result except the data, split and seed."""
     return digest(method_of(settings), 8)
 
 
@@ -27,13 +27,13 @@ def run_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fo
 
 
 def study_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
-    """Leaves out the seed, the budget and what is made of the trials: all share one study."""
+    """Identify a study. Runs share it whatever their seed, budget and `tune.ensemble`."""
     content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
     return digest(_fit_of(settings) | content | {"search": _search_of(settings)}, 12)
 
 
 def fit_id(settings: Settings, data_fingerprint: str, split_fingerprint: str, fold: int) -> str:
-    """Identifies a bag's members. A larger bag only adds members, and so shares the first ones."""
+    """Identify a bag's members. Bags that differ only in size share it, and their first members."""
     smallest = {"repeats": 1, "members": settings.bag.members and 1}
     once = settings.model_copy(update={"bag": settings.bag.model_copy(update=smallest)})
     content = _rows_of(settings, data_fingerprint, split_fingerprint, fold)
@@ -50,13 +50,13 @@ def method_of(settings: Settings) -> dict[str, Any]:
 
 
 def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, Any]:
-    # A source's own split has one fingerprint under every seed, but other inner folds.
+    # `split.seed` changes the inner folds, but not the fingerprint of a dataset's own split.
     inner = {"inner": settings.split.seed} if settings.bag.folds else {}
     return {"data": data, "split": split, "fold": fold} | inner
 
 
 def _search_of(settings: Settings) -> dict[str, Any]:
-    """Empty if tuning is off or has nothing to search."""
+    """Describe the search. Empty if tuning is off or has nothing to search."""
     if not (space := search_space(settings)):
         return {}
     method = settings.tune.model_dump(
@@ -68,7 +68,7 @@ def _search_of(settings: Settings) -> dict[str, Any]:
 
 def _fit_of(settings: Settings) -> dict[str, Any]:
     about = settings.about
-    later = {
+    optional = {
         "bag": settings.bag.essentials(),
         "decision": settings.decision.essentials(),
         "class_weight": settings.class_weight,
@@ -87,19 +87,22 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "trainer": settings.trainer.essentials(),
         "preprocess": _preprocessing_of(settings),
         "metric": own.essentials() if (own := settings.derived.own_metric) else settings.metric,
-    } | {name: block for name, block in later.items() if block}
+    } | {name: block for name, block in optional.items() if block}
 
 
 def _default_threshold_of(settings: Settings) -> str | None:
-    """Tells runs that choose their threshold from stored ones with the same settings that did
-    not. Under f1 and mcc there are no such runs."""
+    """Return `auto` if the metric makes a run choose its threshold by default.
+
+    Stored runs with the same settings may have used 0.5, and this gives new runs another id. `f1`
+    and `mcc` are left out, because all their stored runs chose a threshold.
+    """
     if settings.decision.threshold or settings.metric in ("f1", "mcc"):
         return None
     return "auto" if settings.metric_for("binary").chooses_threshold else None
 
 
 def _preprocessing_of(settings: Settings) -> dict[str, Any]:
-    """A sentence model in a folder counts by its content, wherever that lies."""
+    """Describe the preprocessing. A sentence model in a folder counts by content, not by path."""
     block = settings.preprocess.essentials()
     if "text" in block and Path(block["text"]).expanduser().is_dir():
         block["text"] = _content_of(block["text"], "**/*")
@@ -107,7 +110,7 @@ def _preprocessing_of(settings: Settings) -> dict[str, Any]:
 
 
 def _content_of(location: object, pattern: str = "*") -> list[str]:
-    """A hash of the file, or of each in the folder. The run will report one that is absent."""
+    """Hash a file, or each file in a folder. A missing path is left for the run to report."""
     path = Path(str(location)).expanduser()
     files = filter(Path.is_file, sorted(path.glob(pattern)) if path.is_dir() else [path])
     return [file_hash(file) for file in files]
@@ -123,5 +126,5 @@ def _canonical(value: Any) -> Any:
         return {str(key): _canonical(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_canonical(item) for item in value]
-    # 0 and 0.0 are one setting. 1 and 1.0 are not: to scikit-learn, one column and all of them.
+    # 0 and 0.0 are the same setting. 1 and 1.0 are not: `max_features` reads 1.0 as all columns.
     return 0 if isinstance(value, float) and value == 0 else value

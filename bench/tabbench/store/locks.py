@@ -66,7 +66,7 @@ def locked(folder: Path, wait: bool = True) -> Iterator[None]:
 
 
 def owner_of(folder: Path) -> str | None:
-    """The process that holds the lock, or that died holding it."""
+    """Name the process that holds the lock, or that died holding it."""
     with suppress(FileNotFoundError):
         return (folder / _OWNER_FILE).read_text(encoding="utf-8", errors="replace")
     return None
@@ -93,7 +93,7 @@ def _try_to_take(folder: Path) -> BaseFileLock | None:
         except OSError as error:
             if error.errno not in (errno.ENOSYS, errno.EOPNOTSUPP):
                 raise
-            with warnings.catch_warnings(action="ignore"):  # that it expires unless renewed
+            with warnings.catch_warnings(action="ignore"):  # filelock warns that it can expire
                 lock = SoftFileLock(folder / _LEASE_FILE, lifetime=_LEASE_SECONDS)
             lock.acquire(blocking=False)
     return lock if lock.is_locked else None

@@ -1,6 +1,6 @@
-"""origin.json: where a model that is handed on came from, and how to fit it again.
+"""origin.json: where a model to hand on came from, and how to refit it.
 
-It names no absolute path, since that would tell of the user's machine.
+It holds no absolute path, since that would reveal details of the user's machine.
 """
 
 import os
@@ -21,10 +21,11 @@ RefitRecipe = list[tuple[Settings, Ingredient]]
 
 
 class Origin(Record):
-    """`runs` are the names of the runs' folders: several for the folds of a cross-validation.
+    """The runs behind a model, and the recipe to refit it.
 
-    `results` and `config_dirs` are the folders of those runs and of a user's own code. In the
-    file they are relative paths, and in memory absolute ones.
+    `runs` are the names of the runs' folders, one for each fold of a cross-validation. `results` is
+    their results folder, and `config_dirs` has the user's own code. These paths are relative in the
+    file, and absolute in memory.
     """
 
     format: int = FORMAT
@@ -41,24 +42,24 @@ class Origin(Record):
 
     @property
     def run(self) -> Path | None:
-        """The first run's folder, if it is at hand."""
+        """The first run's folder, if its results folder was found."""
         return Path(self.results[0], "runs", self.runs[0]) if self.results else None
 
     def located(self, folder: Path) -> Self:
-        """Follow the relative paths from the model's `folder`, and keep those that lead home."""
+        """Resolve the relative paths for a model in `folder`, and drop those that are not valid."""
         roots = _places_at([*self.results, "results", "../results"], folder)
         results = [root for root in roots if self._was_made_by(Path(root, "runs", self.runs[0]))]
         config_dirs = _places_at(self.config_dirs, folder)
         return self.model_copy(update={"results": results[:1], "config_dirs": config_dirs})
 
     def _was_made_by(self, run: Path) -> bool:
-        """A race that is done again keeps its folder, but may end with another model."""
+        """Compare the times of finishing, since a repeated race may put another model in `run`."""
         result = read_result(run)
         return result is not None and result.finished == self.finished
 
 
 def read_origin(folder: Path) -> Origin | None:
-    """The origin of the model in `folder`, or None if that is a run's own."""
+    """Read the origin of a model to hand on. Returns None for a run's folder, which has none."""
     path = folder / ORIGIN_FILE
     if not path.is_file():
         return None
@@ -71,10 +72,10 @@ def read_origin(folder: Path) -> Origin | None:
 
 
 def paths_to(places: Iterable[str | Path], folder: Path) -> list[str]:
-    """Relative paths to these places, from a model's `folder` and from the working folder.
+    """Return relative paths to these places, from a model's `folder` and from the working folder.
 
-    One that leads through the root or the folder of all homes would be as telling as an absolute
-    one, and is left out.
+    A path through the root, or a top folder such as /home, is left out. It would reveal as much as
+    an absolute one.
     """
     paths = []
     for place in (Path(place).resolve() for place in places):
@@ -90,7 +91,7 @@ def _places_at(paths: Iterable[str], folder: Path) -> list[str]:
 
 
 def without_paths(settings: Settings) -> Settings:
-    """The settings, with only the names of the data's files and nothing about the machine."""
+    """Reduce the data's paths to file names, and drop other paths and the cluster settings."""
     dataset = settings.dataset
     files = {"dataset.path": dataset.path, "dataset.test_path": dataset.test_path}
     names = {key: path and Path(path).name for key, path in files.items()}

@@ -1,6 +1,6 @@
-"""Writing the files and folders that users name, without destroying anything of theirs.
+"""Writing the output files and folders that users name, without overwriting their other files.
 
-A command checks each place before its work, and writes it afterwards.
+A command checks each path before it starts its work, and writes it afterwards.
 """
 
 import json
@@ -30,9 +30,9 @@ _FORCE = "Choose another name, or add --force."
 
 @dataclass(frozen=True)
 class Inputs:
-    """What a command reads: the `places` themselves, and the data of any runs in them.
+    """What a command must not overwrite: the `places` that it reads, and their runs' data.
 
-    `data` are a model's training files. One that was handed on knows only their names.
+    `data` are a model's training files. A model to hand on knows only their names, not their paths.
     """
 
     places: Collection[str | Path] = ()
@@ -49,7 +49,7 @@ class Inputs:
 def check_files(
     names: Iterable[str | Path | None], inputs: Inputs, force: bool = False
 ) -> list[Path | None]:
-    """The paths of a command's output files. Refuses those that cannot or must not be written."""
+    """Return the paths of a command's output files, refusing unwritable or protected ones."""
     paths = [None if name is None else Path(name).expanduser() for name in names]
     seen = set()
     for path in filter(None, paths):
@@ -65,10 +65,10 @@ def check_files(
 
 
 def write_file(path: Path, content: str | bytes) -> None:
-    """Write an output. A link, a pipe or a device stays what it is, and a file keeps its mode."""
+    """Write an output file. It writes through a link, pipe or device, and keeps a file's mode."""
     data = content.encode() if isinstance(content, str) else content
     with writing(path):
-        if path.exists() and not _can_be_swapped(path):
+        if path.exists() and not _can_be_replaced(path):
             path.write_bytes(data)
             return
         with atomic(target := path.resolve() if path.is_symlink() else path) as draft:
@@ -79,7 +79,7 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def check_folder(out: Path, marker: str, results_dir: Path | None, force: bool = False) -> None:
-    """Refuse a folder for a model unless it is new, empty or an earlier one with this `marker`."""
+    """Refuse an output folder unless it is new, empty or an earlier model with this `marker`."""
     real = out.resolve()
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder for the model.")
@@ -110,7 +110,7 @@ def writing_folder(out: Path) -> Iterator[Path]:
             yield draft
         return
     is_ours = (out / RACE_FILE).exists() or (out / REFIT_FILE).exists()
-    # Without an origin, it was written when such folders also held rows.
+    # A folder without origin.json has format 2, and also holds rows.
     earlier = _IN_A_MODEL_TO_HAND_ON if (out / ORIGIN_FILE).exists() else _WITH_ROWS
     draft = out / f".{uuid4().hex[:8]}.tmp"
     with writing(out):
@@ -156,7 +156,7 @@ def _is_same(first: Path, second: Path) -> bool:
 
 
 def _is_stored(path: Path) -> bool:
-    """Whether tabbench keeps this file. An earlier output that lies among its files is not."""
+    """Whether the file is part of a stored run or model. An output written among those is not."""
     for folder in path.parents:
         entry = path.relative_to(folder).parts[0]
         if (folder / CHECKSUMS_FILE).exists() or (folder / PIPELINE_FILE).exists():
@@ -177,7 +177,7 @@ def _is_results_folder(folder: Path) -> bool:
 
 
 def _added_to(model: Path) -> list[Path]:
-    """The files in a saved model that were not there when it was saved, as far as it tells."""
+    """List the files added to a saved model since it was saved. Without checksums, list none."""
     saved = set()
     for listing in model.rglob(CHECKSUMS_FILE):
         with suppress(ValueError, TypeError):
@@ -189,7 +189,7 @@ def _added_to(model: Path) -> list[Path]:
     return [path for path in files if path not in saved] if saved else []
 
 
-def _can_be_swapped(path: Path) -> bool:
-    """Whether a new file can take its place, so that a crash never leaves half of one."""
+def _can_be_replaced(path: Path) -> bool:
+    """Whether the file can be replaced atomically, rather than overwritten in place."""
     is_plain = path.is_file() and path.stat().st_nlink == 1
     return is_plain and os.access(path.resolve().parent, os.W_OK)

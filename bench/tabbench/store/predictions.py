@@ -1,4 +1,4 @@
-"""predictions.parquet: what a model said about each validation and test row."""
+"""predictions.parquet: a run's predictions for its validation and test rows."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,7 +18,7 @@ _PROBA = "proba_"
 def prediction_columns(
     predictions: np.ndarray, classes: Sequence[str], labels: np.ndarray | None = None
 ) -> pd.DataFrame:
-    """`prediction` in the user's labels or units, then `proba_<class>` for each class.
+    """Build the columns `prediction`, in the user's labels or units, and `proba_<class>`.
 
     `labels` are the indices of the predicted classes, by default the likeliest.
     """
@@ -39,7 +39,7 @@ def prediction_table(
     weights: np.ndarray | None = None,
     metric: Metric | None = None,
 ) -> pd.DataFrame:
-    """`metric` is the run's, and decides the labels by its threshold."""
+    """Build the rows of predictions.parquet for one part. `metric`'s threshold sets the labels."""
     actual = np.array(classes, object)[target] if classes else target
     known = pd.DataFrame({"row": rows, "part": part, "target": actual})
     if weights is not None:
@@ -61,13 +61,13 @@ def classes_of(table: pd.DataFrame) -> list[str]:
 
 
 def scored_rows(table: pd.DataFrame) -> pd.DataFrame:
-    """The test rows or, in a run that has none, the held-out rows in their place."""
+    """Return the test rows or, if the run has none, its held-out rows marked as test rows."""
     test = table[table["part"] == "test"]
     return test if len(test) else table.assign(part="test")
 
 
 def scorer_arrays(table: pd.DataFrame, part: str) -> tuple[np.ndarray, np.ndarray, Weights]:
-    """The target, predictions and row weights of one part, as the metrics take them."""
+    """Return the target, predictions and row weights of one part, as the metrics take them."""
     rows = table[table["part"] == part]
     weights = rows["weight"].to_numpy() if "weight" in rows else None
     if classes := classes_of(table):

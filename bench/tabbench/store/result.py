@@ -49,9 +49,10 @@ class Protocol(Record):
 
 
 class Ingredient(Record):
-    """`copies` models under different seeds, each with these `settings` in place of the run's.
+    """One part of a recipe: `copies` models with different seeds, and a `weight` in the blend.
 
-    `epochs` is the length of training that did best on `rows` rows, if the model has any.
+    `settings` override the run's. `epochs` is the length of training that did best on `rows` rows,
+    or None for a model without epochs.
     """
 
     settings: dict[str, Any] = {}
@@ -91,7 +92,7 @@ class Subject(Record):
 
 
 class Outcome(Record):
-    """How it ended."""
+    """How a run ended."""
 
     status: Status
     error: str | None = None
@@ -123,7 +124,7 @@ class Outcome(Record):
 
 
 class Result(Outcome, Subject):
-    """docs/formats.md describes each field."""
+    """The content of result.json. docs/formats.md describes each field."""
 
     @property
     def scored_part(self) -> str:
@@ -137,7 +138,7 @@ class Result(Outcome, Subject):
 
     @property
     def seconds_per_thousand(self) -> float:
-        """To predict that many rows."""
+        """The time to predict 1,000 rows."""
         return 1000 * self.seconds.predict / self.details.get("timed_rows", self.rows["test"])
 
     @property
@@ -147,7 +148,7 @@ class Result(Outcome, Subject):
 
 
 def read_result(folder: Path) -> Result | None:
-    """The result in a run's folder, or None if the run has not ended."""
+    """Read the result in a run's folder. Returns None if the run has not ended."""
     path = folder / RESULT_FILE
     try:
         result = Result.model_validate_json(path.read_bytes())

@@ -1,4 +1,4 @@
-"""rows/: what `explain` needs of the data, so that it does not depend on the source.
+"""rows/: the rows that `explain` needs, so that it works without the data's file.
 
 It lies beside model/ and not in it, so that a model can be handed on without these rows.
 """
@@ -16,7 +16,7 @@ MOST_VALIDATION_ROWS = 5000
 
 
 def write_rows(folder: Path, validation: pd.DataFrame, training: pd.Series) -> None:
-    """Keep validation features and training targets, both indexed by position in the source."""
+    """Store a sample of validation features, and training targets. Both are indexed by row."""
     chosen = np.random.RandomState(0).permutation(len(validation))[:MOST_VALIDATION_ROWS]
     sample = validation.iloc[np.sort(chosen)].copy()
     for name in sample.select_dtypes("category"):  # or other rows' values would be stored too
@@ -29,13 +29,13 @@ def write_rows(folder: Path, validation: pd.DataFrame, training: pd.Series) -> N
 
 
 def read_rows(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
-    """What `write_rows` kept."""
+    """Read the validation features and training targets that `write_rows` stored."""
     path = folder / ROWS_FOLDER
     try:
         validation = pd.read_parquet(path / "validation.parquet")
         training = pd.read_parquet(path / "training.parquet")
     except (OSError, ValueError) as error:
         raise StoreError(f"Could not read the validation rows in {path}: {error}") from error
-    # Parquet forgets that a column with nothing but gaps was categorical.
+    # Parquet forgets that a column with only missing values was categorical.
     empty = {name: "category" for name, dtype in validation.dtypes.items() if dtype == "object"}
     return validation.astype(empty), training.set_index("row")["target"]

@@ -1,4 +1,4 @@
-"""The folders under `results_dir/runs/`, and the settings that `run --from` reads in them."""
+"""The folders under `results_dir/runs/`, and the settings stored in them."""
 
 import logging
 import re
@@ -22,21 +22,21 @@ BEST_FILE = "best.yaml"
 CONFIG_FILE = "config.yaml"
 HISTORY_FILE = "history.csv"
 LOG_FILE = "log.txt"
-MEMBERS_FOLDER = "members"  # of a bag that is not finished
+MEMBERS_FOLDER = "members"  # finished fits, kept so that a run or race can resume
 MODEL_FOLDER = "model"
 VALIDATED_FOLDER = "validated"  # the models behind a refitted run's held-out predictions
 STARTED_FILE = "started.json"
 
 
 class RunStore:
-    """The runs in a results folder, as listed when first asked for."""
+    """The runs in a results folder. They are listed once, on first use."""
 
     def __init__(self, results_dir: str | Path) -> None:
         self.root = Path(results_dir).expanduser()
 
     @cached_property
     def folders(self) -> dict[str, Path]:
-        """By run id. The rest of a folder's name is for people, and may be out of date."""
+        """Each run's folder by run id. The rest of a folder's name may be out of date."""
         found: dict[str, Path] = {}
         for path in sorted((self.root / "runs").glob("[!.]*/")):
             run_id = path.name.rpartition("-")[2]
@@ -50,7 +50,7 @@ class RunStore:
         return self.folders.get(run_id, self.root / "runs" / name)
 
     def results(self) -> Iterator[tuple[Path, Result]]:
-        """Every run that has ended. One that cannot be read is left out with a warning."""
+        """Yield every run that has ended. One that cannot be read is left out with a warning."""
         for folder in self.folders.values():
             try:
                 if result := read_result(folder):
@@ -60,7 +60,7 @@ class RunStore:
 
 
 def slug(text: str) -> str:
-    """`text` made fit for a folder's name, in any file system and shell."""
+    """Make `text` safe as a folder's name, in any file system and shell."""
     return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")[:40] or "x"
 
 
@@ -85,7 +85,7 @@ def read_settings(path: Path) -> Settings:
 
 
 def stored_config(folder: str | Path) -> dict[str, Any]:
-    """A run's settings as plain values, if it has any. They only add to what its result says."""
+    """Read a run's settings as plain values. Empty if they are missing or unreadable."""
     loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         return upgrades.settings(dict(yaml.load((Path(folder) / CONFIG_FILE).read_bytes(), loader)))
@@ -94,7 +94,7 @@ def stored_config(folder: str | Path) -> dict[str, Any]:
 
 
 def refit_advice(folder: Path, result: Result) -> str:
-    """What goes with a winner's name: it has not learnt from every row, and how to mend that."""
+    """Say what share of the rows a model has learnt from, and how to refit it on all."""
     if result.share_seen == 1:
         return "It has learnt from all the rows."
     out = f"{slug(result.dataset)}-model"

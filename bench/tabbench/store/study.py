@@ -1,6 +1,6 @@
 """A study's trials, in memory or in Optuna's journal under `results_dir/studies/`.
 
-A trial enters the journal when it has ended, as one line. So a killed job leaves no running
+A trial is written to the journal as one line, when it has ended. So a killed job leaves no running
 trial to clean up, and at worst half a line.
 """
 
@@ -38,8 +38,11 @@ _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed
 
 @dataclass(frozen=True)
 class Trial:
-    """`point` is where the sampler sees `settings`. `loss` is the score as `Metric.error` turns
-    it, and `curve` the lowest loss so far at some epochs or, in a bag, the loss of each fold."""
+    """One tuning trial.
+
+    `point` has its `settings` as coordinates on the sampler's axes. `loss` is `Metric.error` of its
+    score. `curve` has the lowest loss so far at some epochs or, in a bag, the loss of each fold.
+    """
 
     number: int
     settings: dict[str, Any]
@@ -64,13 +67,13 @@ class Trial:
 
 
 def best_of(trials: Sequence[Trial]) -> Trial | None:
-    """The complete trial with the lowest loss. Of equals, the earliest."""
+    """Return the complete trial with the lowest loss, or the earliest of several."""
     complete = [trial for trial in trials if trial.state == "complete"]
     return min(complete, key=attrgetter("loss"), default=None)
 
 
 class Study:
-    """With a `folder`, whose lock the caller holds, everything is written through to it."""
+    """The trials of one search. With a `folder`, they are stored, and the caller holds its lock."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self._folder = folder and folder / _HELD_OUT_FOLDER
@@ -106,7 +109,7 @@ class Study:
         return held_out
 
     def held_out(self, number: int) -> HeldOut | None:
-        """None if they are damaged, or the study is from before they were kept."""
+        """Return a trial's held-out predictions, or None if they are missing or damaged."""
         if not self._folder:
             return self._held_out.get(number)
         try:
@@ -135,7 +138,7 @@ def write_trials(folder: Path, trials: Sequence[Trial]) -> None:
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
-    """Optuna announces each study on the terminal."""
+    """Keep Optuna from announcing each study on the terminal."""
     before = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
@@ -145,8 +148,8 @@ def quiet_optuna() -> Iterator[None]:
 
 
 def _open_journal(path: Path) -> JournalStorage:
-    # What a writer killed in mid-line leaves: a lock that Optuna would wait 30 seconds for,
-    # and half a line that would spoil the next.
+    # Clean up after a killed writer. Optuna would wait 30 seconds for its lock, and its half a
+    # line would corrupt the next one.
     for stale in path.parent.glob(f"{path.name}.lock*"):
         stale.unlink()
     if path.exists():

@@ -15,7 +15,7 @@ from tabbench.store.sweeps import PlannedRun, SweepFolder, cause_of_death, read_
 
 @dataclass(frozen=True)
 class RunState:
-    """`remark` is the cause of a failure, or what is known of an unfinished run."""
+    """A run's status. `remark` is the cause of a failure, or what is known of an unfinished run."""
 
     run: PlannedRun | Result
     status: Status | Literal["unfinished"]
@@ -25,14 +25,14 @@ class RunState:
 
 @dataclass(frozen=True)
 class Survey:
-    """`unreadable` has a message for each damaged result."""
+    """The states of a folder's runs. `unreadable` has a message for each damaged result."""
 
     states: list[RunState]
     unreadable: list[str]
 
 
 def survey(store: RunStore) -> Survey:
-    """Reads files only: it asks no scheduler, so it works on a copy of the folder too."""
+    """Find the state of every run from files alone, so that it works on a copied folder too."""
     # What a later sweep says of a run replaces what an earlier one said.
     states = {
         state.run.run_id: state
@@ -61,7 +61,7 @@ def _planned_states(sweep: SweepFolder) -> Iterator[RunState]:
         job, ending = jobs.get(entry.run_id), endings.get(entry.run_id)
         log = sweep.job_log(job) if job and sweep.job_log(job).exists() else None
         if ending:
-            # The run's folder tells of every other ending. If that was deleted, it is forgotten.
+            # Other endings are read from the run's folder, so a deleted run is not listed.
             if ending.status == "failed" and not ending.is_stored:
                 yield RunState(entry, "failed", ending.error or "", log)
         elif job is None:

@@ -36,7 +36,7 @@ _ERROR_LINE = re.compile(r"^(?:[\w.]+Error|srun: error): .*", re.MULTILINE)
 
 
 class PlannedRun(Record):
-    """What is shown of a run before it has a result."""
+    """The names of a run that has no result yet."""
 
     run_id: str
     label: str
@@ -46,10 +46,11 @@ class PlannedRun(Record):
 
 
 class Ending(Record):
-    """How one sweep's try at a run ended.
+    """How one sweep's attempt at a run ended.
 
-    A run that was refused, or whose job the scheduler killed, has no result: `is_stored` is off.
-    `log` is given where the job's log says more than the run's. `notes` are about the machine.
+    `is_stored` is False if the run has no result, because it was refused or the scheduler killed
+    its job. `log` is the job's log, where that says more than the run's. `notes` are warnings about
+    the machine.
     """
 
     run_id: str
@@ -84,7 +85,7 @@ class SweepFolder:
 
     @classmethod
     def all_in(cls, results_dir: Path) -> list[Self]:
-        """Oldest first."""
+        """List the sweeps of a results folder, oldest first."""
         return [cls(plan.parent) for plan in sorted(results_dir.glob("sweeps/*/plan.json"))]
 
     def entries(self) -> list[PlannedRun]:
@@ -95,7 +96,7 @@ class SweepFolder:
         write_text(self.path / "ended" / f"{ending.run_id}.json", ending.model_dump_json())
 
     def endings(self, run_ids: Collection[str]) -> dict[str, Ending]:
-        """Of those among `run_ids` that have one."""
+        """Return the endings of those runs in `run_ids` that have ended."""
         paths = (path for path in self.path.glob("ended/*.json") if path.stem in run_ids)
         return {ending.run_id: ending for path in paths if (ending := read_record(path, Ending))}
 
@@ -117,7 +118,7 @@ class SweepFolder:
 
 
 def read_record(path: Path, kind: type[R]) -> R | None:
-    """None if the file is missing or, with a warning, damaged: no result depends on it."""
+    """Read a record, or return None if it is missing or damaged. Damage gets only a warning."""
     try:
         return kind.model_validate_json(path.read_bytes())
     except FileNotFoundError:
@@ -128,7 +129,7 @@ def read_record(path: Path, kind: type[R]) -> R | None:
 
 
 def cause_of_death(job: str, log: Path) -> str | None:
-    """From a Slurm job's log, its only word if it is killed. None while it may be alive."""
+    """Read from a Slurm job's log why it was killed. Returns None if it may still be alive."""
     try:
         with log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - _TAIL_BYTES))
