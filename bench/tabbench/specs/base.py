@@ -12,8 +12,8 @@ from tabbench.errors import InputError
 class Spec(BaseModel):
     """A block of settings.
 
-    A field's default is its neutral value and stays out of run identities. So a new field
-    leaves stored runs valid, and a default must never change once it is released.
+    A field at its default is left out of run identities. So a new field leaves stored runs valid,
+    and a default must never change once it is released.
     """
 
     model_config = ConfigDict(
@@ -33,16 +33,16 @@ class Spec(BaseModel):
             raise InputError(_explain(error, values)) from None
 
     def updated(self, changes: Mapping[str, Any]) -> Self:
-        """A checked copy with other values for some dotted keys, such as `trainer.lr`."""
+        """Return a checked copy with new values for some dotted keys, such as `trainer.lr`."""
         return self.parse(set_keys(self.model_dump(), changes))
 
     def essentials(self) -> dict[str, Any]:
-        """The settings that are not at their neutral value."""
+        """Return the settings that differ from their defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
 
 def flatten(block: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings by dotted key."""
+    """Turn nested settings into one dict with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in block.items():
         if isinstance(value, Mapping):
@@ -64,7 +64,7 @@ def set_keys(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 
 
 def _explain(error: ValidationError, values: Mapping[str, Any]) -> str:
-    """One line per wrong key. A key that takes several types has a complaint from each."""
+    """Write a line for each wrong key. A key that takes several types gets a message for each."""
     complaints: dict[str, list[str]] = {}
     for problem in error.errors():
         keys: list[str] = []

@@ -8,7 +8,7 @@ from tabbench.specs.base import Spec
 
 
 class ClusterSpec(Spec):
-    """configs/cluster/slurm.yaml documents each key."""
+    """The `cluster` settings. configs/cluster/slurm.yaml documents each key."""
 
     kind: Literal["local", "slurm"] = "local"
     run_time_limit: PositiveFloat | None = None

@@ -33,7 +33,7 @@ _OPENML_KEYS = {"id", "server", "cache_dir", "timeout"}
 
 
 class DatasetSpec(Spec):
-    """docs/data.md describes each key."""
+    """The `dataset` settings. docs/data.md describes each key."""
 
     source: str = "file"
     name: str | None = None
@@ -71,7 +71,7 @@ class DatasetSpec(Spec):
 
     @classmethod
     def keys_of(cls, source: str) -> set[str]:
-        """The keys that mean something to a source."""
+        """Return the keys that apply to a source."""
         keys = set(cls.model_fields)
         if source not in FILE_SOURCES:
             keys -= _FILE_KEYS

@@ -1,4 +1,4 @@
-"""What is made of a model's probabilities."""
+"""How a model's probabilities become decisions."""
 
 from typing import Annotated, Literal, Self
 
@@ -10,19 +10,19 @@ from tabbench.stats.metrics import Metric, Task, Threshold
 
 
 class DecisionSpec(Spec):
-    """configs/config.yaml documents each key."""
+    """The `decision` settings. configs/config.yaml documents each key."""
 
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
     calibrate: bool = False
 
     def threshold_under(self, metric: Metric, task: Task) -> Threshold:
-        """None is the likeliest class."""
+        """Return the threshold to use under this metric. None predicts the likeliest class."""
         if self.threshold is None and task == "binary" and metric.chooses_threshold:
             return "auto"
         return self.threshold
 
     def checked(self, metric: Metric, task: Task, dataset: str) -> Self:
-        """Refuse what the task has no use for. Naming the default is the same as naming none."""
+        """Refuse settings that do not suit the task, and turn a default threshold into None."""
         if self.threshold is not None and task != "binary":
             raise InputError(f"decision.threshold needs two classes, but {dataset} is {task}.")
         if self.calibrate and task == "regression":

@@ -1,6 +1,6 @@
-"""One spelling for each method, so that it has one identity and one label.
+"""Normalising a model's settings, so that equal settings get one identity and one label.
 
-The command line, `run --from` and the winner of a search all come through `normalised`.
+The command line, `run --from` and the winner of a search all go through `normalised`.
 """
 
 from collections.abc import Mapping
@@ -12,9 +12,10 @@ from tabbench.specs.space import SEARCHABLE_BLOCKS
 
 
 def normalised(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    """`config`, with what differs from `defaults`, by dotted key, noted in `derived.changed`.
+    """Return `config`, with its differences from `defaults` recorded in `derived.changed`.
 
-    A trainer key that the model does not read is dropped, and 1 for a default of 1.0 is 1.0.
+    Trainer keys that the model does not read are dropped. A value that equals its default takes the
+    default's type, so 1 becomes 1.0.
     """
     method = _spelt_as({block: config[block] for block in SEARCHABLE_BLOCKS}, defaults)
     if (used := config["about"]["trainer_keys"]) is not None:
@@ -24,14 +25,14 @@ def normalised(config: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[s
 
 
 def reopened(settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The config and the defaults that `normalised` was given, as far as settings show them."""
+    """Recover the config and the defaults that `normalised` was given, as far as possible."""
     changed = flatten(settings.derived.changed)
     config = _spelt_as(settings.model_dump(), changed)
     return config, {key: value for key, value in flatten(config).items() if key not in changed}
 
 
 def varied(settings: Settings, changes: Mapping[str, Any]) -> Settings:
-    """`Settings.updated`, for changes that are to be stored or shown as a method of their own."""
+    """Change settings as `Settings.updated` does, and normalise them for a new id and label."""
     config, defaults = reopened(settings)
     return Settings.parse(normalised(set_keys(config, changes), defaults))
 

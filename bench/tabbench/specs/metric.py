@@ -16,7 +16,7 @@ from tabbench.stats.metrics import Metric, Task
 
 
 class MetricSpec(Spec):
-    """docs/metrics.md describes each key, but for `name` and `code`, a hash of the source."""
+    """A user's metric. `code` is a hash of its source, and docs/metrics.md describes the rest."""
 
     model_config = ConfigDict(validate_by_name=True)
 
@@ -34,7 +34,7 @@ class MetricSpec(Spec):
         return self.function.rpartition(".")[0]
 
     def metric(self) -> Metric:
-        """The function is imported only once something is scored."""
+        """Build the `Metric`. The user's function is imported only once something is scored."""
         return Metric(
             self.name,
             self._scores,
@@ -70,7 +70,7 @@ class MetricSpec(Spec):
             return np.array(
                 [self._call(function, target, output, sample_weight=w.copy()) for w in weights.T]
             )
-        # Then the rows have no weights of their own, and these count each resample's draws.
+        # The rows are unweighted here, so `weights` only counts how often a resample drew each.
         draws = (np.arange(len(target)).repeat(counts.astype(int)) for counts in weights.T)
         return np.array([self._call(function, target[rows], output[rows]) for rows in draws])
 

@@ -33,18 +33,18 @@ class _Scored(Protocol):
 
 
 class Derived(Spec):
-    """What composition has worked out about the settings. Nobody sets these."""
+    """Values that are worked out while the config is composed. Users do not set them."""
 
-    changed: dict[str, Any] = {}  # how the method differs from the model's YAML file
-    space_changed: dict[str, Any] = {}  # and the search space from the model's own
+    changed: dict[str, Any] = {}  # the settings that differ from the model's YAML file
+    space_changed: dict[str, Any] = {}  # the ranges that differ from the model's own space
     code: str | None = None  # a hash of the source of a user's own model
-    code_alias: str | None = None  # the hash that stored runs of the same source have in their ids
+    code_alias: str | None = None  # the hash of that source in stored runs of format 1
     config_dirs: tuple[str, ...] = ()
-    own_metric: MetricSpec | None = None  # what `metric` stands for, if it is not one of ours
+    own_metric: MetricSpec | None = None  # the declaration of `metric`, if it is the user's own
 
 
 class Settings(Spec):
-    """configs/config.yaml documents each key but `derived`."""
+    """The settings of a model on a dataset. configs/config.yaml documents all but `derived`."""
 
     model: dict[str, Any]
     about: AboutSpec
@@ -82,7 +82,7 @@ class Settings(Spec):
 
     @property
     def model_package(self) -> str:
-        """What to trust, to load a model that was just fitted."""
+        """The top-level package of the model's class, which is what `--trust` names."""
         return self.model_class.partition(".")[0]
 
     @property
@@ -91,26 +91,32 @@ class Settings(Spec):
 
     @property
     def refits(self) -> bool:
-        """Whether it is fitted again on all rows. A model with nothing to stop on always is, after
-        a whole bag, which gives it nothing but held-out predictions."""
+        """Whether the model is fitted again on the training and validation rows together.
+
+        A model without early stopping always is after a full bag. It needs the bag only for
+        held-out predictions.
+        """
         is_whole_bag = self.bag.folds and not self.bag.members
         return self.refit or bool(is_whole_bag and not self.about.early_stopping)
 
     def refits_on(self, split: str) -> bool:
-        """Forward folds have never seen the latest rows, which say most about the next ones."""
+        """Like `refits`, but also true of a bag on a time split.
+
+        No member of such a bag trains on the latest rows, which say most about the next ones.
+        """
         return self.refits or bool(self.bag.folds and split == "time")
 
     def metric_for(self, task: Task) -> Metric:
-        """For its name and direction. To score, use `metric_on`."""
+        """Return the metric, for its name and direction only. To score, use `metric_on`."""
         own = self.derived.own_metric
         return own.metric() if own else METRICS[self.metric or DEFAULT_METRIC[task]]
 
     def metric_on(self, table: _Scored) -> Metric:
-        """The metric that drives a run on this table, about the table's positive class."""
+        """Return the metric that drives a run on this table, set to the table's positive class."""
         return self.metric_for(table.task).about(table.positive)
 
     def metric_for_choosing(self, table: _Scored) -> Metric:
-        """For epochs, trials and weights: each is judged at the threshold that it would get."""
+        """Return the metric for choosing epochs, trials and weights, at the run's threshold."""
         metric = self.metric_on(table)
         return metric.at(self.decision.threshold_under(metric, table.task))
 
@@ -123,7 +129,9 @@ class Settings(Spec):
     @classmethod
     def _names_a_class(cls, model: dict[str, Any]) -> dict[str, Any]:
         if "." not in str(model.get("_target_")):
-            hint = " Start its file with the line `# @package _global_`." * ("model" in model)
+            hint = (
+                " Start its file with the line `# @package _global_`." if "model" in model else ""
+            )
             raise ValueError(f"needs a `_target_` that names its class, as in `mine.Net`.{hint}")
         return model
 

@@ -23,7 +23,7 @@ class Real(Spec):
         return self.type == "log"
 
     def extremes(self) -> list[Any]:
-        return [self.low, self.high, *[0.0] * self.or_zero]
+        return [self.low, self.high, *([0.0] if self.or_zero else [])]
 
     @model_validator(mode="after")
     def _has_room(self) -> Self:
@@ -96,7 +96,7 @@ _TYPES: dict[str, type[Range]] = {
 
 
 def entries_of(block: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The unchecked ranges of a nested space, by dotted key. A null is no range."""
+    """Return the unchecked ranges of a nested space, by dotted key. Nulls are left out."""
     entries: dict[str, Any] = {}
     for key, value in block.items():
         if isinstance(value, Mapping) and not isinstance(value.get("type"), str):
@@ -107,13 +107,13 @@ def entries_of(block: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def search_space(settings: Settings) -> Space:
-    """What these settings search, by dotted key. Empty if they are not tuned."""
+    """Return the ranges to search, by dotted key. Empty if tuning is off."""
     entries = entries_of(settings.space) if settings.tune.enabled else {}
     return {key: _parse_range(key, entries[key]) for key in sorted(entries)}
 
 
 def current_values(settings: Settings) -> dict[str, Any]:
-    """Every setting that the model reads and a space may search, by dotted key."""
+    """Return every setting that the model reads and a space may search, by dotted key."""
     used = settings.about.trainer_keys
     trainer = {key: value for key, value in settings.trainer if used is None or key in used}
     blocks = settings.model_arguments, trainer, dict(settings.preprocess)

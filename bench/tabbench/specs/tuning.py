@@ -8,7 +8,7 @@ from tabbench.specs.base import Spec
 
 
 class TuneSpec(Spec):
-    """`trials=0` turns tuning off, and `trials=None` leaves the end to `time_limit`."""
+    """The `tune` settings. `trials=0` turns tuning off, and None tunes until `time_limit`."""
 
     trials: NonNegativeInt | None = 0
     time_limit: PositiveFloat | None = None
