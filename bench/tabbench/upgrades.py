@@ -1,7 +1,8 @@
-"""All that knows an older stored format. Each function turns plain values into today's.
+"""Reading older stored formats. Each function converts an older form to the current one.
 
-Format 1 had no bags, decisions or checksums. Format 2 saved no `kind`, and kept scikit-learn's
-estimators as they were. Both pickled the estimators' parts under the names of their modules.
+Format 1 has no bags, decisions or checksums. Format 2 does not record a saved model's `kind`, and
+saves scikit-learn's estimators with skops. In both, a pickled estimator names our modules, some of
+which have moved.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 PARENT_FOLDER = "parent"  # where a refit of format 2 has a copy of its run
-ESTIMATOR_FILE = "estimator.skops"  # where both formats have our forests, lines and neighbours
+ESTIMATOR_FILE = "estimator.skops"  # where formats 1 and 2 have a forest, `linear` or `knn`
 
 _DERIVED_KEYS = "changed", "code", "config_dirs"
 _MOVED = {
@@ -30,7 +31,7 @@ _MOVED = {
 
 
 def settings(values: Any) -> Any:
-    """Gather under `derived` what format 1 stored among the user's keys."""
+    """Move into `derived` the keys that format 1 stores among the user's settings."""
     if not isinstance(values, dict) or "derived" in values:
         return values
     values = deepcopy(values)
@@ -48,18 +49,21 @@ def scores(by_part: Any) -> Any:
 
 
 def ingredient(result: Any) -> dict[str, Any]:
-    """The recipe of a run of format 1, which was always one fit."""
+    """Build the recipe of a run of format 1, which is always one fit."""
     tuned = result.details.get("best_settings", {})
     return {"settings": tuned, "epochs": result.best_epoch, "rows": result.rows["train"]}
 
 
 def text_as_categories(dataset: Any, text_columns: Sequence[str]) -> dict[str, Any]:
-    """The settings that read a table as format 1 did, which took free text for categories."""
+    """Return the settings that read free text as categories, as in format 1."""
     return {"dataset.categorical": [*dataset.categorical, *text_columns], "dataset.text": []}
 
 
 def protocols(rows: Any, of_blends: str) -> Any:
-    """Fill in a score table's protocols. Format 1 had only holdouts, and labels tell of tuning."""
+    """Fill in the protocol columns for scores of format 1.
+
+    Its runs are all holdouts, and their labels show whether they were tuned.
+    """
     old = rows[(rows["config_id"] != "") & (rows["protocol"] == "")]
     if old.empty:
         return rows
@@ -76,13 +80,13 @@ def protocols(rows: Any, of_blends: str) -> Any:
 
 
 def predictor_kind(folder: Path) -> str | None:
-    """Tell the kind of a saved model by the name of its manifest."""
+    """Tell the kind of a saved model of format 1 or 2 by the name of its manifest."""
     kinds = {"ensemble.json": "blend", "pipeline.json": "pipeline"}
     return next((kind for name, kind in kinds.items() if (folder / name).is_file()), None)
 
 
 def forest_shares(folder: Path) -> dict[str, Any]:
-    """The leaves that format 2 kept beside a forest of many classes."""
+    """Load the leaves' class shares, which format 2 stores beside a forest of many classes."""
     from scipy import sparse
 
     path = folder / "shares.npz"

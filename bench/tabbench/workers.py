@@ -1,5 +1,7 @@
-"""The worker processes of sweeps, races and bags. One that crashes, hangs or is killed costs
-only the job that it was doing."""
+"""The worker processes of sweeps, races and bags.
+
+If a worker crashes, hangs or is killed, only its current job is lost.
+"""
 
 import faulthandler
 import logging
@@ -35,14 +37,15 @@ _FORKING = sys.platform == "linux"
 _CONTEXT: Any = copy(multiprocessing.get_context("forkserver" if _FORKING else "spawn"))
 _SHARED_FILE = "shared.joblib"
 
-_shared: tuple[Any, ...] = ()  # in a worker, what its pool gives every job
+_shared: tuple[Any, ...] = ()  # in a worker, the further arguments of every job
 
 
 @dataclass(frozen=True)
 class Ended(Generic[_Job]):
     """How a job ended: with a `value`, by running out of time, or by the `death` of its process.
 
-    After a `gpu_fault` the worker gets a new process. `never_began` is a death between two jobs.
+    After a `gpu_fault` the worker gets a new process. `never_began` means that the process died
+    before it took the job.
     """
 
     job: _Job
@@ -57,8 +60,9 @@ class Ended(Generic[_Job]):
 class Workers(Generic[_Job]):
     """`count` processes that call `work(job, *shared)`. Leaving the `with` block kills them.
 
-    `everything` are the settings that they will fit, and decide who gets which GPU. The arrays in
-    `shared`, such as a table's, are mapped into each worker's memory, not copied.
+    `everything` has all the settings that they will fit, which decide whether they are assigned
+    GPUs. The arrays in `shared`, such as a table's, are mapped into each worker's memory, not
+    copied.
     """
 
     def __init__(
@@ -70,7 +74,7 @@ class Workers(Generic[_Job]):
     ) -> None:
         self.work, self.count, self._shared = work, count, shared
         self._environments = _environments(everything, count)
-        self._pools: dict[int, ProcessPool] = {}  # of one process, so that each keeps its GPU
+        self._pools: dict[int, ProcessPool] = {}  # one per worker, so that each keeps its GPU
         self._active: dict[Future[Any], tuple[int, _Job, float]] = {}
         self._folder: Path | None = None
 
@@ -92,7 +96,7 @@ class Workers(Generic[_Job]):
         return len(self._active)
 
     def start(self, job: _Job, timeout: float | None = None) -> None:
-        """Give a job to an idle worker, which is killed if that takes over `timeout` seconds."""
+        """Give a job to an idle worker, which is killed if the job exceeds `timeout` seconds."""
         place = min({*range(self.count)} - {place for place, *_ in self._active.values()})
         if place not in self._pools or not self._pools[place].active:
             if place in self._pools:
@@ -135,7 +139,7 @@ class Workers(Generic[_Job]):
 
 
 def describe_exit(code: int) -> str:
-    """Why a process ended, from its exit code, which is minus the signal that killed it."""
+    """Say why a process ended. A negative exit code is the signal that killed it."""
     if code >= 0:
         return f"The process exited with status {code}."
     name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
@@ -145,20 +149,20 @@ def describe_exit(code: int) -> str:
 
 
 def preload(modules: Sequence[str], everything: Sequence[Settings] = ()) -> None:
-    """Start importing, once for all workers, these modules and those that the settings need.
+    """Start importing these modules, and those that the settings need, once for all workers.
 
-    That excludes the user's own code, which is checked before it is imported.
+    The user's own code is left out, because it is checked before it is imported.
     """
     if not _FORKING:
         return
     imports = [__name__, *modules]
     for settings in (settings for settings in everything if not runs_apart(settings)):
-        if settings.about.gpu:  # a model's own module might touch a GPU, which a fork would lose
+        if settings.about.gpu:  # its own module might initialise CUDA, which cannot be forked
             imports.append("torch")
         elif settings.model_class.startswith("tabbench."):
             imports.append(settings.model_class.rpartition(".")[0])
     forkserver.set_forkserver_preload(list(dict.fromkeys(imports)))
-    # Both inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
+    # Both helpers inherit the mask, and so leave Ctrl-C and Slurm's time warning to this process.
     for helper in (resource_tracker, forkserver):
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGUSR2})
         # The tracker would otherwise report each lock that a library held in a killed worker.
@@ -192,8 +196,10 @@ _CONTEXT.Process = _Process
 
 
 def _await_fork_server() -> None:
-    """Wait for its imports with an empty process. A real worker, forked after we had been
-    interrupted, would find its pool gone and print a traceback."""
+    """Wait until the fork server has done its imports, by running an empty process.
+
+    A real worker might be forked after Ctrl-C, find its pool gone and print a traceback.
+    """
     if _FORKING:
         empty = _Process()
         empty.start()
@@ -201,7 +207,7 @@ def _await_fork_server() -> None:
 
 
 def _environments(everything: Sequence[Settings], count: int) -> list[dict[str, str]]:
-    """Each worker's variables. It sees only its own GPU from the start, unless a run names one."""
+    """Return each worker's environment. It sees only its own GPU, unless a run names a GPU."""
     devices = {settings.device for settings in everything if settings.about.gpu} - {"cpu", "mps"}
     names = gpus.visible() if devices and devices <= {"auto", "cuda"} else []
     own = [{"CUDA_VISIBLE_DEVICES": name} for name in names] or [{}]
@@ -225,7 +231,7 @@ def _call(work: Callable[..., Any], job: object) -> tuple[Any, str | None]:
 
 
 def _die_with_parent(folder: Path | None) -> None:
-    """A killed command must not leave fits running, locks held or its table in a temporary file."""
+    """Exit when the parent dies, so that no fit, lock or temporary file outlasts the command."""
     if parent := multiprocessing.parent_process():
         parent.join()
         try:
