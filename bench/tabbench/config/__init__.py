@@ -1,1 +1,1 @@
-"""Hydra composition -> specs. Hydra stops here."""
+"""Composing specs from YAML files and overrides, with Hydra."""

@@ -1,4 +1,4 @@
-"""The YAML files on offer, ours and the user's, and Hydra's composition of them."""
+"""The available YAML files, ours and the user's, and their composition with Hydra."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -45,7 +45,7 @@ class Catalog:
         self._noted: set[Path] = set()
 
     def options(self, group: str) -> dict[str, Path]:
-        """The names that `group=` takes. Files that start with `_` only serve other files."""
+        """Return the files that `group=` can name. Those that start with `_` only serve others."""
         ours, theirs = _files(group, self._shipped), _files(group, *self.user_dirs)
         if group in ("model", "space"):  # our space and `_paper` variant were made for our model
             own_models = _files("model", *self.user_dirs)
@@ -61,8 +61,10 @@ class Catalog:
         return self.options(group)[name].parent.parent == self._shipped
 
     def models(self) -> dict[str, AboutSpec]:
-        """What lists of models go by. Hydra only names the files that each is made of, as whole
-        compositions would take seconds."""
+        """Return the parts of each model's `about` block that lists of models need.
+
+        It reads the files that Hydra names, since composing every model would take seconds.
+        """
         models, repository = {}, self._repository()
         for name in self.options("model"):
             with composing([f"model={name}"]):
@@ -75,7 +77,7 @@ class Catalog:
         return models
 
     def lineage(self, model: str) -> dict[str, set[str]]:
-        """The models that this one is built on, and then itself, in the order of their files.
+        """Return the models that this one inherits from, and then itself, in order.
 
         Each has the dotted keys that its own file sets.
         """
@@ -117,7 +119,7 @@ class Catalog:
         return applied(config, keys)
 
     def _is_group(self, key: str) -> bool:
-        """One of ours, or a user's own, as in `+experiment=small`."""
+        """Whether the key names a config group: ours, or a user's as in `+experiment=small`."""
         if key == "metric":  # its folder holds plain declarations, which Hydra never sees
             return False
         return any((root / key.partition("@")[0]).is_dir() for root in self._roots)
@@ -146,7 +148,7 @@ class Catalog:
             return hydra.compose("config", [self.search_path, *words])
 
     def _merged(self, words: Sequence[str]) -> DictConfig:
-        """The same for our own files, which need only a plain merge, in a tenth of the time."""
+        """Compose our own files by a plain merge, which takes a tenth of Hydra's time."""
         values: dict[str, Any] = {}
         for _, package, plain in _parts(self._own_repository, words):
             values = _overlaid(values, {package: plain} if package else plain)
@@ -181,7 +183,7 @@ _SHIPPED = Catalog()  # remembers what it has composed
 
 
 def catalog_of(config_dirs: Sequence[str | Path]) -> Catalog:
-    """A user's files are read anew for each call, since a notebook may be editing them."""
+    """Return a catalog. A user's files are read anew each time, since a notebook may edit them."""
     return Catalog(config_dirs) if config_dirs else _SHIPPED
 
 
@@ -212,18 +214,18 @@ def _overlaid(under: Any, over: Any) -> Any:
 
 
 def _files(group: str, *roots: Path) -> dict[str, Path]:
-    """A group's files by name. Of two with one name, that of the earlier folder counts."""
+    """List a group's files by name. Of two with the same name, the earlier folder's wins."""
     return {path.stem: path for root in reversed(roots) for path in (root / group).glob("*.yaml")}
 
 
 def quote(text: str) -> str:
-    """Text as one value in Hydra's grammar."""
+    """Quote text as one value in Hydra's grammar."""
     return QuotedString(literal(text), Quote.single).with_quotes()
 
 
 @contextmanager
 def private_hydra() -> Iterator[Hydra]:
-    """Hydra keeps its state in singletons, and the calling program may be using them too."""
+    """Start a Hydra of our own, and restore its singletons afterwards for the calling program."""
     singletons = Singleton._instances
     own: list[type] = [GlobalHydra, JobRuntime, VersionBase]
     outer = {kind: singletons.pop(kind) for kind in own if kind in singletons}

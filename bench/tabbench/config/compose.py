@@ -1,7 +1,7 @@
-"""From overrides to the settings of every model on every dataset, or of a stored run again.
+"""Composing the settings of every model on every dataset, or those of a stored run.
 
-The model's side and the data's side of the config are composed apart and then paired, so
-20 models on 50 datasets take 70 compositions and not 1,000.
+Models and datasets are composed separately and then paired, so 20 models on 50 datasets take 70
+compositions and not 1,000.
 """
 
 import logging
@@ -35,10 +35,10 @@ MODEL_SETS = ("all", "fast")
 
 
 def compose_settings(overrides: Sequence[Override], catalog: Catalog) -> list[Settings]:
-    """Settings for each combination of the overrides' values, dataset by dataset."""
+    """Compose settings for each combination of the overrides' values, dataset by dataset."""
     of_method = expand_model_sets([o for o in overrides if o.block not in DATA_BLOCKS], catalog)
     methods = [_compose_method(chosen, catalog) for chosen in combinations(of_method)]
-    _note_idle_keys(of_method, methods)
+    _warn_of_unused_keys(of_method, methods)
     datasets = compose_datasets([o for o in overrides if o.block in DATA_BLOCKS], catalog)
     configs = [
         method | data | {"metric": method["metric"] or data["metric"]}
@@ -50,7 +50,7 @@ def compose_settings(overrides: Sequence[Override], catalog: Catalog) -> list[Se
 def settings_from(
     location: str | Path, overrides: Sequence[Override], catalog: Catalog
 ) -> Settings:
-    """The settings in a YAML file or a run's folder, with single keys overridden."""
+    """Read the settings in a YAML file or a run's folder, and apply overrides of single keys."""
     path = Path(location).expanduser()
     path = path / CONFIG_FILE if path.is_dir() else path
     settings = read_settings(path)
@@ -65,20 +65,23 @@ def settings_from(
     check_keys(edits, config)
     stored, name = DictConfig(literal(config)), settings.about.name
     written = catalog.as_written(name) if edits and name in catalog.options("model") else {}
-    if written and written.get("model._target_") == defaults.get("model._target_"):  # no namesake
+    # Use the model's file only if it has the run's class: another model may have the same name.
+    if written and written.get("model._target_") == defaults.get("model._target_"):
         _restore_references(stored, written)
         if any(override.block in SEARCHABLE_BLOCKS for override in edits):
             # A key may be going back to its default, which only the model's file still knows.
             defaults = flatten(catalog.defaults([Override("model", (name,))])) | defaults
     config = applied(stored, edits)
     method = _derive(config, defaults, settings.derived.space_changed, overrides, catalog)
-    _note_idle_keys(overrides, [method])
+    _warn_of_unused_keys(overrides, [method])
     return _with_metrics([method], catalog)[0]
 
 
 def _restore_references(stored: DictConfig, written: dict[str, Any]) -> None:
-    """A run stores plain values. Each that a reference accounts for becomes that reference again,
-    so that it follows an edit of the key that it refers to."""
+    """Put back references such as `${seed}`, where they give the values that the run stored.
+
+    Those values then follow an override of the key that they refer to.
+    """
     for key in (key for key, value in written.items() if "${" in str(value)):
         with suppress(InputError):  # it may refer to a key that is newer than the run
             if applied(stored, [Override(key, (written[key],))]) == applied(stored):
@@ -86,7 +89,7 @@ def _restore_references(stored: DictConfig, written: dict[str, Any]) -> None:
 
 
 def _with_metrics(configs: Sequence[dict[str, Any]], catalog: Catalog) -> list[Settings]:
-    """A user's own metric always comes from their folders, never from a stored run."""
+    """Parse the configs, reading a user's metric from their folders, never from a stored run."""
     files, own = catalog.options("metric"), {}
     for name in dict.fromkeys(str(config["metric"]) for config in configs if config["metric"]):
         if name in files:
@@ -105,17 +108,17 @@ def _with_metrics(configs: Sequence[dict[str, Any]], catalog: Catalog) -> list[S
 
 
 def expand_model_sets(overrides: Sequence[Override], catalog: Catalog) -> list[Override]:
-    """The overrides, with exactly one `model=` that lists models by name."""
+    """Expand `all` and `fast`, leaving exactly one `model=` override that lists models by name."""
     typed = [override for override in overrides if override.key == "model"]
     names: list[str] = []
     for name in (choice.text for choice in typed[-1].alternatives()) if typed else ():
-        names += _members(name, catalog) if name in MODEL_SETS else [name]
+        names += _models_in(name, catalog) if name in MODEL_SETS else [name]
     others = [override for override in overrides if override.key != "model"]
     return [Override("model", tuple(dict.fromkeys(names or [DEFAULT_MODEL]))), *others]
 
 
-def _members(model_set: str, catalog: Catalog) -> Iterator[str]:
-    """No set holds the `_paper` variants, which repeat a model at many times its cost."""
+def _models_in(model_set: str, catalog: Catalog) -> Iterator[str]:
+    """Yield a set's installed models. The `_paper` variants are left out as costly repeats."""
     for name, about in catalog.models().items():
         if name.endswith("_paper") or (model_set == "fast" and not about.fast):
             continue
@@ -146,7 +149,7 @@ def _derive(
     overrides: Sequence[Override],
     catalog: Catalog,
 ) -> dict[str, Any]:
-    """Finish a config whose single keys have been set."""
+    """Apply edits of the search space to a config, and fill in its `derived` block."""
     space, space_edits = edited_space(config["space"], overrides)
     derived = {
         "space_changed": space_changed | space_edits,
@@ -159,7 +162,7 @@ def _derive(
     return normalised(config | finished, defaults)
 
 
-def _note_idle_keys(overrides: Sequence[Override], methods: Sequence[dict[str, Any]]) -> None:
+def _warn_of_unused_keys(overrides: Sequence[Override], methods: Sequence[dict[str, Any]]) -> None:
     for override in overrides:
         block, _, key = override.key.partition(".")
         if block == "trainer" and key and not any(key in one["trainer"] for one in methods):

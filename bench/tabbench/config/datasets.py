@@ -1,4 +1,4 @@
-"""The data's side of the config: datasets, suites and splits."""
+"""Composing the config's datasets, suites and splits."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,14 +14,14 @@ from tabbench.specs.dataset import OPENML_SOURCES
 
 DATA_BLOCKS = ("dataset", "split", "suite")
 
-# These keys describe one table. In a mix they go to the datasets that are still to be described.
+# These keys describe one table. Among several datasets, they go to those with no path or id yet.
 _OF_ONE_TABLE = {"path", "test_path", "id", "target", "numeric", "categorical", "dates", "drop"}
 _OF_ONE_TABLE |= {"text", "positive", "weight"}
 _PATH_KEYS = ("path", "test_path", "cache_dir")
 
 
 @dataclass(frozen=True)
-class _Member:
+class _DatasetChoice:
     """A choice of `dataset=`, with what a suite's entry adds to it and that suite's folder."""
 
     choice: Override
@@ -29,13 +29,13 @@ class _Member:
     folder: Path | None = None
 
     def block(self, catalog: Catalog) -> dict[str, Any]:
-        """The `dataset` block before the command line has its say."""
+        """Return the `dataset` block without the command line's overrides."""
         own = {key: value for key, value in self.entry.items() if key not in ("split", "metric")}
         return {"source": "file"} | catalog.defaults([self.choice])["dataset"] | own
 
 
 def compose_datasets(overrides: Sequence[Override], catalog: Catalog) -> list[dict[str, Any]]:
-    """The `dataset` and `split` blocks, and any metric that they set, for each combination."""
+    """Compose the `dataset` and `split` blocks, and any metric, for each combination."""
     latest = {override.key: override for override in overrides}
     named = latest.pop("dataset", None)
     if named is None and latest.keys() & {"dataset.path", "dataset.source"}:
@@ -45,23 +45,23 @@ def compose_datasets(overrides: Sequence[Override], catalog: Catalog) -> list[di
             "Name the data: dataset=adult, suite=quick, dataset=openml with dataset.id=N, or "
             "dataset.path=FILE with dataset.target=COLUMN. `tabbench list datasets` shows more."
         )
-    members = [_Member(choice) for choice in named.alternatives()] if named else []
+    members = [_DatasetChoice(choice) for choice in named.alternatives()] if named else []
     settings = [override for override in latest.values() if override.block != "suite"]
     for suite in combinations([o for o in latest.values() if o.block == "suite"]):
         members += _suite_members(suite, settings, catalog) if suite else []
 
     blocks = [member.block(catalog) for member in members]
-    takers = {override.key: _takers(override, blocks) for override in settings}
+    applies_to = {override.key: _positions_for(override, blocks) for override in settings}
     configs = []
     for position, member in enumerate(members):
-        for chosen in combinations([o for o in settings if position in takers[o.key]]):
+        for chosen in combinations([o for o in settings if position in applies_to[o.key]]):
             if (config := _compose(member, chosen, catalog)) not in configs:
                 configs.append(config)
     return configs
 
 
-def _takers(override: Override, blocks: Sequence[Mapping[str, Any]]) -> list[int]:
-    """The positions of the datasets that a setting is meant for."""
+def _positions_for(override: Override, blocks: Sequence[Mapping[str, Any]]) -> list[int]:
+    """Return the positions of the datasets that an override applies to."""
     if override.block != "dataset":
         return list(range(len(blocks)))
     key = override.key.removeprefix("dataset.")
@@ -82,8 +82,10 @@ def _takers(override: Override, blocks: Sequence[Mapping[str, Any]]) -> list[int
     return files or undescribed or able
 
 
-def _compose(member: _Member, overrides: Sequence[Override], catalog: Catalog) -> dict[str, Any]:
-    """The YAML files, then the suite's entry, then the command line."""
+def _compose(
+    member: _DatasetChoice, overrides: Sequence[Override], catalog: Catalog
+) -> dict[str, Any]:
+    """Compose one dataset from its YAML files, then the suite's entry, then the command line."""
     # A user's file need not list a key for it to be set.
     forced = [replace(o, prefix=o.prefix or "++") if o.block == "dataset" else o for o in overrides]
     config = catalog.compose([member.choice, *forced])
@@ -105,7 +107,7 @@ def _compose(member: _Member, overrides: Sequence[Override], catalog: Catalog) -
 
 
 def _absolute(location: Any, yaml_folder: Path | None) -> str:
-    """A path as seen from here or, failing that, from the YAML file or its config folder."""
+    """Make a path absolute: from the working folder, else the YAML file's or the config folder."""
     path = Path(expanduser(str(location)))  # noqa: PTH111  pathlib's fails on Excel's ~$name
     places = [path, *((yaml_folder / path, yaml_folder.parent / path) if yaml_folder else ())]
     return str(next(filter(exists, places), path).absolute())
@@ -113,7 +115,7 @@ def _absolute(location: Any, yaml_folder: Path | None) -> str:
 
 def _suite_members(
     suite: Sequence[Override], settings: Sequence[Override], catalog: Catalog
-) -> Iterator[_Member]:
+) -> Iterator[_DatasetChoice]:
     name = next((o.text for o in suite if o.key == "suite"), None)
     if name is None:
         raise InputError(f"{suite[0]} needs a suite, such as suite=openml.")
@@ -132,7 +134,7 @@ def _suite_members(
             entry = {"dataset": "openml_task", "id": entry}
         keys = dict(entry) if isinstance(entry, dict) else {"dataset": entry}
         choice = Override("dataset", (str(keys.pop("dataset", "file")),))
-        yield _Member(choice, keys, catalog.options("suite")[name].parent)
+        yield _DatasetChoice(choice, keys, catalog.options("suite")[name].parent)
 
 
 def _openml_tasks(suite: int | str, settings: Sequence[Override], catalog: Catalog) -> list[int]:
@@ -140,5 +142,5 @@ def _openml_tasks(suite: int | str, settings: Sequence[Override], catalog: Catal
 
     keys = ("dataset.server", "dataset.cache_dir", "dataset.timeout")
     connection = next(combinations([override for override in settings if override.key in keys]))
-    config = _compose(_Member(Override("dataset", ("openml_task",))), connection, catalog)
+    config = _compose(_DatasetChoice(Override("dataset", ("openml_task",))), connection, catalog)
     return suite_tasks(suite, DatasetSpec.parse(config["dataset"]))

@@ -1,4 +1,4 @@
-"""Overrides: what people type or pass from Python, and what it does to a config."""
+"""Parsing overrides from the command line or Python, and applying them to a config."""
 
 import csv
 import re
@@ -22,7 +22,7 @@ from yaml import YAMLError
 from tabbench.errors import InputError, suggest
 from tabbench.specs.base import flatten
 
-# Keys whose values are users' own words, which Hydra's grammar would refuse or take for numbers.
+# Keys whose values are free text, which Hydra's grammar would refuse or take for numbers.
 TEXT_KEYS = {
     "dataset.cache_dir",
     "dataset.decimal",
@@ -53,7 +53,7 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 @dataclass(frozen=True)
 class Override:
-    """Several values make a sweep, and text in them may interpolate other settings.
+    """One `key=value` setting. Several values make a sweep, and text may refer to other settings.
 
     `prefix` is Hydra's: `+` adds a key, `++` sets or adds it, and `~` deletes it.
     """
@@ -99,13 +99,13 @@ def parse_override(typed: str) -> Override:
 
 
 def combinations(overrides: Sequence[Override]) -> Iterator[tuple[Override, ...]]:
-    """Every way to pick one value for each key. Of two overrides of a key, the later counts."""
+    """Yield every way to pick one value for each key. Of two overrides of a key, the later wins."""
     last_of_each = {override.key: override for override in overrides}
     return product(*(override.alternatives() for override in last_of_each.values()))
 
 
 def literal(value: Any) -> Any:
-    """A Python value in the types that a config holds, with nothing taken for an interpolation."""
+    """Convert a Python value to the types that a config holds, and escape any `${` in it."""
     if isinstance(value, str | Path):
         return re.sub(r"(\\*)\$\{", r"\1\1\\${", str(value))
     if isinstance(value, dict):
@@ -118,7 +118,7 @@ def literal(value: Any) -> Any:
 
 
 def applied(config: DictConfig, overrides: Sequence[Override] = ()) -> dict[str, Any]:
-    """The config as plain values, after overrides of single keys with one value each."""
+    """Apply overrides of single keys, with one value each. Return the config as plain values."""
     config = deepcopy(config) if overrides else config
     with composing(overrides):
         for override in overrides:
@@ -128,7 +128,7 @@ def applied(config: DictConfig, overrides: Sequence[Override] = ()) -> dict[str,
 
 
 def value_of(override: Override) -> Any:
-    """Its value where there are no other settings to refer to."""
+    """Resolve an override's value on its own, with no other settings to refer to."""
     with composing([override]):
         return OmegaConf.to_object(OmegaConf.create([override.value]))[0]  # type: ignore[index]
 
@@ -152,7 +152,7 @@ def check_keys(
         parents: list[str] = []
         for part in key.split("."):
             if not isinstance(block, dict):
-                break  # inside a list or a null: OmegaConf has the last word
+                break  # inside a list or a null, which OmegaConf checks
             if part not in block:
                 owner = next((f" for {o}" for o in choices if [o.key] == parents[:1]), "")
                 elsewhere = [name for name in flatten(config) if name.endswith(f".{part}")]

@@ -1,5 +1,7 @@
-"""Letting a user's file win over ours of the same name, so that a name which we add never
-changes what their commands do."""
+"""Letting a user's config file win over ours of the same name.
+
+That way, a name that tabbench adds never changes what the user's commands do.
+"""
 
 from hydra._internal.config_repository import ConfigRepository
 from hydra.core.config_search_path import ConfigSearchPath
@@ -8,7 +10,10 @@ from hydra.plugins.config_source import ConfigSource
 
 
 class UsersFirst(ConfigRepository):
-    """Hydra's own repository looks in a program's folder before any that a user adds."""
+    """A repository that takes the `replaced` files from the user's folders.
+
+    Hydra's own would look in the program's folder first.
+    """
 
     def __init__(self, search_path: ConfigSearchPath, replaced: set[str]) -> None:
         super().__init__(search_path)

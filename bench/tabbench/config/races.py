@@ -1,4 +1,4 @@
-"""From overrides and a portfolio to what a race on each dataset is given."""
+"""Composing the spec of a race on each dataset, from overrides and a portfolio."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -105,7 +105,7 @@ def _check(overrides: Sequence[Override], portfolio: str | PathLike[str] | None)
 
 
 def _with_defaults(overrides: list[Override]) -> list[Override]:
-    """Test rows are set aside on request, and where there are several datasets to rank over."""
+    """Add a race's defaults. It has test rows only on request, or if there are several datasets."""
     wants_test_rows = any(
         o.key in _ASKS_FOR_TEST_ROWS
         or o.block == "suite"
@@ -134,7 +134,7 @@ def _usable(
 
 
 def _absent(entries: Sequence[PortfolioEntry], models: dict[str, Settings]) -> tuple[str, ...]:
-    """The models whose package is missing. A pretrained one would need its weights as well."""
+    """List the models that lack a package, except pretrained ones, which need weights as well."""
     names = dict.fromkeys(entry.model for entry in entries if not entry.weights)
     return tuple(name for name in names if not is_installed(models[name].about))
 

@@ -1,4 +1,4 @@
-"""Which search space a model inherits, and what the command line does to it.
+"""Choosing a model's search space, and applying the command line's edits to it.
 
 Hydra would merge a new range into the old one, so those overrides are applied here.
 """
@@ -23,10 +23,10 @@ def space_by_name(model: str, catalog: Catalog) -> list[Override]:
 
 
 def without_fixed_keys(space: Mapping[str, Any], model: str, catalog: Catalog) -> dict[str, Any]:
-    """Drop the ranges that a user's model has from a parent, for the keys that its file sets.
+    """Drop the inherited ranges of the keys that a user's model file sets.
 
-    That is how an ablation is written, and a search must not undo it. Our `_paper` files only move
-    the search's starting point.
+    Setting a key is how an ablation is written, and a search must not undo it. Our own models keep
+    their ranges: a `_paper` file only changes where the search starts.
     """
     if catalog.is_shipped("model", model):
         return dict(space)
@@ -55,7 +55,7 @@ def edits_space(override: Override) -> bool:
 def edited_space(
     space: Mapping[str, Any], overrides: Sequence[Override]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The space after its edits, less the settings that the overrides fix; and what changed."""
+    """Return the edited space, without the keys that the overrides fix, and what changed."""
     before, entries = entries_of(space), entries_of(space)
     for override in filter(edits_space, overrides):
         entries = _edit(entries, override.key.partition(".")[2], value_of(override))
