@@ -1,1 +1,1 @@
-"""Which settings are best on validation rows?"""
+"""Searching for the settings that score best on validation rows."""

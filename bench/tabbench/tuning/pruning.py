@@ -1,6 +1,6 @@
 """Stopping a trial once its learning curve, or its first folds, show that it will not win.
 
-Comparing trials at the same epoch alone, as median pruning and Hyperband do, punishes a low
+Comparing trials only at the same epoch, as median pruning and Hyperband do, punishes a low
 learning rate, which is often the best one. So the rule also asks how fast a trial still gains.
 It counts epochs, never seconds, and so decides alike on every machine.
 """
@@ -11,15 +11,15 @@ from statistics import fmean, stdev
 
 from tabbench.store.study import Trial, best_of
 
-# Four to each doubling, so that even a booster's curve is short enough to store.
+# Four checks for each doubling of the epochs, so that even a booster's curve is short to store.
 _CHECKPOINTS = {round(2 ** (step / 4)) for step in range(100)}
 _FIRST_EPOCH = 4
 _WARM_UP = 0.5  # of the epochs that the leader took to reach its best
-_LEAST_HOPE = 2  # the gain still to come, in units of that in the last doubling of the epochs
+_LEAST_FUTURE_GAIN = 2  # as a multiple of the gain in the last doubling of the epochs
 
 
 class Pruner:
-    """Follows one trial's validation loss, and holds it against the best earlier trial's."""
+    """Compares a trial's validation loss, epoch by epoch, with that of the best earlier trial."""
 
     def __init__(self, earlier: Sequence[Trial]) -> None:
         self._leader = best_of(earlier)
@@ -50,10 +50,10 @@ class Pruner:
         return is_behind and self.lowest - self._gain_to_come(epoch) > leader[best_epoch]
 
     def _gain_to_come(self, epoch: int) -> float:
-        """A hopeful guess, from the gains in the last two doublings of the epochs.
+        """Estimate, optimistically, how much further the loss can fall.
 
-        It takes each further doubling to shrink the gain as the last one did. A slow learner's
-        gains are not shrinking yet, so it goes on.
+        It assumes that each further doubling of the epochs shrinks the gain as the last one did. A
+        slow learner's gains are not shrinking yet, so its estimate is infinite.
         """
         quarter, half = self._lowest[epoch // 4], self._lowest[epoch // 2]
         earlier, latest = quarter - half, half - self.lowest
@@ -61,11 +61,11 @@ class Pruner:
             return 0
         if latest >= earlier:
             return math.inf
-        return latest * max(_LEAST_HOPE, latest / (earlier - latest))
+        return latest * max(_LEAST_FUTURE_GAIN, latest / (earlier - latest))
 
 
 class FoldPruner:
-    """Follows a bagged trial's loss fold by fold, against the leader's on the same folds.
+    """Compares a bagged trial's loss, fold by fold, with that of the best earlier trial.
 
     It gives up once the trial is behind by two standard errors of the paired differences.
     """
@@ -76,12 +76,12 @@ class FoldPruner:
 
     @property
     def curve(self) -> dict[int, float]:
-        """The loss of each fold that defines one, counted from 1."""
+        """The loss of each fold where it is defined. Folds count from 1."""
         return {n: loss for n, loss in enumerate(self._losses, start=1) if math.isfinite(loss)}
 
     @property
     def lowest(self) -> float:
-        """What the loss over all folds would likely have been."""
+        """An estimate of the loss over all folds, had the trial finished."""
         assert self._leader
         assert self._leader.loss is not None
         return self._leader.loss + fmean(self._behind())

@@ -1,7 +1,7 @@
 """Choosing the settings of the next trial, with Optuna's samplers.
 
-Each range becomes a fixed set of axes, on which every trial has a point. With no axis that
-exists only sometimes, TPE can model them all together.
+Each range becomes a fixed set of axes, and every trial has a value on each. No axis depends on
+another's value, so TPE can model them all together.
 """
 
 import json
@@ -31,8 +31,10 @@ _TPE_DRAWS, _RANDOM_DRAWS = 3, 300
 
 
 class Sampler:
-    """A proposal depends on the earlier trials alone, so a resumed study goes on as it would
-    have. The first is `defaults`, even where they lie outside the space."""
+    """Proposes trials. The first has the `defaults`, even where they lie outside the space.
+
+    A proposal depends only on the earlier trials, so a resumed study proposes the same ones.
+    """
 
     def __init__(self, space: Space, defaults: Mapping[str, Any], spec: TuneSpec) -> None:
         self.space = space
@@ -44,7 +46,7 @@ class Sampler:
         self._remembered = 0
 
     def propose(self, trials: Sequence[Trial]) -> Trial | None:
-        """A trial with settings that no other has had, or None if there are no more."""
+        """Propose a trial with untried settings. Returns None if there are no more."""
         self._memory.add_trials(trial.for_optuna(self.axes) for trial in trials[self._remembered :])
         self._remembered = len(trials)
         for point in self._points(len(trials)):
@@ -58,7 +60,7 @@ class Sampler:
         return None
 
     def draw(self, number: int) -> dict[str, Any] | None:
-        """Settings other than the defaults, without a study. The same number draws the same."""
+        """Draw settings other than the defaults, without a study. `number` seeds the draw."""
         drawn = map(self._settings_at, self._points(number))
         return next((one for one in drawn if _text(one) != _text(self.defaults)), None)
 
@@ -92,8 +94,8 @@ def _axes(key: str, searched: Range) -> dict[str, BaseDistribution]:
 
 
 def _axis_start(searched: Real) -> float:
-    """With `or_zero` the axis goes on below `low`, and all of that stretch stands for zero."""
-    stretch = _SHARE_OF_ZEROS / (1 - _SHARE_OF_ZEROS) * searched.or_zero
+    """Return the axis's lower end. With `or_zero` it lies below `low`, and that part means 0."""
+    stretch = _SHARE_OF_ZEROS / (1 - _SHARE_OF_ZEROS) if searched.or_zero else 0.0
     low, high = searched.low, searched.high
     return low * (low / high) ** stretch if searched.log else low - (high - low) * stretch
 
@@ -112,7 +114,7 @@ def _value(key: str, searched: Range, point: Mapping[str, Any]) -> Any:
 
 
 def _nearest_point(key: str, searched: Range, value: Any) -> dict[str, Any]:
-    """Where a default lies on its axes. Nowhere, if it is a word such as `auto`."""
+    """Return the point on a range's axes nearest to a default. Empty for a word such as `auto`."""
     if isinstance(searched, Choice):
         return {key: _text(value)} if _text(value) in map(_text, searched.values) else {}
     if isinstance(searched, Layers):
@@ -143,5 +145,5 @@ def _snap(value: float, searched: Integer | Layers) -> int:
 
 
 def _text(value: Any) -> str:
-    """For comparing: to Python 1 equals 1.0, but to scikit-learn it does not."""
+    """Write a value as JSON for comparing, so that 1 and 1.0 differ as they do in scikit-learn."""
     return json.dumps(value, sort_keys=True)

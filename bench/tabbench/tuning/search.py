@@ -1,4 +1,4 @@
-"""Tuning one model on one fold: trials until the budget is spent, and then the winner."""
+"""Tuning one model on one fold: running trials until the budget is spent, and picking the best."""
 
 import logging
 import math
@@ -27,16 +27,17 @@ from tabbench.tuning.trial import OutOfTime, TrialRunner
 
 logger = logging.getLogger(__name__)
 
-# Preemption and a segmentation fault look the same afterwards, but only the second recurs.
+# A trial fails once its process has died this often. Fewer deaths may be preemptions, not crashes.
 _MOST_DEATHS = 3
-_MOST_KEPT_BYTES = 2e9  # of fits that a blend may want. Any others are fitted again.
+_MOST_KEPT_BYTES = 2e9  # of trials' fits, kept for a blend. Any others are fitted again.
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """`settings` are the winner's, with tuning off. `trials` are those within the budget.
+    """The outcome of a search.
 
-    `weights` has the trials to fit, by number: the best alone, unless `tune.ensemble` is on.
+    `settings` are the best trial's, with tuning off. `trials` are those within the budget.
+    `weights` has the trials to fit, by number: only the best, unless `tune.ensemble` is on.
     """
 
     settings: Settings
@@ -69,10 +70,10 @@ def tune(
     keep_in: Path | None = None,
     for_a_blend: bool = False,
 ) -> Tuned:
-    """Search on held-out rows, going on with the study in `folder` if given.
+    """Search for the best settings on held-out rows, continuing the study in `folder` if given.
 
-    The best trial's fits are kept in `keep_in`. So are the others' if the trials will be blended,
-    by this run or `for_a_blend` of another.
+    The best trial's fits are kept in `keep_in`. Other trials' fits are kept too if this run blends
+    them, or if `for_a_blend` says that another run will.
     """
     check_space(settings)
     runner = TrialRunner(settings, table, split, listener or Listener(), keep_in)
@@ -103,11 +104,11 @@ class _Search:
         self.sampler = Sampler(search_space(settings), current_values(settings), settings.tune)
         self.max_trials = settings.tune.trials or math.inf
         self.time_limit = settings.tune.time_limit or math.inf
-        # A trial that is cut off leaves only this note, which keeps other seeds from trying it.
+        # Records that the time limit cut a trial off, so that other seeds do not try it again.
         self.cut_note = f"trials within {self.time_limit} s"
 
     def within_budget(self) -> list[Trial]:
-        """The study may have grown past this budget. Its first trial counts in any case."""
+        """Return the trials within this budget, and at least one. The study may hold more."""
         trials = self.study.trials
         in_time = sum(end <= self.time_limit for end in accumulate(t.seconds for t in trials))
         count = self.study.recall(self.cut_note) or max(in_time, 1)
@@ -139,11 +140,11 @@ class _Search:
                 trial.error or f"validation {self.runner.metric.name} {trial.val_score:.6g}",
                 trial.settings,
             )
-            self._publish()
-        self._publish()  # an earlier job may have died between the journal and these files
+            self._write_summaries()
+        self._write_summaries()  # an earlier job may have died between the journal and these files
 
     def blend(self, trials: Sequence[Trial]) -> dict[int, float]:
-        """The weight of each complete trial that has one, the largest first."""
+        """Choose blend weights for the complete trials. Return those above 0, largest first."""
         held_out = {t.number: self._held_out(t) for t in trials if t.state == "complete"}
         if not held_out:
             return {}
@@ -179,7 +180,7 @@ class _Search:
             raise
         return trial
 
-    def _publish(self) -> None:
+    def _write_summaries(self) -> None:
         if self.folder:
             write_trials(self.folder, self.study.trials)
             if best := best_of(self.study.trials):

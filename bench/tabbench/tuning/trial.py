@@ -53,16 +53,16 @@ class TrialRunner:
         self._prepare = sharing_text()
         if not settings.bag.folds:
             self._prepare = sharing_latest(self._prepare, _KEPT_PREPARATIONS)
-        # So that neither imports nor embedding are on the first trial's clock.
+        # Import and embed now, so that neither counts in the first trial's time.
         model_factory(settings)
         embed_text(settings, table)
 
     def run(
         self, trial: Trial, earlier: Sequence[Trial], seconds_left: float
     ) -> tuple[Trial, Fitted | None]:
-        """Run a proposed trial. An error that is no fault of its settings is raised."""
+        """Run a proposed trial. An error that its settings did not cause is raised."""
         started, fitted = time.monotonic(), None
-        watch = _Watch(self, trial, earlier, started + seconds_left)
+        watch = _TrialListener(self, trial, earlier, started + seconds_left)
         try:
             fitted = self.fit(trial, watch)
             score = self._score(fitted)
@@ -75,7 +75,7 @@ class TrialRunner:
         except (OutOfTime, DeviceError):
             raise
         except Exception as error:
-            # A refusal of the first trial is one of the user's own settings, not of the space.
+            # The first trial has the user's own settings, so refusing it must end the search.
             refused = isinstance(error, InputError | UnsupportedError)
             if not (trial.number > 0 if refused else is_models_failure(error)):
                 raise
@@ -90,9 +90,9 @@ class TrialRunner:
         return fit_method(*given, keep_in=self.keep_in, scores_only=True, prepare=self._prepare)
 
     def drop_fits(self, trials: Sequence[Trial], most_bytes: float) -> None:
-        """After a trial, keep the fits of the best one, and of the next best up to this size.
+        """Delete stored fits, except the best trial's and the next best up to `most_bytes`.
 
-        The first trial's stay too, since the run of the defaults may be using them.
+        The first trial's stay too, since the run with the default settings may be using them.
         """
         last = trials[-1]
         bag = Bag(varied(self.settings, last.settings), self.table, self.split, self.keep_in)
@@ -117,8 +117,8 @@ class TrialRunner:
         return score
 
 
-class _Watch(Listener):
-    """Shows a trial's progress, and ends it when it is hopeless or the time is up."""
+class _TrialListener(Listener):
+    """Shows a trial's progress, and ends the trial when it is pruned or the time is up."""
 
     def __init__(
         self, runner: TrialRunner, trial: Trial, earlier: Sequence[Trial], deadline: float
@@ -133,14 +133,16 @@ class _Watch(Listener):
 
     def epoch(self, epoch: int, score: float) -> None:
         self.show(epoch)
-        self._go_on(not self.is_bagged and self.pruner.gives_up_after(self.metric.error(score)))
+        self._stop_if_needed(
+            not self.is_bagged and self.pruner.gives_up_after(self.metric.error(score))
+        )
 
     def members(self, done: int, count: int, score: float | None) -> None:
         is_hopeless = score is not None and self.pruner.gives_up_after(self.metric.error(score))
         if done < count:
-            self._go_on(is_hopeless)
+            self._stop_if_needed(is_hopeless)
 
-    def _go_on(self, is_hopeless: bool) -> None:
+    def _stop_if_needed(self, is_hopeless: bool) -> None:
         if is_hopeless:
             raise _Pruned
         if time.monotonic() > self.deadline:
