@@ -1,1 +1,1 @@
-"""Is this run done, and how did it end?"""
+"""Planning runs, carrying them out and storing how they ended."""

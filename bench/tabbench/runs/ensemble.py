@@ -25,7 +25,7 @@ from tabbench.wording import listing, names_matching
 
 logger = logging.getLogger(__name__)
 
-_CLEARLY = 2  # standard errors
+_CLEAR_LEAD = 2  # in standard errors
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Request:
 
     @property
     def options(self) -> list[str]:
-        """The command-line options that ask for the same again."""
+        """The command-line options that repeat this request."""
         asked = [("--metric", self.metric), *(("--model", model) for model in self.models)]
         asked.append(("--name", None if self.name == NAME else self.name))
         asked.append(("--threshold", str(self.decision.threshold or "")))
@@ -56,7 +56,7 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
     stored = list(store.results())
     chosen = _choose(stored, request)
     metrics, specs = request.own.metrics(stored), request.own.specs(stored)
-    # Those of the whole folder: a model that skips one task must not split the leaderboard row.
+    # The id covers all datasets' candidates, so that one which skips a task does not split the row.
     configs = sorted({result.config_id for _, result in chosen})
     asked = {"metric": request.metric, "name": request.name} | request.decision.essentials()
     config_id = digest({"of": configs} | asked, 8)
@@ -104,7 +104,7 @@ def _choose(stored: Sequence[Stored], request: Request) -> list[Stored]:
         return runs
     names = sorted(labels | {result.model for _, result in runs})
     wanted = {name for word in request.models for name in names_matching(word, names, "model")}
-    # A model's name stands for all its rows only where it is not itself the label of one.
+    # A model's name selects all its labels, unless that name is itself a label.
     return [(f, r) for f, r in runs if r.label in wanted or r.model in wanted - labels]
 
 
@@ -117,9 +117,9 @@ def _readable(runs: Sequence[Stored]) -> Iterator[ScoredRun]:
 
 
 def _without_weak_holdouts(candidates: list[ScoredRun], metric: Metric) -> list[ScoredRun]:
-    """Leave out holdout runs that stand beside bags, unless one clearly beats the bags' blend.
+    """If there are bags, leave out holdout runs, unless one clearly beats the bags' blend.
 
-    With them, the weights could be chosen only on the few rows that they held out.
+    With holdouts, the weights could be chosen only on the few rows that those held out.
     """
     bags = [c for c in candidates if "bag" in c.result.details]
     holdouts = [c for c in candidates if "bag" not in c.result.details]
@@ -132,7 +132,7 @@ def _without_weak_holdouts(candidates: list[ScoredRun], metric: Metric) -> list[
     if drawn := resample(metric, target, [blended, *outputs], weights=row_weights):
         errors = metric.error(drawn.scores)
         leads = errors[0] - errors[1:]
-        if (leads.mean(axis=1) > _CLEARLY * leads.std(axis=1)).any():
+        if (leads.mean(axis=1) > _CLEAR_LEAD * leads.std(axis=1)).any():
             return candidates
     logger.warning(
         "The ensemble on %s leaves out %s: the bags are as good, and have more held-out rows to "
@@ -146,7 +146,7 @@ def _without_weak_holdouts(candidates: list[ScoredRun], metric: Metric) -> list[
 def _metric_for(
     results: Sequence[Result], name: str | None, metrics: Mapping[str, Metric]
 ) -> Metric:
-    """The one asked for where it suits the task, else the runs' own if they agree."""
+    """Return the named metric if it suits the task, else the runs' shared one, else the default."""
     task, used = results[0].task, {result.metric for result in results}
     if name and task in get_metric(name, metrics).tasks:
         return metrics[name]

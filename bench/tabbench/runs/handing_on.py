@@ -1,4 +1,4 @@
-"""The folder of a model to hand on: what predicts and its summary, with no rows and no paths."""
+"""Writing a model to hand on: the model and its summary, with no rows and no absolute paths."""
 
 import shutil
 from collections.abc import Mapping
@@ -26,7 +26,10 @@ def hand_on(
     summaries: Mapping[str, str],
     intervals: Intervals | None = None,
 ) -> None:
-    """`save` writes the model into a new folder. `summaries` are texts by file name."""
+    """Write a model to hand on into `out`.
+
+    `save` writes the model into a new folder. `summaries` are further files' texts, by name.
+    """
     relative = {
         "results": paths_to(origin.results, out),
         "config_dirs": paths_to(origin.config_dirs, out),
@@ -40,7 +43,7 @@ def hand_on(
 
 
 def hand_on_blend(out: Path, run: Path, result: Result, summaries: Mapping[str, str]) -> None:
-    """Hand on a stored blend as it is. The audit's warnings stay behind, as they quote cells."""
+    """Hand on a stored blend. The audit's warnings are left out, as they quote the data."""
     members = [member | {"run": Path(member["run"]).name} for member in result.details["members"]]
     details = result.details | {"members": members}
     summary = result.model_copy(update={"warnings": [], "details": details})

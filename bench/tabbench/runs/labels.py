@@ -36,7 +36,7 @@ def regime_of(settings: Settings) -> Regime:
 
 
 def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
-    # A key that is taken out of the search stays at its value, be that the default.
+    # Show each key that is taken out of the search, even if it has its default value.
     values = current_values(settings)
     fixed = {key: values[key] for key in ranges if ranges[key] is None and key in values}
     full = dict(sorted((settings.derived.changed | fixed).items()))
@@ -57,7 +57,7 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
         shown.append(f"members={settings.bag.members}")
     if settings.bag.max_rows:
         shown.append(f"max_rows={settings.bag.max_rows}")
-    # A model with nothing to stop on is refitted in any bag, asked or not.
+    # A model without early stopping is refitted after any full bag, so its label need not say so.
     if settings.refit and (settings.about.early_stopping or not folds or settings.bag.members):
         shown.append("refit")
     return settings.about.name + (f"[{','.join(shown)}]" if shown else "")

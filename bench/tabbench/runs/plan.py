@@ -59,7 +59,7 @@ class Run(Spec):
         return min(studies.glob(f"[!.]*-{study_id}"), default=studies / name)
 
     def result(self, outcome: Outcome) -> Result:
-        """A record of this run. The plan knows all of it but the outcome."""
+        """Build this run's result from its plan and its outcome."""
         known = self.model_dump(exclude={"settings", "folder", "members", "siblings"})
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
@@ -76,7 +76,10 @@ class Run(Spec):
         if stored.status != "done":
             return True
         needs_model = self.settings.save_model is not False
-        names = PREDICTIONS_FILE, *(MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER) * needs_model
+        names = (
+            PREDICTIONS_FILE,
+            *((MODEL_FOLDER, VALIDATED_FOLDER, ROWS_FOLDER) if needs_model else ()),
+        )
         if damage := damage_in(*(self.folder / name for name in names)):
             _note_once(f"{damage} Its run is done again.")
             return False
@@ -89,7 +92,7 @@ def _note_once(note: str) -> None:
 
 
 def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:
-    """The runs of one model, each with its rows, for a caller that carries them out itself."""
+    """Plan one model's runs, each with its split, for a caller that carries them out itself."""
     splits = {split.fold: split for split in make_splits(table, settings.split)}
     store = RunStore(settings.results_dir)
     runs = plan_runs(settings, table, list(splits.values()), store)
@@ -100,7 +103,7 @@ def plan_on_table(settings: Settings, table: Table) -> list[tuple[Run, Split]]:
 def plan_runs(
     settings: Settings, table: Table, splits: Sequence[Split], store: RunStore
 ) -> list[Run]:
-    """A run for each regime, fold and seed."""
+    """Plan a run for each regime, fold and seed."""
     settings = _with_metric_for(table, settings)
     check_space(settings)
     if not (settings.bag.folds or all(len(split.test) for split in splits)):
@@ -189,7 +192,7 @@ def check_names(runs: Iterable[Run], store: RunStore) -> None:
 
 
 def _with_metric_for(table: Table, settings: Settings) -> Settings:
-    """Check the metric and the decision, and make naming a default the same as naming none."""
+    """Check the metric and the decision. A default that was named becomes None, for the same id."""
     check_scoring(settings, table)
     require_scorable(table, settings.split)
     decision = settings.decision.checked(settings.metric_on(table), table.task, table.name)

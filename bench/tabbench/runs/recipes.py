@@ -1,4 +1,4 @@
-"""How to fit a finished run's model again: its recipe, from the run or from a model's origin."""
+"""Working out the recipe that refits a finished run: its settings, weights and epochs."""
 
 import math
 from collections import defaultdict
@@ -57,7 +57,7 @@ def _recipe_of(folder: Path, result: Result) -> RefitRecipe:
             for settings, part in _member_recipe(folder, member["run"])
         ]
     settings = read_settings(folder / CONFIG_FILE)
-    if settings.derived.own_metric:  # nothing is chosen by it any more, so it need not be trusted
+    if settings.derived.own_metric:  # a refit needs no metric, so it need not be trusted
         settings = settings.updated({"metric": None, "derived.own_metric": None})
     parts = result.recipe or [Ingredient(**upgrades.ingredient(result))]
     return [(varied(settings, part.settings | {"tune.trials": 0}), part) for part in parts]
@@ -71,7 +71,7 @@ def _member_recipe(ensemble: Path, name: str) -> RefitRecipe:
 
 
 def _merged(recipes: Sequence[RefitRecipe]) -> RefitRecipe:
-    """The mean of the folds' recipes. Where they agree on settings, they pool their epochs."""
+    """Average the folds' recipes. Parts with the same settings become one, with the mean epochs."""
     alike: dict[tuple[str, int], RefitRecipe] = defaultdict(list)
     for recipe in recipes:
         for settings, part in recipe:

@@ -1,4 +1,4 @@
-"""The model to ship: a finished run's recipe on every row of its table."""
+"""Refitting a finished run on every row of its table, to get the model to ship."""
 
 import json
 import logging
@@ -57,7 +57,7 @@ def refit(
     rows = np.arange(len(table))
     everything = Split(recipe[0][0].split.kind, 0, rows, rows[:0], rows[:0])
     predictor, seconds, _ = fit_recipe(recipe, table, everything, listener)
-    # A refit has no rows left to decide on.
+    # A refit has no held-out rows, so it takes the run's threshold and calibration.
     predictor = deciding(predictor, Decision(table.positive, origin.threshold, origin.calibration))
     record = {
         "format": FORMAT,

@@ -36,7 +36,10 @@ logger = logging.getLogger(__name__)
 
 
 def stored_result(run: Run, layout: Layout | None = None) -> Result | None:
-    """The run's result if it needs no more work, under the names and `layout` of today."""
+    """Return the run's stored result, or None if the run still needs work.
+
+    The stored run is updated to the current label, dataset name and `layout`.
+    """
     stored = None if run.settings.force else read_result(run.folder)
     if stored is None or not run.is_satisfied_by(stored):
         return None
@@ -55,10 +58,10 @@ def renamed(folder: Path, stored: Result, label: str | None, dataset: str | None
 
 
 def adopt_reading(run: Path, layout: Layout) -> bool:
-    """Give a finished run's model the rules by which the user now reads its table.
+    """Update how a finished run's model reads new rows. Returns whether anything changed.
 
-    A setting such as `dataset.missing` may leave the table as it was, and yet matter in new rows.
-    Returns whether that changed anything.
+    A setting such as `dataset.missing` may leave the training table as it was, and yet matter in
+    new rows.
     """
     has_changed = False
     for path in (run / MODEL_FOLDER).rglob(PIPELINE_FILE):
@@ -148,7 +151,7 @@ def as_planned(run: Run) -> PlannedRun:
 def _try(
     run: Run, table: Table, split: Split, listener: Listener, prepare: "Prepare | None"
 ) -> Outcome:
-    # Imported here so that a finished run is shown without loading what fits.
+    # Imported here so that a finished run is shown without loading the fitting code.
     from tabbench.runs.outcome import fit_and_score
 
     logger.info("%s", run.title)
