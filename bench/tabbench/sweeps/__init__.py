@@ -1,1 +1,1 @@
-"""Which runs, in what order, and where?"""
+"""Running many runs: in local workers, on Slurm, or as a race."""

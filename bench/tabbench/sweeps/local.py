@@ -38,19 +38,19 @@ def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Ending
                 if ending := _ending_of(ended, setbacks[run.run_id]):
                     sweep.add_ending(ending)
                     yield run, ending
-                else:  # another sweep is at it, or it needs a new process: do the rest first
+                else:  # another sweep holds its lock, or it needs a new process: retry it last
                     time.sleep(_SECONDS_BETWEEN_TRIES if attempts[run.run_id] > 1 else 0)
                     waiting.append(run)
 
 
 def _with_threads(run: Run, threads: int) -> Run:
-    """The sweep has the jobs, so a bag fits its members one after another."""
+    """Give a run its share of the threads, and one job: the sweep itself runs in parallel."""
     share = {"threads": run.settings.threads or threads, "jobs": 1}
     return run.model_copy(update={"settings": run.settings.model_copy(update=share)})
 
 
 def _ending_of(ended: Ended[Run], setbacks: int) -> Ending | None:
-    """None if the run has to be started again. `setbacks` counts the processes that it has lost."""
+    """Return how a run ended, or None to start it again. `setbacks` counts its lost processes."""
     run = ended.job
     if ended.is_late:
         limit = f"cluster.run_time_limit={run.settings.cluster.run_time_limit:g}"
@@ -63,7 +63,7 @@ def _ending_of(ended: Ended[Run], setbacks: int) -> Ending | None:
         )
     if ended.death:
         return record_failure(run, ended.death)
-    # Each new process gets past at least one trial, unless the fault is the card's.
+    # Each new process gets through at least one trial, unless the GPU itself is faulty.
     trials = run.settings.tune.trials
     most = _MOST_FALSE_STARTS + (_MOST_TIMED_TRIALS if trials is None else trials)
     if ended.gpu_fault and not ended.value and setbacks > most:

@@ -1,7 +1,7 @@
-"""Planning a sweep: every combination checked, and sorted into finished and still to run.
+"""Planning a sweep: checking every combination, and finding which runs are still to do.
 
-A planned run is taken up in another process, perhaps days later. Its identity is fixed, so code
-or data that has changed since is refused.
+A planned run is carried out in another process, perhaps days later. Its identity is fixed, so it is
+refused if its code or data has changed since.
 """
 
 import sys
@@ -31,7 +31,7 @@ _STALE = "has changed since the sweep was planned. Repeat the command."
 
 @dataclass
 class Sweep:
-    """`unreadable` holds the runs whose stored result is damaged, each with the message."""
+    """A sweep's runs. `unreadable` has those whose stored result is damaged, with the message."""
 
     store: RunStore
     cluster: ClusterSpec
@@ -43,6 +43,7 @@ class Sweep:
     layouts: dict[str, Layout] = field(default_factory=dict)  # by the table's fingerprint
 
     def rename_finished(self) -> None:
+        """Update finished runs to the current names and settings for reading the table."""
         for run in self.finished:
             if adopt_reading(run.folder, self.layouts[run.fingerprints.data]):
                 write_settings(run.folder / CONFIG_FILE, run.settings)
@@ -54,7 +55,7 @@ class Sweep:
 
 
 def plan_sweep(everything: Sequence[Settings]) -> Sweep:
-    """Write nothing. Datasets are fetched and read one at a time, and none is kept."""
+    """Plan a sweep without writing results. Datasets are read one at a time, and none is kept."""
     first = everything[0]
     for key in ("results_dir", "jobs", "cluster"):
         if any(getattr(settings, key) != getattr(first, key) for settings in everything):
@@ -68,7 +69,7 @@ def plan_sweep(everything: Sequence[Settings]) -> Sweep:
     sweep = Sweep(RunStore(first.results_dir), first.cluster, first.jobs)
     # A setting that a model ignores, or a dataset named twice, gives the same run again.
     runs: dict[str, Run] = {}
-    for run in _expand(everything, sweep):
+    for run in _planned_runs(everything, sweep):
         runs.setdefault(run.run_id, run)
     check_names(runs.values(), sweep.store)
     for run in runs.values():
@@ -83,7 +84,7 @@ def plan_sweep(everything: Sequence[Settings]) -> Sweep:
 
 
 def refuse_cluster(everything: Sequence[Settings]) -> None:
-    """For commands that train in their own process, and so cannot submit a run or kill one."""
+    """Refuse `cluster` settings in a command that trains in its own process."""
     if any(settings.cluster.kind != "local" for settings in everything):
         raise InputError(
             "cluster=slurm belongs to `tabbench sweep`, which takes the same settings, "
@@ -161,13 +162,15 @@ def _check_arguments(runs: Sequence[Run]) -> None:
             model_factory(run.settings)(schema).check()
         except InputError as error:
             raise InputError(f"{run.label}: {error}") from None
-        except Exception:  # the run will meet it too, and store it as its own ending
+        except Exception:  # the run will raise it too, and store it as its failure
             continue
 
 
-def _expand(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
-    """Dataset by dataset, so that a worker reads each once. Within one it goes seed by seed, so
-    that workers side by side do not wait for the same study."""
+def _planned_runs(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]:
+    """Yield the runs dataset by dataset, so that a worker reads each dataset once.
+
+    Within a dataset they go seed by seed, so that parallel workers do not wait for the same study.
+    """
     copies = Copies()
     for (dataset, split), group in groupby(everything, lambda s: (s.dataset, s.split)):
         table = load_table(dataset, split)

@@ -44,7 +44,7 @@ class Job:
 
 
 def find_queued(sweep: Sweep, site: SlurmSite) -> list[Job]:
-    """The jobs of earlier sweeps that will yet do some of this sweep's runs."""
+    """Find the queued jobs of earlier sweeps that will do some of this sweep's runs."""
     queue, pending = site.queue(), {run.run_id: run for run in sweep.pending}
     names = {name for _, name in queue}
     jobs = []
@@ -86,7 +86,7 @@ def submit(runs: Sequence[Run], folder: SweepFolder, site: SlurmSite) -> list[Jo
 
 
 def wait_for(jobs: Sequence[Job], site: SlurmSite) -> Endings:
-    """Yield each run as it ends. Those of a job that leaves the queue without a word fail."""
+    """Yield each run as it ends. A run fails if its job leaves the queue without a result."""
     awaited: dict[SweepFolder, dict[str, tuple[Job, Run]]] = defaultdict(dict)
     for job in jobs:
         awaited[job.folder] |= {run.run_id: (job, run) for run in job.runs}
@@ -103,7 +103,7 @@ def wait_for(jobs: Sequence[Job], site: SlurmSite) -> Endings:
 
 
 class _Task(Checkpointable):
-    """What a job runs. submitit requeues only a `Checkpointable`, and calls it from the top."""
+    """What a job runs. submitit requeues only a `Checkpointable`, and then calls it again."""
 
     def __call__(self, runs: list[Run], folder: SweepFolder, version: str) -> None:
         if version != tabbench.__version__:
@@ -135,7 +135,7 @@ def _submit_array(
 
 @contextmanager
 def _outside_any_job(executor: SlurmExecutor) -> Iterator[None]:
-    """The variables of an allocation that we are in ourselves would confuse the new jobs."""
+    """Hide the variables of any Slurm job that we are in, since they would confuse the new jobs."""
     kept = inherited_variables(executor.parameters)
     with clean_env():
         os.environ.update(kept)

@@ -1,4 +1,4 @@
-"""What we ask of Slurm, and what we ask it for."""
+"""Querying Slurm, and building the options that jobs are submitted with."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _WARNING_SECONDS = 120  # before the time limit, for a task to requeue itself
 
 _SITE_VARIABLES = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")
 _ALWAYS_OURS = "SBATCH_(JOB_NAME|OUTPUT|ERROR|OPEN_MODE|ARRAY_INX|SIGNAL|WAIT|GPUS.*|CPUS_PER_GPU)"
-# The variables that compete with an option, where they are not just its name in capitals.
+# The SBATCH_ variables that override an option, where they are not just its name in capitals.
 _VARIABLES = {"time": "TIMELIMIT", "requeue": "(NO_)?REQUEUE"}
 _VARIABLES |= dict.fromkeys(("mem", "mem_per_cpu", "mem_per_gpu"), "MEM_PER_.*")
 
@@ -52,7 +52,7 @@ class SlurmSite:
 
     @cached_property
     def gpus(self) -> int:
-        """For a task that can use them."""
+        """How many GPUs to request for a task that can use them."""
         if self.cluster.gpus != "auto":
             return self.cluster.gpus
         if any(_asks_for_gpus(*option) for option in self.options.items()):
@@ -75,7 +75,7 @@ class SlurmSite:
         return self.cluster.cpus or settings.threads or _DEFAULT_CPUS, self.gpus if uses_gpu else 0
 
     def parameters(self, cpus: int, gpus: int) -> dict[str, Any]:
-        """For submitit's `SlurmExecutor`."""
+        """Build the parameters of submitit's `SlurmExecutor`."""
         cluster = self.cluster
         # A GPU type among the options must not make the CPU-only models ask for one.
         options = {key: value for key, value in self.options.items() if gpus or "gpu" not in key}
@@ -102,7 +102,7 @@ class SlurmSite:
 
 
 def inherited_variables(parameters: Mapping[str, Any]) -> dict[str, str]:
-    """The site's and the user's defaults, less those that would beat the job script's options."""
+    """Return the Slurm variables to pass on: those that do not override the job's own options."""
     given = {**parameters, **parameters["additional_parameters"]}
     names = {name.replace("-", "_") for name, value in given.items() if value is not None}
     ours = [f"SBATCH_({_VARIABLES.get(name, re.escape(name.upper()))})" for name in names]

@@ -26,8 +26,8 @@ _notes = BufferingHandler(sys.maxsize)
 def work_on(run: Run) -> Ending | None:
     """Carry out a run, and say how it ended.
 
-    There is no ending if another process is at the run, or a new one has to go on with it.
-    A failing disk is raised.
+    Returns None if another process holds the run's lock, or if the run needs a new process. Storage
+    errors propagate.
     """
     _notes.setLevel(logging.WARNING)
     logging.getLogger("tabbench.training").addHandler(_notes)
@@ -37,7 +37,7 @@ def work_on(run: Run) -> Ending | None:
 
 
 def refusal(run: Run, cause: str, wrong_input: bool = False) -> Ending:
-    """A failure that says nothing about the run's settings, and so is not stored as its result."""
+    """Report a failure that is not the model's fault, and so is not stored as the run's result."""
     return Ending(
         run_id=run.run_id, status="failed", error=cause, is_stored=False, wrong_input=wrong_input
     )
@@ -68,7 +68,7 @@ def _ending_of(run: Run) -> Ending | None:
 
 
 def record_failure(run: Run, cause: str) -> Ending:
-    """Store a failure that the run itself could not, unless another process has taken it over."""
+    """Store a failure that the run could not store itself, unless another process has its lock."""
     try:
         with locked(run.folder, wait=False):
             with logging_to(run.folder / LOG_FILE):
