@@ -84,13 +84,13 @@ def fold_size_ratio(rows: pd.DataFrame, folds: int) -> float:
 
 def _omnibus(grid: Grid) -> float:
     """Return Friedman's p-value, or -inf for two models, which need no overall test."""
-    is_field = grid.met.any(axis=(0, 2)).sum() > 2
-    return significance.friedman(grid.wins, grid.met) if is_field else -np.inf
+    has_three = grid.met.any(axis=(0, 2)).sum() > 2
+    return significance.friedman(grid.wins, grid.met) if has_three else -np.inf
 
 
 def _across_datasets(grid: Grid, best: int) -> Evidence:
     p_values = versus_best.over_datasets(grid.gaps, best)
-    leanings = np.array([significance.signed_ranks(row).sum() for row in grid.gaps[:, :, best].T])
+    trailing = np.array([significance.signed_ranks(row).sum() for row in grid.gaps[:, :, best].T])
     counts = grid.met[:, :, best].sum(axis=0)
     if np.isnan(p_values).all():
         enough = int(np.log2(max(1, math.comb(len(counts), 2)) / ALPHA)) + 2
@@ -99,7 +99,7 @@ def _across_datasets(grid: Grid, best: int) -> Evidence:
     else:
         method = f"Wilcoxon signed-rank tests across datasets, {_CORRECTED}."
     otherwise = [Standing.TOO_FEW_DATASETS if count else Standing.UNTESTED for count in counts]
-    return Evidence(method, _standings(grid, best, p_values, leanings, otherwise), p_values)
+    return Evidence(method, _standings(grid, best, p_values, trailing, otherwise), p_values)
 
 
 def _across_folds(grid: Grid, best: int) -> Evidence:
@@ -178,11 +178,11 @@ def _resampled(
 
 
 def _standings(
-    grid: Grid, best: int, p_values: np.ndarray, leanings: np.ndarray, otherwise: list[Standing]
+    grid: Grid, best: int, p_values: np.ndarray, trailing: np.ndarray, otherwise: list[Standing]
 ) -> list[Standing]:
     """Decide each model's standing against the best.
 
-    `leanings` is positive where a model trails. `otherwise` is its standing without a p-value.
+    `trailing` is positive where a model trails. `otherwise` is its standing without a p-value.
     """
 
     def standing(model: int) -> Standing:
@@ -194,6 +194,6 @@ def _standings(
             return otherwise[model]
         if p_values[model] >= ALPHA:
             return Standing.CLOSE
-        return Standing.WORSE if leanings[model] > 0 else Standing.BETTER
+        return Standing.WORSE if trailing[model] > 0 else Standing.BETTER
 
     return [standing(model) for model in range(len(grid.models))]

@@ -78,7 +78,7 @@ class Grid:
 
     @cached_property
     def methods(self) -> list[str]:
-        """Each model's name without its regime. Source prefixes and the outdated mark stay."""
+        """Each model's label without its regime, but with any source prefix and outdated mark."""
         known = self.rows.groupby("model")[["given_model", "method"]].max().loc[self.models]
         return [
             (name.partition(given)[0] + method if method else name)

@@ -15,7 +15,7 @@ _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
 
 def tell_apart(scores: Scores) -> Scores:
     """Rename what must not be pooled. `given_model` and `given_dataset` keep the old names."""
-    scores = _unite_copies(scores.revised(_as_first_given(scores.rows)))
+    scores = _merge_copies(scores.revised(_without_suffixes(scores.rows)))
     rows = scores.rows.assign(
         given_model=scores.rows["model"], given_dataset=scores.rows["dataset"]
     )
@@ -71,7 +71,7 @@ def named_as_in(reference: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return rows
 
 
-def _as_first_given(rows: pd.DataFrame) -> pd.DataFrame:
+def _without_suffixes(rows: pd.DataFrame) -> pd.DataFrame:
     """Strip the suffixes that a scores file got on export, since other runs may change them."""
     parts = rows["dataset"].drop_duplicates().to_frame()
     parts[["name", "tag"]] = parts["dataset"].str.extract(r"(?s)(.+?)(?:@([0-9a-f]{6}))?\Z")
@@ -84,7 +84,7 @@ def _as_first_given(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _unite_copies(scores: Scores) -> Scores:
+def _merge_copies(scores: Scores) -> Scores:
     """Merge the names of one table into one dataset, unless some run exists under both."""
     rows, notes = scores.rows, []
     known = rows[rows["data_fingerprint"] != ""].drop_duplicates(["data_fingerprint", "dataset"])
@@ -106,7 +106,7 @@ def _separate_models(scores: Scores) -> Scores:
     # Equal settings are one model in any source. With unknown settings, each source has its own.
     first_source = entries.groupby(["model", "config_id"])["source"].transform("first")
     entries["home"] = entries["source"].where(entries["config_id"] == "", first_source)
-    entries["home"] = entries.join(_homes_of_ensembles(scores), on=key)["apart"].fillna(
+    entries["home"] = entries.join(_sources_of_ensembles(scores), on=key)["apart"].fillna(
         entries["home"]
     )
     prefixed = entries.groupby("model")["home"].transform("nunique") > 1
@@ -126,7 +126,7 @@ def _separate_models(scores: Scores) -> Scores:
     return scores.revised(_renamed(scores.rows, "model", entries, key), *notes)
 
 
-def _homes_of_ensembles(scores: Scores) -> pd.Series:
+def _sources_of_ensembles(scores: Scores) -> pd.Series:
     """Find the source that each ensemble is pooled under: the first whose scores agree.
 
     An ensemble's id may not identify the runs that it blends, so the id alone is not enough.
@@ -159,7 +159,7 @@ def _separate_datasets(scores: Scores) -> Scores:
     splits = splits[clash.groupby(splits["dataset"]).transform("any")]
     if splits.empty:
         return scores
-    splits = splits.assign(recipe=splits.apply(_split_recipe, axis=1))
+    splits = splits.assign(recipe=splits.apply(_describe_split, axis=1))
     variant = ["dataset", "data_fingerprint", "recipe"]
     splits["turn"] = splits.groupby([*variant, "fold"]).cumcount()
     # Named after its first fold, so that a variant keeps its name as runs are added.
@@ -171,7 +171,7 @@ def _separate_datasets(scores: Scores) -> Scores:
     return scores.revised(rows, *notes)
 
 
-def _split_recipe(run: pd.Series) -> str:
+def _describe_split(run: pd.Series) -> str:
     """Describe a run's split in a way that all its folds share. Fingerprints differ by fold."""
     if split := run["folder"] and stored_config(run["folder"]).get("split"):
         settings = split | dict.fromkeys(["kind", "only", "repeats"])

@@ -20,17 +20,17 @@ def with_outdated_marked(scores: Scores, config_dirs: Sequence[str | Path] = ())
     folders = {result.config_id: folder for folder, result in results.items()}
     configs = {config_id: stored_config(folder) for config_id, folder in folders.items()}
     about = {config_id: config.get("about", {}) for config_id, config in configs.items()}
-    origins = {config_id: _origin(config) for config_id, config in configs.items()}
+    keys = {config_id: _model_key(config) for config_id, config in configs.items()}
     latest: dict[Hashable, int] = defaultdict(int)
-    for config_id, origin in origins.items():
-        latest[origin] = max(latest[origin], about[config_id].get("revision", 1))
+    for config_id, key in keys.items():
+        latest[key] = max(latest[key], about[config_id].get("revision", 1))
     find, given = cache(_find), [str(Path(folder).expanduser()) for folder in config_dirs]
     stale = set()
     unchecked: dict[str, dict[str, str]] = defaultdict(dict)  # class -> version -> a label
     for config_id, folder in folders.items():
         config = configs[config_id]
         derived = config.get("derived", {})
-        if about[config_id].get("revision", math.inf) < latest[origins[config_id]]:
+        if about[config_id].get("revision", math.inf) < latest[keys[config_id]]:
             stale.add(config_id)
         elif code := derived.get("code"):
             class_path = config["model"]["_target_"]
@@ -65,9 +65,12 @@ def without_outdated(scores: Scores) -> Scores:
     return scores.revised(scores.rows[~is_outdated], note) if is_outdated.any() else scores
 
 
-def _origin(config: dict[str, Any]) -> Hashable:
-    """What runs share if their revisions count the same thing. A user's model may have the name
-    of one of ours, and even its class. A folder that is gone may have held such a file."""
+def _model_key(config: dict[str, Any]) -> Hashable:
+    """Identify a model across its revisions, so that only its own revisions are compared.
+
+    A user's model may have the name and even the class of one of ours, so the key includes the
+    config folders that hold its file. A folder that is gone counts too, since it may have held one.
+    """
     name = config.get("about", {}).get("name")
     folders = map(Path, config.get("derived", {}).get("config_dirs", ()))
     own = [f for f in folders if (f / "model" / f"{name}.yaml").is_file() or not f.is_dir()]

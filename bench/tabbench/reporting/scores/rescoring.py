@@ -23,7 +23,7 @@ def with_scores_in(scores: Scores, wanted: Sequence[str], own: OwnMetrics) -> Sc
     runs = [(Path(folder), r) for folder, r in scores.results.items() if folder in present]
     scores = replace(scores, metrics=scores.metrics | own.metrics(runs))
     specs = own.specs(runs)
-    # A score from another version of a user's function is no score in today's.
+    # Drop the scores that came from another version of a user's metric.
     outdated = [str(f) for f, r in runs if r.own_metric and r.own_metric != specs.get(r.metric)]
     rows = scores.rows
     is_outdated = rows["folder"].isin(outdated) & (rows["metric"] == rows["run_metric"])
@@ -59,7 +59,7 @@ def _rescored(
 ) -> Iterator[tuple[str, float, str]]:
     @cache
     def positive_on(data: str) -> str | None:
-        """From all runs on the table, so that no filter can change it."""
+        """Find the positive class from all runs on the table, so that no filter can change it."""
         everything = scores.results.items()
         return positive_of([(Path(f), r) for f, r in everything if r.fingerprints.data == data])
 

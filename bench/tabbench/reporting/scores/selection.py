@@ -59,7 +59,7 @@ def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
     datasets &= rows["dataset"].isin(
         rows["dataset"][_matching(rows, "model", selection.datasets_of)]
     )
-    # Choosing one variant of a dataset keeps the rows that might belong to any of them.
+    # Rows without fingerprints might belong to any variant of a chosen dataset, so keep them.
     chosen = set(rows["given_dataset"][datasets].unique())
     datasets |= (rows["data_fingerprint"] == "") & rows["dataset"].isin(chosen)
     keep = datasets & _matching(rows, "model", selection.models) & _in_tasks(rows, selection.tasks)

@@ -28,7 +28,7 @@ DEFAULT_SOURCE = "results"
 
 def read_sources(sources: Sequence[str | Path]) -> Scores:
     given = [Path(source).expanduser() for source in sources or [DEFAULT_SOURCE]]
-    # In one order however they are named, and folders first, since they hold more than a file.
+    # Sort them, so that the given order does not matter. Folders come first, as they hold more.
     given.sort(key=lambda path: (path.is_file(), path.resolve(), path))
     paths = list({path.resolve(): path for path in given}.values())
     parts = [_read_source(path) for path in paths]
@@ -44,7 +44,7 @@ def read_sources(sources: Sequence[str | Path]) -> Scores:
 
 
 def read_runs(folders: Iterable[Path]) -> Scores:
-    """The runs that have ended. One damaged run does not hide the others."""
+    """Read the runs that have ended. A damaged run is left out with a note."""
     results, problems = {}, []
     for folder in folders:
         try:
@@ -92,7 +92,7 @@ def _read_source(path: Path) -> Scores:
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:
-    """The shortest way to name each source that tells them all apart."""
+    """Return the shortest names that tell the sources apart."""
     full = [path.resolve() for path in paths]
     stems = [path.name if path.is_dir() else path.stem for path in full]
     if len(set(stems)) == len(stems):
@@ -128,7 +128,7 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         "fit_rows": result.rows.get("train", np.nan) + result.rows.get("val", 0),
         "test_rows": result.rows.get("test", np.nan),
         "config_id": result.config_id,
-        "data_fingerprint": result.fingerprints.data + ("" if is_tested else "f"),  # never merged
+        "data_fingerprint": result.fingerprints.data + ("" if is_tested else "f"),  # kept apart
         "split_fingerprint": result.fingerprints.split,
         "hardware": ", ".join(
             str(part)
@@ -149,10 +149,12 @@ def _protocol(result: Result) -> dict[str, str]:
     if not (known := result.protocol):
         protocol = BLEND if result.model == "ensemble" else ""
         return {"method": "", "regime": "", "protocol": protocol, "pruned": ""}
-    if known.folds:  # in which the model decides on a refit, not the user alone
-        protocol = f"bag of {known.folds} folds" + f" x {known.repeats}" * (known.repeats > 1)
+    if known.folds:  # a bag's refit is not named, since some models are always refitted
+        protocol = f"bag of {known.folds} folds" + (
+            f" x {known.repeats}" if known.repeats > 1 else ""
+        )
     else:
-        protocol = "holdout" + " + refit" * known.refit
+        protocol = "holdout + refit" if known.refit else "holdout"
     pruned = {None: "", True: "yes", False: "no"}[known.pruned]
     return {
         "method": tidy(known.method),
@@ -163,7 +165,7 @@ def _protocol(result: Result) -> dict[str, str]:
 
 
 def _library(result: Result, config: dict[str, Any]) -> str:
-    """The one behind the model, with its version. `versions` has all that the process loaded."""
+    """Name the library behind the model, and its version, among all that the run had loaded."""
     target = config.get("model", {}).get("_target_", "").replace("models.classical", "sklearn")
     names = [*target.split(".")[:3], config.get("about", {}).get("requires"), result.model, "torch"]
     found = (name for name in names if name in result.versions and name != "tabbench")

@@ -22,7 +22,9 @@ def versions_to_compare(before: Scores, after: Scores) -> tuple[Scores, Scores]:
     old, new = _up_to_date(earlier), _up_to_date(later)
     old, new = _last_run(old), _last_run(_preferring(new, ~_is_in(new, earlier)))
     for rows, others in ((old, new), (new, old)):
-        unmatched = _has_rivals(rows) & ~_is_in(rows, others) & _is_in(rows, others, _CELL)
+        unmatched = (
+            _has_several_versions(rows) & ~_is_in(rows, others) & _is_in(rows, others, _CELL)
+        )
         if unmatched.any():
             raise InputError(
                 f"{rows['source'][unmatched].iloc[0]} holds several versions of "
@@ -72,16 +74,16 @@ def _is_in(rows: pd.DataFrame, others: pd.DataFrame, key: list[str] | None = Non
     return pd.Series(own.isin(theirs), rows.index)
 
 
-def _has_rivals(rows: pd.DataFrame) -> pd.Series:
+def _has_several_versions(rows: pd.DataFrame) -> pd.Series:
     return rows.groupby(_CELL)["version"].transform("nunique") > 1
 
 
 def _relabelled(rows: pd.DataFrame) -> pd.DataFrame:
     """Give a model its plain label on each dataset where it has only one version."""
-    has_rivals = _has_rivals(rows)
+    has_several = _has_several_versions(rows)
     return rows.assign(
-        model=rows["model"].where(has_rivals, rows["label"]),
+        model=rows["model"].where(has_several, rows["label"]),
         config_id=rows["config_id"].where(
-            has_rivals, rows.groupby("label")["config_id"].transform("first")
+            has_several, rows.groupby("label")["config_id"].transform("first")
         ),
     ).drop(columns=["label", "version", "finished"])
