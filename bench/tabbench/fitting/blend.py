@@ -1,4 +1,4 @@
-"""Weighted means of predictors, which are predictors again: bags and ensembles alike."""
+"""Blends: weighted means of predictors. Bags and ensembles are both blends."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -72,7 +72,7 @@ class Blend:
 def save_blend(
     folder: Path, members: Sequence[Save], weights: Sequence[float], decision: Decision
 ) -> None:
-    """Write a blend. Stored members can be given as copies, which runs none of their code."""
+    """Write a blend. A member's `Save` may just copy its stored files, without loading it."""
     start_folder(folder, "blend", decision)
     for number, save in enumerate(members):
         save(folder / str(number))
@@ -87,7 +87,7 @@ def blend(members: Sequence[Predictor], weights: Sequence[float] | None = None) 
 
 
 def deciding(predictor: Predictor, decision: Decision) -> Predictor:
-    """Apply a decision that was fitted on the predictor's present predictions."""
+    """Add a decision to a predictor, on top of any calibration that it has already."""
     earlier = predictor.decision.calibration
     if earlier and decision.calibration:
         return Blend((predictor,), (1.0,), decision)
@@ -106,8 +106,11 @@ def greedy_weights(
     row_weights: Weights = None,
     rounds: int = _ROUNDS,
 ) -> np.ndarray:
-    """Add, with replacement, whichever candidate helps the mean most, and keep the best round
-    (Caruana et al., ICML 2004)."""
+    """Choose blend weights by greedy selection with replacement (Caruana et al., ICML 2004).
+
+    Each round adds the candidate that improves the mean most. The best round's weights are
+    returned.
+    """
     counts, total = np.zeros(len(candidates)), np.zeros_like(candidates[0])
     history = []
     for size in range(1, rounds + 1):

@@ -18,11 +18,11 @@ _FOLDS = 5
 _ROUNDS = 16
 _MOST_ROWS = 10_000
 _LEAST_WEIGHT = 0.025
-_SLOW = 0.25  # a member with this share of the blend's time must show a gain
+_SLOW_SHARE = 0.25  # a member with over this share of the prediction time must improve the blend
 
 
 def folds_over(held_out: pd.DataFrame, split: str) -> np.ndarray:
-    """Each row's fold, among stored predictions. Groups stay whole, and times in order."""
+    """Assign each held-out row to a fold. Groups stay whole, and times stay in order."""
     units = held_out[UNIT_COLUMN if UNIT_COLUMN in held_out else "row"].to_numpy()
     distinct, unit_of = np.unique_inverse(units)
     if split == "time":
@@ -39,9 +39,9 @@ def cross_fitted(
     costs: np.ndarray,
     limit: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights, and each row's prediction under weights that were chosen without it.
+    """Return the blend's weights, and each row's prediction under weights chosen without it.
 
-    The members' `costs` add up to `limit` at most, unless even the cheapest takes longer.
+    The members' `costs` add up to at most `limit`, unless even the cheapest exceeds it.
     """
     sample = np.random.RandomState(0).permutation(len(target))[:_MOST_ROWS]
 
@@ -73,10 +73,10 @@ def cross_fitted(
     kept = mean >= min(_LEAST_WEIGHT, mean.max())
     for member in np.argsort(-costs):
         without = kept & (np.arange(len(kept)) != member)
-        is_slow = kept[member] and without.any() and costs[member] > _SLOW * costs[kept].sum()
+        is_slow = kept[member] and without.any() and costs[member] > _SLOW_SHARE * costs[kept].sum()
         if is_slow and error(mean * without) <= error(mean * kept):
             kept = without
-    # Pruning has looked at every row, so the predictions go without it.
+    # Members were dropped by looking at every fold, so the predictions use the weights before that.
     crossed = sum((own.T * chosen[folds, n]).T for n, own in enumerate(outputs) if mean[n])
     return mean * kept / mean[kept].sum(), np.asarray(crossed)
 

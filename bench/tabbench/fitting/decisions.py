@@ -18,12 +18,15 @@ from tabbench.wording import quoted
 
 _FILE = "decision.json"
 _FEWEST_TO_CALIBRATE = 50
-_MARGIN = 1.02  # within which a log loss is no worse than a constant's
+_MARGIN = 1.02  # warn if the log loss exceeds a constant prediction's by this factor
 
 
 @dataclass(frozen=True)
 class Decision:
-    """Of two classes, `positive` is predicted from the calibrated probability `threshold` up."""
+    """How probabilities become labels: an optional calibration, then a threshold.
+
+    Of two classes, `positive` is predicted if its calibrated probability is at least `threshold`.
+    """
 
     positive: int | None = None
     threshold: float | None = None
@@ -56,7 +59,7 @@ def decide(
     held_out: np.ndarray,
     weights: Weights,
 ) -> tuple[Decision, list[str]]:
-    """The decision, and a notice of each part that the held-out rows were too few for."""
+    """Fit a decision on held-out rows. Also return a notice for each part that had too few rows."""
     notices, calibration = [], None
     if spec.calibrate:
         second_largest = np.sort(np.bincount(target, minlength=2))[-2]
@@ -80,12 +83,12 @@ def decide(
 
 
 def threshold_metric(metric: Metric) -> Metric:
-    """A metric of probabilities is the same at every threshold, so F1 chooses for it."""
+    """Return the metric that chooses a threshold: this one, or F1 if it scores probabilities."""
     return metric if metric.from_labels else METRICS["f1"].about(metric.positive)
 
 
 def cautions_about(predictions: pd.DataFrame) -> list[str]:
-    """What a good-looking score on the test rows can hide."""
+    """Return warnings about classes that are never predicted, and about poor probabilities."""
     if not (classes := classes_of(predictions)):
         return []
     cautions, test = [], scored_rows(predictions)

@@ -1,4 +1,4 @@
-"""Which of the user's columns a saved model relies on, judged on rows that it held out."""
+"""Measuring which of the user's columns a saved model relies on."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,11 +26,13 @@ from tabbench.store.runs import VALIDATED_FOLDER
 
 @dataclass(frozen=True)
 class Explanation:
-    """`columns` has a row per original column, most important first.
+    """The importance of each column, and any explanation that the model gives itself.
 
-    Its `importance` is how much worse `metric` gets when the column is shuffled, and `std` the
-    spread of that over the shuffles. A model's own account adds `own_share`, and for a model
-    with masks `step_1` and so on. `masks` is (rows, steps, columns), in the order of `columns`.
+    `columns` has a row per original column, most important first. Its `importance` is how much
+    worse `metric` gets when the column is shuffled, and `std` the spread of that over the shuffles.
+    A model's own explanation adds `own_share`, and for a model with masks `step_1` and so on.
+
+    `masks` is (rows, steps, columns), in the order of `columns`.
     `neighbours` lists the training rows behind the prediction for each validation `row`.
     `shapes` has an additive model's `effect` for each `value` of a `feature`, in the same order.
     """
@@ -86,7 +88,7 @@ def _explain(
     repeats: int,
     training: pd.Series | None,
 ) -> Explanation:
-    """`training` has the training rows' targets. It is None for rows that are new to the model."""
+    """Build the explanation. `training` has the training targets, or is None for new rows."""
     if repeats < 1:
         raise InputError(f"repeats={repeats}: shuffle each column at least once.")
     sources = origins(validated.layout)
@@ -94,7 +96,9 @@ def _explain(
     score, columns = permutation_importance(
         predict, features, target, scorer, sources, repeats, weights
     )
-    account = _account(validated, features, training, sources, columns["column"].to_numpy(str))
+    account = _own_explanation(
+        validated, features, training, sources, columns["column"].to_numpy(str)
+    )
     if "importance" in account:
         columns["own_share"] = _shares(account["importance"])
     masks = account.get("masks")
@@ -116,16 +120,16 @@ def _is_a_mix(predictor: Predictor) -> bool:
     return len(members) > 1 and not all(isinstance(one, Pipeline) and one.fold for one in members)
 
 
-def _account(
+def _own_explanation(
     validated: Predictor,
     features: pd.DataFrame,
     training: pd.Series | None,
     sources: Mapping[str, str],
     columns: np.ndarray,
 ) -> dict[str, np.ndarray]:
-    """A model's own reasons, by the user's columns and the source's row numbers.
+    """Collect a model's own explanation, by the user's columns and the source's row numbers.
 
-    In a bag each row has those of a member that held it out. A mix of models has none.
+    In a bag, each row is explained by a member that held it out. A mix of models gives none.
     """
     if _is_a_mix(validated) or (training is None and validated.pipelines[1:]):
         return {}
@@ -167,7 +171,7 @@ def permutation_importance(
     repeats: int,
     weights: Weights = None,
 ) -> tuple[float, pd.DataFrame]:
-    """The intact score, and the ranked columns. The features of one column move together."""
+    """Return the unshuffled score and the ranked columns. A column's features move together."""
     score = metric(target, predict(features), weights)
     if np.isnan(score):
         raise InputError(

@@ -11,7 +11,7 @@ from tabbench.training.limits import within_memory
 
 
 def is_models_failure(error: Exception) -> bool:
-    """False for wrong input, a failing disk or GPU, and submitit's word that time is up."""
+    """Whether the model is at fault, and not the input, the disk, the GPU or Slurm's time limit."""
     from_scheduler = type(error).__module__.startswith("submitit.")
     return not (from_scheduler or isinstance(error, InputError | StoreError | DeviceError))
 
@@ -24,15 +24,15 @@ def describe_failure(error: BaseException) -> str:
 def explaining_size(
     settings: Settings, features: pd.DataFrame, n_rows: int, n_classes: int
 ) -> Iterator[None]:
-    """Tell a fit or prediction that is too large what makes it so, and what to set."""
+    """Add the table's size, and advice on what to set, to any `TooLargeError`."""
     try:
         with within_memory():
             yield
     except TooLargeError as error:
         sizes = [f"{n_rows:,} rows", f"{features.shape[1]:,} columns"]
-        sizes += [f"{n_classes:,} classes"] * (n_classes > 2)
+        sizes += [f"{n_classes:,} classes"] if n_classes > 2 else []
         keys = " or ".join(settings.about.size_keys)
-        advice = [f"lower {keys}"] * bool(keys) + ["leave columns out with dataset.drop"]
+        advice = ([f"lower {keys}"] if keys else []) + ["leave columns out with dataset.drop"]
         levels = sum(len(c.cat.categories) for _, c in features.select_dtypes("category").items())
         if levels and settings.preprocess.encoding != "ordinal":
             sizes.append(f"{levels:,} categories")

@@ -1,6 +1,6 @@
-"""The centre: from settings and rows to a predictor and its held-out predictions.
+"""Fitting a model from its settings and rows, to get a predictor and held-out predictions.
 
-A holdout, a bag, a refit and a blend all give the same thing, so nothing above asks which it has.
+A holdout, a bag, a refit and a blend all give a `Fitted`, so callers treat them alike.
 """
 
 import logging
@@ -50,7 +50,7 @@ class Fitted:
     notices: tuple[str, ...] = ()
 
     def intervals(self, table: Table) -> Intervals:
-        """Fit a regression's intervals. Trials and unsaved runs need none, so this is apart."""
+        """Fit a regression's intervals. This is separate, as trials and unsaved runs need none."""
         features, weights = table.features.iloc[self.rows], table.weights_of(self.rows)
         return Intervals.fit(features, table.target[self.rows], self.held_out, weights)
 
@@ -72,7 +72,7 @@ def fit_method(
     """
     listener = listener or Listener()
     bag = Bag(settings, table, split, keep_in, prepare)
-    fitted = _decided(_fit_bag(bag, listener), settings, settings.decision, table)
+    fitted = _with_decision(_fit_bag(bag, listener), settings, settings.decision, table)
     if scores_only or not settings.refits_on(split.kind):
         return fitted
     once = fitted.recipe[0].model_copy(update={"copies": 1})
@@ -93,7 +93,7 @@ def fit_recipe(
     listener: Listener,
     keep_in: Path | None = None,
 ) -> tuple[Predictor, float, int]:
-    """Train on the training and validation rows together, for as long as is known to be best.
+    """Refit a recipe on the training and validation rows together, for its recorded epochs.
 
     Returns the predictor, the seconds that it took, and how many rows it has learnt from.
     """
@@ -125,7 +125,7 @@ def fit_recipe(
 def blend_fitted(
     parts: Sequence[Fitted], weights: Sequence[float], settings: Settings, table: Table
 ) -> Fitted:
-    """The weighted mean of variants of `settings` that were fitted on the same rows and folds."""
+    """Blend variants of `settings` that were fitted on the same rows and folds."""
     if len(parts) == 1:
         return parts[0]
     predictor = validated = blend([part.predictor for part in parts], weights)
@@ -146,10 +146,10 @@ def blend_fitted(
         seconds=sum(part.seconds for part in parts),
     )
     # Each part is calibrated already, where that was asked for.
-    return _decided(mean, settings, settings.decision.updated({"calibrate": False}), table)
+    return _with_decision(mean, settings, settings.decision.updated({"calibrate": False}), table)
 
 
-def _decided(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Table) -> Fitted:
+def _with_decision(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Table) -> Fitted:
     target, weights = table.target[fitted.rows], table.weights_of(fitted.rows)
     metric = settings.metric_on(table)
     decision, notices = decide(spec, metric, table.task, target, fitted.held_out, weights)
@@ -202,7 +202,7 @@ def _fit_bag(bag: Bag, listener: Listener) -> Fitted:
 
 
 def _in_its_fold(pipeline: Pipeline, table: Table, fold: Split) -> Pipeline:
-    """Note what `explain` needs to know of a member's rows."""
+    """Record in a bag's member the rows that `explain` needs to know of."""
     if not pipeline.settings.bag.folds:
         return pipeline
     neighbours = {"train": table.rows[fold.train]} if pipeline.settings.about.keeps_rows else {}
@@ -212,8 +212,10 @@ def _in_its_fold(pipeline: Pipeline, table: Table, fold: Split) -> Pipeline:
 def _check_length(bag: Bag, fit: Fit) -> None:
     history, length = fit.history, bag.refit and bag.refit.length
     if length and history.best_epoch != length.epochs:
-        cause = "trainer.time_limit" if history.time_limit_reached else "not heeding context.length"
+        cause = (
+            "reached trainer.time_limit" if history.time_limit_reached else "ignored context.length"
+        )
         logger.warning(
-            "The refit of %s was to stop at epoch %d, but kept epoch %s, through %s.",
+            "The refit of %s should have stopped at epoch %d, but kept epoch %s, because it %s.",
             *(bag.settings.about.name, length.epochs, history.best_epoch, cause),
         )

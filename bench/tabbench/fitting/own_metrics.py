@@ -23,7 +23,7 @@ Stored = tuple[Path, Result]
 
 
 def read_metric(path: Path) -> MetricSpec:
-    """Plain YAML, since the commands that rank results do without Hydra."""
+    """Read a metric's file as plain YAML, so that commands which rank results need no Hydra."""
     if path.stem in METRICS or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", path.stem):
         raise InputError(
             f"{path}: name the file in lower case, as in net_profit.yaml, and not after one of "
@@ -38,10 +38,11 @@ def read_metric(path: Path) -> MetricSpec:
 
 @dataclass(frozen=True)
 class OwnMetrics:
-    """For commands that read stored runs: the metrics that `--config-dir` declares, and `--trust`.
+    """The user's metrics, for commands that read stored runs.
 
-    A result names the function that scored it, and anyone may have written that result. So the
-    function's direction is always known, but it is called only if it is trusted.
+    `declared` are those in `--config-dir`. Others come from stored results, which anyone may have
+    written. So a metric's direction is always known, but its function is called only if `trust`
+    names its module.
     """
 
     declared: Sequence[MetricSpec] = ()
@@ -54,13 +55,13 @@ class OwnMetrics:
         return cls([read_metric(path) for path in paths], trust)
 
     def specs(self, runs: Iterable[Stored]) -> dict[str, MetricSpec]:
-        """Of several under one name, the declared one counts, or else the latest run's."""
+        """Return the user's metrics by name. A declared one wins, or else the latest run's."""
         results = sorted((result for _, result in runs), key=lambda result: result.finished or "")
         stored = [result.own_metric for result in results if result.own_metric]
         return {spec.name: spec for spec in (*stored, *self.declared) if spec.name not in METRICS}
 
     def metrics(self, runs: Sequence[Stored]) -> dict[str, Metric]:
-        """Ours, the declared ones and those of these runs."""
+        """Return the built-in metrics, the declared ones and those of these runs."""
         own = self.specs(runs).values()
         return METRICS | {spec.name: self._guarded(spec, runs) for spec in own}
 

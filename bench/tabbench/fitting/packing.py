@@ -1,4 +1,4 @@
-"""A saved model's folder as plain values, for a pickle that then names none of our classes."""
+"""Packing a saved model's files into plain values, so that a pickle names no internal class."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +26,7 @@ def pack(predictor: Predictor, intervals: Intervals | None) -> Packed:
 
 
 def unpack(packed: Packed) -> tuple[Predictor, Intervals | None]:
-    """Load what `pack` gave. Opening a pickle runs any code in it, so its classes are trusted."""
+    """Load what `pack` returned. All classes are trusted, as a pickle can run any code anyway."""
     with TemporaryDirectory() as folder:
         for name, content in packed["files"].items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)

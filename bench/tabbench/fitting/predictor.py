@@ -1,4 +1,4 @@
-"""What every fitted model offers, whatever it is made of, and how one is saved and loaded."""
+"""The interface of every fitted model, and how one is saved and loaded."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -28,7 +28,10 @@ Save = Callable[[Path], object]  # writes a predictor into a new folder
 
 
 class Predictor(Protocol):
-    """To add a kind, implement this and list it in `_KINDS`."""
+    """A fitted model that predicts from a table's columns.
+
+    To add a kind, implement this and list it in `_KINDS`.
+    """
 
     @property
     def classes(self) -> tuple[str, ...]: ...
@@ -71,7 +74,7 @@ def write_model(folder: Path, save: Save, intervals: Intervals | None = None) ->
 
 
 def start_folder(folder: Path, kind: str, decision: Decision) -> None:
-    """Write what all kinds of predictor have."""
+    """Write the files that every predictor has: its kind, and any decision."""
     write_manifest(folder / _KIND_FILE, {"kind": kind})
     decision.save(folder)
 

@@ -1,4 +1,4 @@
-"""What a run is scored by: checked before it starts, and applied to its saved predictions."""
+"""Checking a run's metric before it starts, and applying a metric to its saved predictions."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +43,7 @@ def check_log_target(table: Table) -> None:
 def _refuse_targets(table: Table, wrong: np.ndarray, rule: str) -> None:
     if wrong.any():
         first, count = wrong.argmax(), wrong.sum()
-        others = f", the first of {count:,} such rows" * bool(count > 1)
+        others = f", the first of {count:,} such rows" if count > 1 else ""
         raise InputError(
             f"{rule}, but {table.name} has {table.target[first]:g} in data row "
             f"{table.rows[first] + 1:,}{others}."
@@ -51,9 +51,9 @@ def _refuse_targets(table: Table, wrong: np.ndarray, rule: str) -> None:
 
 
 def positive_of(runs: Sequence[Stored]) -> str | None:
-    """The positive class of runs on one table.
+    """Return the positive class of runs on one table.
 
-    The first release stored none. It is then the rarer class among all rows that the runs kept.
+    Format 1 stores none. It is then the rarer class among all rows that the runs kept.
     """
     if runs[0][1].task != "binary":
         return None
@@ -75,6 +75,6 @@ def positive_of(runs: Sequence[Stored]) -> str | None:
 def as_stored(
     metric: Metric, predictions: pd.DataFrame, positive: str | None, threshold: float | None = None
 ) -> Metric:
-    """`metric` as it applies to a run's saved predictions."""
+    """Set `metric` to the positive class and threshold of a run's saved predictions."""
     index = None if positive is None else classes_of(predictions).index(positive)
     return metric.about(index).at(threshold)

@@ -9,15 +9,15 @@ from tabbench.fitting.pipeline import Pipeline
 
 
 def shapes_of(members: Sequence[Pipeline], features: pd.DataFrame) -> pd.DataFrame | None:
-    """The mean `effect` on each `class` of each `value` of a `feature`, and its count of `rows`.
+    """Return the mean `effect` on each `class` of each `value` of a `feature`, and its `rows`.
 
-    Reading the effects off real rows spares undoing any preprocessing.
+    Effects are computed on real rows, so that no preprocessing has to be undone.
     """
     totals: dict[tuple[str, str], np.ndarray] = {}
     for member in members:
         sources = member.preprocessor.sources
         for column, output, effect in member.model.effects(member.preprocessor.transform(features)):
-            if len(sources[column]) > 1:  # generated from several, so no curve of any one
+            if len(sources[column]) > 1:  # generated from several columns, so it belongs to none
                 continue
             label = "" if output is None else member.classes[member.known_classes[output]]
             key = sources[column][0], label

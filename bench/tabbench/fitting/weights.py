@@ -1,4 +1,4 @@
-"""How much each row counts in a fit: its own weight, and in training also its class's."""
+"""The weights of rows in a fit: their own, times their class's in training."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,11 +20,11 @@ def weigh(
     weights = table.weights_of(split.train)
     if weights is not None:
         weights = weights / _typical(weights)
-        weights = None if (weights == 1).all() else weights  # a forest draws otherwise with any
+        weights = None if (weights == 1).all() else weights  # even weights of 1 change a forest
     if class_weight:
         factors = class_factors(table, split, class_weight)
         weights = factors[table.target[split.train]] * (1 if weights is None else weights)
-    # A refit stops on nothing, and the few rows that stand in for validation may all weigh 0.
+    # A refit does not stop early, and the few rows that stand in for validation may all weigh 0.
     val_weights = None if split.is_refit else table.weights_of(split.val)
     for part, given in {"training": weights, "validation": val_weights}.items():
         if given is not None and not given.any():
@@ -36,7 +36,7 @@ def weigh(
 
 
 def class_factors(table: Table, split: Split, class_weight: ClassWeight) -> np.ndarray:
-    """What `class_weight` multiplies the rows of each class by."""
+    """Return the factor that `class_weight` gives each class."""
     if not table.classes:
         raise UnsupportedError("class_weight has no effect on a regression task.")
     y = table.target[split.train]
@@ -49,7 +49,7 @@ def class_factors(table: Table, split: Split, class_weight: ClassWeight) -> np.n
 
 
 def _typical(weights: np.ndarray) -> float:
-    """The weight that a model sees as 1, so that the unit does not change its penalties.
+    """Return the weight to divide by, so that the weights' unit does not change any penalty.
 
     It is the median, because under the mean one huge weight would make all the others tiny.
     """
@@ -57,7 +57,7 @@ def _typical(weights: np.ndarray) -> float:
 
 
 def weights_by_class(classes: Sequence[str], named: dict[str, float]) -> np.ndarray:
-    """A class that is not named has the weight 1."""
+    """Return a weight for each class. A class that is not named gets 1."""
     factors = np.ones(len(classes))
     for label, weight in named.items():
         factors[class_index(classes, label, "class_weight.")] = weight
