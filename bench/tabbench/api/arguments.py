@@ -1,4 +1,4 @@
-"""From Python arguments to the settings that the command line would compose."""
+"""Turning Python arguments into the settings that the command line would compose."""
 
 from collections.abc import Hashable, Mapping
 from os import PathLike, fspath
@@ -30,11 +30,10 @@ def catalog_with(config_dir: Folders) -> Catalog:
 
 
 def as_overrides(keys: Mapping[str, Any]) -> list[Override]:
-    """`keys` are dotted or nested, as in `{"trainer.lr": 0.01}` or `{"trainer": {"lr": 0.01}}`."""
+    """Turn dotted or nested keys, such as `{"trainer": {"lr": 0.01}}`, into overrides."""
     flat = flatten({key: value for key, value in keys.items() if key != "class_weight"})
-    if (
-        weights := keys.get("class_weight")
-    ) is not None:  # its keys are labels, which may hold dots
+    # The keys of `class_weight` are labels, which may hold dots, so it is not flattened.
+    if (weights := keys.get("class_weight")) is not None:
         is_named = isinstance(weights, Mapping)
         flat["class_weight"] = {str(k): w for k, w in weights.items()} if is_named else weights
     return [Override(key, (literal(value),)) for key, value in flat.items()]
@@ -52,12 +51,12 @@ def compose(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
 
 
 def compose_for_frame(keys: Mapping[str, Any], config_dir: Folders) -> Settings:
-    """Settings for rows in memory, which take the `dataset` keys that files do."""
+    """Compose settings for a DataFrame, which takes the same `dataset` keys as a file."""
     return compose({**keys, **_IN_MEMORY}, config_dir)
 
 
 def data_keys(dataset: Data, target: Target, config_dir: Folders) -> dict[str, Any]:
-    """The config keys for a name, a file or a DataFrame, and its target."""
+    """Return the config keys for a dataset's name, a file or a DataFrame, and its target."""
     if isinstance(dataset, pd.DataFrame):
         return _IN_MEMORY | ({"dataset.target": target} if isinstance(target, str) else {})
     if not isinstance(dataset, str | PathLike):
@@ -73,7 +72,7 @@ def data_keys(dataset: Data, target: Target, config_dir: Folders) -> dict[str, A
 
 
 def table_of(settings: Settings, dataset: Data | None, target: Target) -> Table:
-    """For settings that were composed with `data_keys`."""
+    """Load the table of settings that were composed with `data_keys`."""
     if not isinstance(dataset, pd.DataFrame):
         return load_table(settings.dataset, settings.split)
     target = settings.dataset.target if target is None else target

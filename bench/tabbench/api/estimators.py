@@ -34,11 +34,13 @@ logger = logging.getLogger(__name__)
 
 
 class _Estimator(BaseEstimator):
-    """`settings` holds config keys, as in `{"model.d_token": 128, "tune.trials": 20}`.
+    """A tabbench model as a scikit-learn estimator.
 
-    `fit` holds out `validation_fraction` of the rows for early stopping and tuning, or each row
-    in turn under `bag.folds`. It types and preprocesses columns as `tabbench run` does, so X may
-    hold text, dates and NaN. Nothing is stored on disk.
+    `settings` holds config keys, as in `{"model.d_token": 128, "tune.trials": 20}`.
+
+    `fit` holds out `validation_fraction` of the rows for early stopping and tuning, or each row in
+    turn under `bag.folds`. It types and preprocesses columns as `tabbench run` does, so X may hold
+    text, dates and NaN. It stores no results on disk.
     """
 
     _task: str
@@ -64,7 +66,7 @@ class _Estimator(BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """`sample_weight` counts in training and in the validation score."""
+        """Fit the model. `sample_weight` counts in training and in the validation score."""
         frame = self._frame(X, reset=True)
         if y is None:
             raise InputError("fit requires y to be passed, but the target y is None.")
@@ -83,7 +85,8 @@ class _Estimator(BaseEstimator):
         settings = settings.updated({"seed": seed, "split.seed": seed})
         if isinstance(settings.class_weight, dict) and hasattr(self, "classes_"):
             factors = weights_by_class(list(map(str, self.classes_)), settings.class_weight)
-            settings = settings.updated({"class_weight": dict(enumerate(factors))})  # as `target`
+            # By class index, since `target` holds indices.
+            settings = settings.updated({"class_weight": dict(enumerate(factors))})
         table = self._table(frame, target, sample_weight, settings.dataset)
         check_scoring(settings, table)
         settings.decision.checked(settings.metric_on(table), table.task, "y")
@@ -107,7 +110,7 @@ class _Estimator(BaseEstimator):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        """Hold the fitted model in the saved-model format, which later releases can read."""
+        """Pickle the fitted model in the saved-model format, which later releases can read."""
         state = dict(super().__getstate__())
         if predictor := state.pop("pipeline_", None):
             state["_packed"] = pack(predictor, state.pop("_intervals", None))
@@ -190,10 +193,10 @@ class TabbenchRegressor(RegressorMixin, _Estimator):
         return self._output(X)
 
     def predict_interval(self, X: ArrayLike, interval: float = 0.9) -> np.ndarray:
-        """(rows, 2) lower and upper bounds, which hold about this share of the true values."""
+        """Return (rows, 2) lower and upper bounds that hold about this share of the true values."""
         features = self._features(X)
         if self._intervals is None:
-            raise InputError("This estimator was fitted before there were intervals. Fit it again.")
+            raise InputError("This estimator was pickled without intervals. Fit it again.")
         predictions = self.pipeline_.predict(features)
         return np.column_stack(self._intervals.around(features, predictions, interval))
 

@@ -1,4 +1,4 @@
-"""Which run a folder, a pattern or a whole results folder stands for."""
+"""Finding the run that a folder, a pattern or a results folder names."""
 
 import logging
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def as_list(names: Folders) -> list[str]:
 
 
 def matching_folders(location: str | PathLike[str]) -> list[Path]:
-    """Expand a pattern, which no shell has done for a call from Python or on Windows."""
+    """Expand a pattern such as `runs/iris-*`. No shell does that in Python or on Windows."""
     path = Path(location).expanduser()
     matches = [] if path.exists() else sorted(glob(str(path)))  # noqa: PTH207  may be absolute
     return list(map(Path, matches)) or [path]
@@ -35,7 +35,7 @@ def several_runs(folders: Sequence[str | Path]) -> InputError:
 
 
 def find_run(location: str | PathLike[str], advise: bool = True) -> Path:
-    """Find a run's folder. A results folder stands for its winner, which a notice names."""
+    """Find a run's folder. For a results folder, return its winner's and log a notice."""
     folders = matching_folders(location)
     if len(folders) > 1:
         raise several_runs(folders)

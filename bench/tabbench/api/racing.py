@@ -29,9 +29,9 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Race:
-    """`races` has one for each dataset and fold. All else here speaks of the first.
+    """The result of `race`. It can be passed wherever the path of its model is wanted.
 
-    It stands for the model's folder wherever a path is taken.
+    `races` has an entry for each dataset and fold. The other attributes describe the first.
     """
 
     races: Sequence[Raced]

@@ -17,8 +17,8 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.progress import Listener
 from tabbench.models.loading.trust import admit_model
-from tabbench.runs import refit as shipping
 from tabbench.runs.recipes import origin_of_run
+from tabbench.runs.refit import refit as refit_run
 from tabbench.specs import Settings
 from tabbench.specs.dataset import FILE_SOURCES
 from tabbench.store.code import importable_folders
@@ -45,12 +45,12 @@ def refit(
     force: bool = False,
     listener: Listener | None = None,
 ) -> SavedModel:
-    """Fit a finished run's recipe on every row, test rows included, and save it in `out`.
+    """Train a finished run's model again on every row, test rows included, and save it in `out`.
 
-    `run` is what `load` takes. Any fold of a cross-validation stands for all of them. `data` is
-    the DataFrame that the run was given, with `target` if that was not a column's name, or the
-    file if it has moved. Without `out` the model goes under refits/ in the results folder.
-    `force` lets `out` be a folder that holds other things.
+    `run` is what `load` takes. Naming any fold of a cross-validation uses all its folds. `data` is
+    the run's DataFrame, or its file if that has moved. Give `target` too if the run got it as
+    values. Without `out` the model goes under refits/ in the results folder. `force` allows an
+    `out` that holds other files.
     """
     importable_folders(as_list(config_dir or ()))
     named, *others = (folder for one in as_list(run) for folder in matching_folders(one))
@@ -72,12 +72,12 @@ def refit(
         as_then = upgrades.text_as_categories(settings.dataset, table.text)
         table = _table_of(settings.updated(as_then), data, target)
     resources = {"device": device, "threads": threads, "jobs": jobs}
-    predictor = shipping.refit(parent, origin, table, folder, resources, listener or Listener())
+    predictor = refit_run(parent, origin, table, folder, resources, listener or Listener())
     return SavedModel(folder, predictor, device, trusted)
 
 
 def _check_kept_rows(origin: Origin, is_chosen: bool) -> None:
-    """A model that keeps training rows is shipped only if the user, and not a race, chose it."""
+    """Refuse a model that keeps training rows unless the user chose it, and warn if they did."""
     keepers = listing(s.about.name for s, _ in origin.recipe if s.about.keeps_rows)
     if keepers and not is_chosen:
         raise InputError(
@@ -89,7 +89,7 @@ def _check_kept_rows(origin: Origin, is_chosen: bool) -> None:
 
 
 def _data_settings(origin: Origin, folder: Path, data: pd.DataFrame | Location | None) -> Settings:
-    """The settings for reading the table of a model that knows only the names of its files."""
+    """Return the settings that read the table of a model to hand on, which stores no paths."""
     settings = origin.recipe[0][0]
     if settings.dataset.source not in FILE_SOURCES or isinstance(data, pd.DataFrame):
         return settings
@@ -99,7 +99,7 @@ def _data_settings(origin: Origin, folder: Path, data: pd.DataFrame | Location |
         return settings.updated({"dataset.test_path": beside})
     if not origin.run:
         raise InputError(
-            f"{folder} holds no rows of your data, and its results folder is not at hand. Name "
+            f"{folder} holds no rows of your data, and its results folder cannot be found. Name "
             f"the file that it was trained on, {settings.dataset.path}, with --data."
         )
     return origin_of_run(origin.run).recipe[0][0]

@@ -26,10 +26,10 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Runs:
-    """What a call of `run` made: the content of result.json by folder, for each fold and seed.
+    """The result of `run`: the content of result.json by folder, for each fold and seed.
 
-    It stands for its first run's folder wherever a path is taken, as in `tabbench.load(runs)`.
-    Of the three regimes of a protocol, `folder` and `scores` are those of the last.
+    It can be passed in place of its first run's folder, as in `tabbench.load(runs)`. If a protocol
+    makes three regimes, `folder` and `scores` are those of the last.
     """
 
     results: dict[Path, Result]
@@ -80,8 +80,8 @@ def run(
     also a value for each row. Other config keys are keywords, as in `seeds=3` or
     `trainer={"lr": 0.01}`, or go into `settings`, as in `{"model.dropout": 0.3}`.
 
-    Wrong input raises `InputError`, a task beyond the model `UnsupportedError`, and a failed
-    run `TabbenchError`.
+    Wrong input raises `InputError`, a task that the model cannot take raises `UnsupportedError`,
+    and a failed run raises `TabbenchError`.
     """
     keys = {"model": model, **(settings or {}), **keys}
     composed = compose(keys | data_keys(dataset, target, config_dir), config_dir)
@@ -99,7 +99,7 @@ def _finish(settings: Settings, table: Table, verbose: bool) -> Iterator[tuple[P
     for warning in table.warnings:
         logger.warning("%s", warning)
     if verbose:
-        print(*table.warnings, sep="\n", end="\n" * bool(table.warnings))
+        print(*table.warnings, sep="\n", end="\n" if table.warnings else "")
     for one, split in planned:
         listener = _Printer() if verbose else Listener()
         result = stored_result(one, table.layout) or execute(one, table, split, listener)
