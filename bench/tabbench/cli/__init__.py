@@ -1,1 +1,1 @@
-"""What was typed, and what the terminal shows."""
+"""The command line: parsing arguments and showing results."""

@@ -5,7 +5,7 @@ import argparse
 
 def add_force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--force", action="store_true", help="let an output replace what is otherwise protected"
+        "--force", action="store_true", help="let an output overwrite inputs, data or stored runs"
     )
 
 

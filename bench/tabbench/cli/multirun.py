@@ -42,14 +42,14 @@ def multirun(
         *map(str, for_hydra),
         f"+job={','.join(titles)}",
     ]
-    # Or each line that Hydra logs to a closed pipe prints a traceback.
+    # Otherwise each line that Hydra logs to a closed pipe prints a traceback.
     was_raising, logging.raiseExceptions = logging.raiseExceptions, False
     try:
         with private_hydra() as hydra:
             batches = hydra.multirun("config", partial(_run_job, job, folder), arguments)
     except BrokenPipeError:
         raise
-    except Exception as error:  # each launcher has its own
+    except Exception as error:  # each launcher has its own error types
         if (folder / "hydra").exists():
             raise TabbenchError(f"The multirun stopped. {describe_failure(error)}") from None
         remove(folder)
@@ -60,8 +60,8 @@ def multirun(
 
 
 def _run_job(job: Job, folder: Path, config: DictConfig) -> int:
-    """Launchers differ in what an exception does to the other jobs, so a status is returned."""
-    logging.getLogger("tabbench").propagate = False  # or Hydra prints each run's log.txt
+    """Run one job and return its exit status. In some launchers an exception would end them all."""
+    logging.getLogger("tabbench").propagate = False  # or Hydra would print each run's log
     path = folder / "settings" / f"{config.job.partition(':')[0]}.json"
     settings = Settings.model_validate_json(path.read_bytes())
     try:

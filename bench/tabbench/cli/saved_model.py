@@ -10,7 +10,7 @@ from tabbench.store.outputs import Inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser, nargs: int | str = "+") -> None:
-    """A shell may have expanded a pattern to several runs, which deserves its own message."""
+    """Add the arguments. Several runs are accepted, so that `load_from` can explain the mistake."""
     summary = "a folder under results/runs/, a refit, or a results folder for its winner"
     parser.add_argument("run", nargs=nargs, metavar="RUN_DIR", help=summary)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (auto)")
@@ -36,7 +36,7 @@ def load_from(arguments: argparse.Namespace) -> SavedModel:
 
 
 def inputs_of(model: SavedModel, *places: str | Path) -> Inputs:
-    """What a command that uses this model must not write over, beside these `places`."""
+    """Return what a command must not overwrite: these `places`, and the model's training data."""
     dataset = model.fitted.pipelines[0].settings.dataset
     files = [Path(path) for path in (dataset.path, dataset.test_path) if path]
     return Inputs(places, data=files)

@@ -25,7 +25,7 @@ def add_own_metrics(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for a metric or model of your own")
     for flag, word, text in (
         ("--trust", "MODULE", "let a metric run code from this module or package"),
-        ("--config-dir", "DIR", "its folder, if the runs do not lead there"),
+        ("--config-dir", "DIR", "its folder, if it is not where the runs found it"),
     ):
         group.add_argument(flag, action="append", default=[], metavar=word, help=text)
 
@@ -60,7 +60,7 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--assume-same-splits",
         action="store_true",
-        help="let scores without fingerprints, such as a paper's, stand beside your runs",
+        help="rank scores without fingerprints, such as a paper's, together with your runs",
     )
 
 

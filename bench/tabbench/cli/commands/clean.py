@@ -1,6 +1,6 @@
-"""List the runs whose model's code has changed since, and with --yes remove them.
+"""List the runs whose model's code has changed since they ran. With --yes, remove them.
 
-Their tuning studies go too, as do the ensembles that blend them. So do the fits that races keep
+The list includes their tuning studies, the ensembles that blend them, and the fits that races keep
 only to resume from.
 
 examples:

@@ -34,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--model", action="append", default=[], help="only these models; * matches anything"
     )
     parser.add_argument("--name", default=NAME, help=f"its row on the leaderboard ({NAME})")
-    parser.add_argument("--threshold", help="of two classes: a probability or auto (the runs' own)")
+    parser.add_argument(
+        "--threshold", help="for two classes: a probability or auto (the runs' own)"
+    )
     parser.add_argument("--calibrate", action="store_true", help="rescale the probabilities")
     add_own_metrics(parser)
 

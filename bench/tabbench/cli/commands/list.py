@@ -58,7 +58,7 @@ def _show_models(catalog: Catalog) -> None:
         table.add_column(width=len("a minute"))
         table.add_column()
         for name in (name for name in models if sections[name] == section):
-            # These only inherit a cost from another model.
+            # Hide a cost that is only inherited from another model.
             cost = "" if section in ("paper", "own") else models[name].cost
             remarks = " ".join([catalog.summary("model", name), *_remarks_on(models[name])])
             table.add_row(name, cost, remarks)

@@ -1,7 +1,7 @@
-"""Train a finished run's model again on every row, test rows included: the model to ship.
+"""Train a finished run's model again on every row, test rows included, to get the model to ship.
 
-It trains for as long as the run found best. It has no test score and no leaderboard row. The run
-may be tuned, bagged or an ensemble, and one fold of a cross-validation stands for all of them.
+It trains for as many epochs as the run found best. It has no test score and no leaderboard row. The
+run may be tuned, bagged or an ensemble. Naming any fold of a cross-validation uses all its folds.
 
 examples:
   tabbench refit results --out houses-model
@@ -36,11 +36,11 @@ def main(arguments: argparse.Namespace) -> int:
         options = {key: getattr(arguments, key) for key in keys}
         model = refit(arguments.run, arguments.out, listener=line, **options)
     record = read_manifest(model.folder / REFIT_FILE)
-    folds = f", from {len(record['runs'])} folds" * (len(record["runs"]) > 1)
+    folds = f", from {len(record['runs'])} folds" if len(record["runs"]) > 1 else ""
     say(f"{record['label']} on all {record['rows']:,} rows of {record['dataset']}{folds}", "bold")
     for part in record["recipe"]:
         length = f" of {counted(part['epochs'], 'epoch')}" if part["epochs"] else ""
-        weight = f", weight {part['weight']:.3f}" * (len(record["recipe"]) > 1)
+        weight = f", weight {part['weight']:.3f}" if len(record["recipe"]) > 1 else ""
         say(f"  {part['model']}: {counted(part['copies'], 'fit')}{length}{weight}")
     say(f"Trained in {duration(record['seconds'])}. No rows are left to test it on. To use it:")
     show_how_to_predict(model.folder, arguments.trust)

@@ -1,7 +1,7 @@
-"""Search a model's settings on the validation rows, then run the best: `run`, with tuning on.
+"""Search for a model's best settings on the validation rows, then run the model with them.
 
 The budget is 50 trials, unless you give tune.trials or tune.time_limit. It is a total:
-repeating the command goes on with the stored trials.
+stored trials count towards it. All other settings are as for `run`.
 
 examples:
   tabbench tune model=mlp dataset=adult
