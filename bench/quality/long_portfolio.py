@@ -53,8 +53,8 @@ def fits_on(arguments: argparse.Namespace, name: str) -> dict[str, Any]:
             found[entry.name] = member.held_out
         found[f"{entry.name}/seconds"] = time.process_time() - started
         if entry is FIRST:
-            fit = member.fit
-            learning = learning_of(entry.settings, fit.best_epoch, fit.time_limit_reached)
+            history = member.fit.history
+            learning = learning_of(entry.settings, history.best_epoch, history.time_limit_reached)
             found |= {"target": table.target[bag.folds[0].val], "noise": noise_of(learning)}
     np.savez(path, **found)
     return found

@@ -43,8 +43,17 @@ def quoted(names: Sequence[str], most: int = 10) -> str:
 
 def as_override(key: str, name: str) -> str:
     """Write `dataset.KEY=NAME` for a list-valued key, quoted for pasting into a shell."""
+    return f"dataset.{key}={_for_a_shell(name)}"
+
+
+def split_by(kind: str, column: str) -> str:
+    """Write the settings of a `time` or a `group` split, quoted for pasting into a shell."""
+    return f"split={kind} split.column={_for_a_shell(column)}"
+
+
+def _for_a_shell(name: str) -> str:
     needs_quotes = not name.isprintable() or any(mark in name for mark in ",[]'\"")
-    return f"dataset.{key}={shlex.quote(repr(name) if needs_quotes else name)}"
+    return shlex.quote(repr(name) if needs_quotes else name)
 
 
 def how_to_install(*extras: str) -> str:

@@ -112,7 +112,7 @@ def test_rare_class_breaks_no_run(split):
         "run", "model=linear", "dataset.path=t.csv", "dataset.target=y", f"split={split}"
     )
     assert outcome.status == 0
-    assert "fewer than 5 rows" in outcome.out
+    assert "The class 'single' has only one row, and so cannot be scored" in outcome.out
 
 
 def test_released_splits_never_move():

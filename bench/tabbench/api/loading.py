@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ import pandas as pd
 from tabbench.api.locating import Folders, as_list, find_run
 from tabbench.data.columns.layout import labels_in
 from tabbench.data.columns.plain_rows import PlainRows
-from tabbench.data.labelled import read_labelled
-from tabbench.data.loading import NewRows, read_like
+from tabbench.data.labelled import read_column, read_labelled
+from tabbench.data.loading import NewRows, read_cells, read_like
+from tabbench.data.readers.cells import match_column
+from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.explanation import Explanation, explain_on, explain_run
 from tabbench.fitting.intervals import Intervals
@@ -28,11 +30,14 @@ from tabbench.runs.saved import (
     validated_folder,
 )
 from tabbench.specs.settings import check_device
-from tabbench.stats.metrics import get_metric, predicted_labels
+from tabbench.stats.metrics import Metric, get_metric, predicted_labels
 from tabbench.store.code import importable_folders
 from tabbench.store.predictions import prediction_columns
 from tabbench.store.result import read_result
 from tabbench.store.runs import MODEL_FOLDER
+
+if TYPE_CHECKING:
+    from tabbench.runs.evaluation import Evaluation
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,19 +113,62 @@ class SavedModel:
 
         It uses the run's held-out rows, or else the labelled rows in `data`.
         """
-        own = OwnMetrics.read(self.config_dirs, self.trust)
         if data is not None:
-            settings, result = self.fitted.pipelines[0].settings, read_result(self.folder)
-            classes, weight = self.fitted.classes, settings.dataset.weight
-            table = read_labelled(data, self.fitted.layout, classes, weight)
-            name = metric or (result.metric if result else settings.metric_for(table.task).name)
-            scorer = get_metric(name, own.metrics([(self.folder, result)] if result else []))
+            weight = self.fitted.pipelines[0].settings.dataset.weight
+            table = read_labelled(data, self.fitted.layout, self.fitted.classes, weight)
+            scorer = get_metric(metric or self._metric_name(table), self._metrics)
             return explain_on(self.fitted, table, scorer, repeats)
+        own = OwnMetrics.read(self.config_dirs, self.trust)
         run = judged_folder(self.folder)
         validated = self.fitted
         if (place := validated_folder(run)) != self.folder / MODEL_FOLDER:
             validated = load_fitted(place, self.device, self.trust)
         return explain_run(run, validated, metric, repeats, own)
+
+    def evaluate(self, rows: NewRows, /, *, by: str | None = None, **reading: Any) -> "Evaluation":
+        """Score the model on rows that have the target, beside what its race or run promised.
+
+        `by` names a column, and adds the score for each of its values.
+        """
+        # Imported here so that predicting loads no statistics.
+        from tabbench.fitting.estimates import Scored
+        from tabbench.runs.evaluation import evaluate, promise_of
+
+        settings, layout = self.fitted.pipelines[0].settings, self.fitted.layout
+        table = read_labelled(rows, layout, self.fitted.classes, settings.dataset.weight, **reading)
+        cells = read_cells(rows, layout, **reading).iloc[table.rows].reset_index(drop=True)
+        units, split = table.rows, settings.split
+        if has_units := bool(split.column and match_column(split.column, cells.columns)):
+            keys = read_column(cells, str(split.column), "split.column", layout)
+            units = pd.factorize(keys, sort=True, use_na_sentinel=False)[0]
+        output, are_times = self._output(table.features), has_units and split.kind == "time"
+        promised = promise_of(self.folder, self._metrics)
+        metric = get_metric(
+            promised.metric if promised else self._metric_name(table), self._metrics
+        )
+        if table.task == "binary":
+            metric = metric.about(self._positive).at(self.fitted.decision.threshold)
+        scored = Scored(table.target, output, table.weights, units, are_times)
+        values = read_column(cells, by, "--by", layout) if by else None
+        return evaluate(scored, table, metric, promised, values)
+
+    @cached_property
+    def _metrics(self) -> dict[str, Metric]:
+        own, result = OwnMetrics.read(self.config_dirs, self.trust), read_result(self.folder)
+        return own.metrics([(self.folder, result)] if result else [])
+
+    def _metric_name(self, table: Table) -> str:
+        result, settings = read_result(self.folder), self.fitted.pipelines[0].settings
+        return result.metric if result else settings.metric_for(table.task).name
+
+    @property
+    def _positive(self) -> int:
+        positive = self.fitted.decision.positive
+        return (
+            self.fitted.classes.index(unstated_positive(self.folder))
+            if positive is None
+            else positive
+        )
 
     @cached_property
     def _intervals(self) -> Intervals:
@@ -134,10 +182,7 @@ class SavedModel:
             raise InputError("A threshold needs a model of two classes.")
         if not 0 <= threshold <= 1:
             raise InputError(f"threshold={threshold:g}: give a probability, from 0 to 1.")
-        positive = decision.positive
-        if positive is None:
-            positive = classes.index(unstated_positive(self.folder))
-        return predicted_labels(output, positive, threshold)
+        return predicted_labels(output, self._positive, threshold)
 
     def _features(self, rows: NewRows, reading: dict[str, Any]) -> pd.DataFrame:
         return read_like(rows, self.fitted.layout, **reading)

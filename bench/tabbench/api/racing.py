@@ -18,10 +18,11 @@ from tabbench.config.overrides import Override
 from tabbench.config.races import compose_races
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
+from tabbench.store.forecast import Expected, Shifted
 from tabbench.sweeps.race.jobs import IMPORTS
 from tabbench.sweeps.race.plan import run_races
 from tabbench.sweeps.race.running import Raced
-from tabbench.sweeps.race.verdict import Expected
+from tabbench.sweeps.race.verdict import reservations
 from tabbench.workers import preload
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,16 @@ class Race:
     def expected(self) -> Expected:
         """The `score` to expect on new rows, between `low` and `high`."""
         return self.races[0].verdict.expected
+
+    @property
+    def expected_later(self) -> Shifted | None:
+        """The same on later rows, by a `column` of dates, if that differs."""
+        return self.races[0].verdict.expected_later
+
+    @property
+    def expected_new_groups(self) -> Shifted | None:
+        """The same on new values of a `column` of entities, if that differs."""
+        return self.races[0].verdict.expected_new_groups
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -93,7 +104,11 @@ def race(
         )
     )
     for raced in races:
-        for notice in (*raced.verdict.notices, *raced.result.cautions):
+        for notice in (
+            *raced.verdict.notices,
+            *raced.result.cautions,
+            *reservations(raced.verdict),
+        ):
             logger.warning("%s", notice)
     own = [settings.model_package for settings in specs[0].models.values()]
     return Race(races, folder or races[0].folder, [name for name in own if name != "tabbench"])

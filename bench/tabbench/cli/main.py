@@ -30,6 +30,7 @@ COMMANDS = {
     "ensemble": "blend stored runs into a weighted ensemble",
     "refit": "train a run's model on every row, to ship it",
     "predict": "apply a saved model to a new file",
+    "evaluate": "score a saved model on newly labelled rows",
     "explain": "rank the columns that a saved model relies on",
     "list": "list the models, datasets or suites",
 }

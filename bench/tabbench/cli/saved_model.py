@@ -1,11 +1,14 @@
 """The arguments shared by the commands that load a saved model."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tabbench.api.loading import SavedModel, load
 from tabbench.api.locating import several_runs
 from tabbench.cli.flags import add_config_dir
+from tabbench.errors import InputError
 from tabbench.store.outputs import Inputs
 
 
@@ -40,3 +43,17 @@ def inputs_of(model: SavedModel, *places: str | Path) -> Inputs:
     dataset = model.fitted.pipelines[0].settings.dataset
     files = [Path(path) for path in (dataset.path, dataset.test_path) if path]
     return Inputs(places, data=files)
+
+
+def dataset_keys(words: Sequence[str]) -> dict[str, Any]:
+    """Parse the `dataset.KEY=VALUE` words that say how to read a new file."""
+    if not words:
+        return {}
+    from tabbench.config.overrides import parse_override, value_of  # Hydra is slow to import
+
+    keys = {}
+    for override in map(parse_override, words):
+        if override.block != "dataset" or len(override.values) != 1:
+            raise InputError(f"{override}: this command takes only `dataset` keys, with one value.")
+        keys[override.key.removeprefix("dataset.")] = value_of(override)
+    return keys

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tabbench.data.columns.identifiers import ID_NAME, is_id
 from tabbench.data.columns.layout import origins
-from tabbench.data.readers.cells import loose_form
+from tabbench.data.copies import copies_among
+from tabbench.data.readers.cells import find_column, loose_form
 from tabbench.data.scorable import scoring_warnings
-from tabbench.data.splits import Split, make_splits
-from tabbench.data.table import Table, columns_of
+from tabbench.data.splits import Split, copied_test_rows, make_splits
+from tabbench.data.table import Table, arrays_of
 from tabbench.data.text.detection import is_free_text
 from tabbench.specs import DatasetSpec, SplitSpec
-from tabbench.wording import as_override, quoted
+from tabbench.wording import as_override, quoted, split_by
 
 Columns = dict[str, Any]  # arrays of numbers, and Categoricals
 
@@ -25,10 +27,8 @@ _FEWEST_VALUES = 20  # below this, anything can look like an ID by chance
 _RARE_CLASS_ROWS = 5
 _SKEWED = 0.75
 _WIDE = 0.5  # over a narrower range the logarithm is nearly a straight line, and changes little
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # of Fibonacci hashing
 # The share of the target's variation that one column must explain to be suspect.
 _LEAK_LEVEL = {"binary": 0.95, "multiclass": 0.95, "regression": 0.98}
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|key|index|no|nr|number))$|[a-z]I[dD]$|^(?i:id[\W_])")
 _DATE_NAME = re.compile(
     r"(?i)date|datum|fecha|timestamp|birth|(^|[\W_])(day|dob|dt|at|on)($|[\W_])"
 )
@@ -41,8 +41,8 @@ _TIME = re.compile(
 def audited(table: Table, spec: SplitSpec) -> Table:
     """The table with the audit's findings among its warnings."""
     (first,) = make_splits(table, spec.model_copy(update={"only": (0,)}))
-    origin, columns = origins(table.layout), _arrays(table.features)
-    findings, ids, text = [], [], table.text
+    origin, columns = origins(table.layout), arrays_of(table.features)
+    findings, text = [], table.text
     for name, values in columns.items():
         if origin[name] != name or name in text:
             continue
@@ -52,28 +52,21 @@ def audited(table: Table, spec: SplitSpec) -> Table:
                 f"its words, set {as_override('text', name)}."
             )
             continue
-        is_id, misreading = _is_id(name, values), _misreading(name, values)
-        if is_id:
-            ids.append(name)
-        if misreading:
+        if misreading := _misreading(name, values):
             findings.append(f"Column {name!r} {misreading}")
-        elif is_id:
+        elif is_id(name, values):
             findings.append(
                 f"Column {name!r} looks like an ID: nearly every row has a value of its own. "
                 f"{as_override('drop', name)} leaves it out."
             )
         if isinstance(values, pd.Categorical):
             findings += _spelt_twice(f"Column {name!r}", _some_categories(values))
-    findings += [
-        f"Column {name!r} alone gives away the target: a possible leak. If it is not known at "
-        f"the time of prediction, set {as_override('drop', name)}."
-        for name in dict.fromkeys(origin[feature] for feature in _leaks(table, columns))
-    ]
+    findings += _leak_advice(table, columns, spec)
     if misreading := _misread_text(list(table.classes)):
         findings.append(f"The target {misreading}")
     findings += _spelt_twice("The target", table.classes)
     findings += scoring_warnings(table, spec)
-    findings += [*_thin_classes(table, first), *_duplicates(table, first, columns, ids)]
+    findings += [*_thin_classes(table, first), *_copies(table, first, spec)]
     findings += _skew(table)
     return replace(table, warnings=(*table.warnings, *findings))
 
@@ -97,13 +90,6 @@ class Copies:
         return *table.warnings, copy
 
 
-def _arrays(features: pd.DataFrame) -> Columns:
-    columns = columns_of(features)
-    return {
-        name: pd.Categorical(c) if isinstance(c, pd.Series) else c for name, c in columns.items()
-    }
-
-
 def _some_categories(column: pd.Categorical) -> list[str]:
     return pa.array(column.categories.array)[:_SAMPLE_ROWS].to_pylist()
 
@@ -112,29 +98,10 @@ def _numbers(column: Any) -> np.ndarray:
     return column.codes if isinstance(column, pd.Categorical) else column
 
 
-def _is_id(name: str, column: Any) -> bool:
-    if isinstance(column, pd.Categorical):
-        count = np.count_nonzero(column.codes >= 0)
-        is_filled = count >= max(_FEWEST_VALUES, len(column) / 2)
-        return bool(is_filled and len(column.categories) > 0.9 * count)
-    first = column[:100].tolist()  # most columns fail here, and quickly
-    repeats = len(first) - len(set(first))
-    if repeats > len(column) / 100 or any(value % 1 > 0 for value in first):
-        return False
-    values = column[~np.isnan(column)]
-    if len(values) < max(_FEWEST_VALUES, len(column) / 2) or np.any(values[:_SAMPLE_ROWS] % 1):
-        return False
-    span = values.max() - values.min()
-    if span + 1 < 0.99 * len(values) or len(pd.unique(values)) < 0.99 * len(values):
-        return False
-    # Prices and counts can all differ too, but they are not dense, ordered or named so.
-    return bool(span < 3 * len(values) or (np.diff(values) >= 0).all() or _ID_NAME.search(name))
-
-
 def _misreading(name: str, column: Any) -> str | None:
     """A warning if a column probably has the wrong type, or None."""
     if isinstance(column, pd.Categorical):
-        return None if _ID_NAME.search(name) else _misread_text(_some_categories(column)[:500])
+        return None if ID_NAME.search(name) else _misread_text(_some_categories(column)[:500])
     # Days since 1900: from 1927 to 2064 if the name suggests dates, else from 2009 to 2031.
     low, high = (10_000, 60_000) if _DATE_NAME.search(name) else (40_000, 48_000)
     if column[0] < low or not (values := column[~np.isnan(column)]).size:
@@ -164,6 +131,31 @@ def _misread_text(names: list[str]) -> str | None:
             "If they are, save them as plain numbers."
         )
     return None
+
+
+def _leak_advice(table: Table, columns: Columns, spec: SplitSpec) -> Iterator[str]:
+    """Where a column gives the target away, advise a split by it if it can be one, else a drop."""
+    origin, axes = origins(table.layout), {axis.column: axis for axis in table.axes}
+    dropped = {
+        name: axis.key if axis.kind == "time" else pd.Categorical(axis.key)
+        for name, axis in axes.items()
+        if name in table.dropped
+    }
+    own = spec.column and find_column(spec.column, pd.Index(table.layout["header"]), "split.column")
+    for name in dict.fromkeys(origin.get(n, n) for n in _leaks(table, columns | dropped)):
+        if axis := axes.get(name):
+            rows = "close in" if axis.kind == "time" else "with the same"
+            new = "later rows" if axis.kind == "time" else f"new values of {name!r}"
+            yield (
+                f"Rows {rows} {name!r} have nearly the same target, so a random split tests on "
+                f"rows much like those in training. To score on {new}, set "
+                f"{split_by(axis.kind, name)}."
+            )
+        elif name != own:
+            yield (
+                f"Column {name!r} alone gives away the target: a possible leak. If it is not known "
+                f"at the time of prediction, set {as_override('drop', name)}."
+            )
 
 
 def _leaks(table: Table, columns: Columns) -> Iterator[str]:
@@ -235,16 +227,17 @@ def _list_classes(table: Table, indices: np.ndarray) -> str:
     return quoted([table.classes[index] for index in indices])
 
 
-def _duplicates(table: Table, split: Split, columns: Columns, ids: list[str]) -> Iterator[str]:
-    if len(ids) == len(columns):
+def _copies(table: Table, split: Split, spec: SplitSpec) -> Iterator[str]:
+    if (originals := copies_among(table, np.arange(len(table)))) is None:
         return
-    hashes = pd.util.hash_array(table.target + 0.5)
-    for name in (name for name in columns if name not in ids):
-        bits = np.fmin(_numbers(columns[name]) + 0.0, np.inf).view(np.uint64)  # NaN has many forms
-        hashes = (hashes ^ bits).byteswap() * _ODD_MULTIPLIER
-    is_copy = pd.Index(hashes[split.test]).isin(hashes[np.append(split.train, split.val)])
-    if count := is_copy.sum():
-        yield (
-            f"Fold 0 has duplicates of training rows among its test rows: {count:,} of "
-            f"{len(is_copy):,} ({count / len(is_copy):.1%}). They can flatter the scores."
+    count = np.count_nonzero(originals != np.arange(len(table)))
+    share = count / len(table)
+    text = f"{count:,} rows ({share:.1%}) are duplicates of others, more than chance explains."
+    if not spec.column:
+        text += " A bag or a race keeps the copies of a row in one inner fold."
+    if tested := np.count_nonzero(copied_test_rows(table, split)):
+        text += (
+            f" Fold 0 has copies of training rows among its test rows: {tested:,} of "
+            f"{len(split.test):,}. They can flatter the scores."
         )
+    yield text

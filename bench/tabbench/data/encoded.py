@@ -40,13 +40,7 @@ class Rows:
         units = self.groups if self.times is None else self.times
         if units is None or units.min() == units.max():
             units = np.arange(len(self))
-        _, unit_of, sizes = np.unique(units, return_inverse=True, return_counts=True)
-        order = np.arange(len(sizes))[::-1]
-        if units is not self.times:
-            order = np.random.RandomState(seed).permutation(order)
-        shares = sizes[order].cumsum()[:-1] / len(self)  # one unit always stays
-        count = abs(shares - share).argmin() + 1 if len(shares) else 0
-        return np.isin(unit_of, order[:count])
+        return share_of_units(units, share, None if units is self.times else seed)
 
     def matrix(self) -> np.ndarray:
         """All columns side by side, the category indices last."""
@@ -86,3 +80,14 @@ class Schema:
                 "or target."
             )
         return self.n_num
+
+
+def share_of_units(units: np.ndarray, share: float, seed: int | None) -> np.ndarray:
+    """A mask of whole units with about this share of the rows: the last, or with a `seed` any."""
+    _, unit_of, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    order = np.arange(len(sizes))[::-1]
+    if seed is not None:
+        order = np.random.RandomState(seed).permutation(order)
+    shares = sizes[order].cumsum()[:-1] / len(units)  # one unit always stays
+    count = abs(shares - share).argmin() + 1 if len(shares) else 0
+    return np.isin(unit_of, order[:count])

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tabbench.data.copies import copies_among
 from tabbench.data.table import Fold, Table
 from tabbench.errors import InputError
 from tabbench.specs import BagSpec, SplitSpec
@@ -27,6 +28,7 @@ class Split:
     val: np.ndarray
     test: np.ndarray
     is_refit: bool = False  # then `val` are merely some of the training rows
+    copies: np.ndarray | None = None  # in an inner fold, what `copies_in` says of its bag's rows
 
     @cached_property
     def fingerprint(self) -> str:
@@ -65,6 +67,24 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
     return splits
 
 
+def copies_in(table: Table, split: Split) -> np.ndarray | None:
+    """For each row, the one that it is a copy of, among those that a bag deals into its folds.
+
+    None if there are no copies, or if groups or times decide the folds.
+    """
+    if table.split_key is not None:
+        return None
+    return copies_among(table, np.sort(np.append(split.train, split.val)))
+
+
+def copied_test_rows(table: Table, split: Split) -> np.ndarray:
+    """Which test rows are copies of training or validation rows. Only reports may use this."""
+    originals = copies_among(table, np.arange(len(table))) if len(split.test) else None
+    if originals is None:
+        return np.zeros(len(split.test), bool)
+    return np.isin(originals[split.test], originals[np.append(split.train, split.val)])
+
+
 class InnerFolds(Sequence[Split]):
     """The rows of each member of a bag, repeat after repeat. They have no test rows.
 
@@ -79,6 +99,7 @@ class InnerFolds(Sequence[Split]):
                 "each time. Raise bag.folds instead."
             )
         self.table, self.split, self.spec, self.bag = table, split, spec, bag
+        self.copies = copies_in(table, split)
         self.per_repeat = int(self._fold_of_rows(0).max()) + 1
 
     def __len__(self) -> int:
@@ -94,7 +115,7 @@ class InnerFolds(Sequence[Split]):
         trains = fold_of < fold if self.spec.kind == "time" else fold_of != fold
         train, val = np.flatnonzero(trains & (fold_of != _ABSENT)), np.flatnonzero(fold_of == fold)
         train = sample_of(self.table, train, self.bag.max_rows, self.spec, number)
-        return Split(self.split.kind, self.split.fold, train, val, val[:0])
+        return Split(self.split.kind, self.split.fold, train, val, val[:0], copies=self.copies)
 
     def _fold_of_rows(self, repeat: int) -> np.ndarray:
         """For each row of the table, the fold that holds it out."""
@@ -108,7 +129,11 @@ class InnerFolds(Sequence[Split]):
             if spec.kind == "time":
                 fold_of[rows] = _forward_folds(table, rows, wanted, spec)
             else:
-                fold_of[rows] = _deal(table, rows, wanted, [spec.seed, 2, split.fold, repeat])
+                units = table.split_key if self.copies is None else self.copies
+                seed = [spec.seed, 2, split.fold, repeat]
+                fold_of[rows] = _deal(
+                    table, rows, rows if units is None else units[rows], wanted, seed
+                )
             dealt[key] = fold_of
         return dealt[key]
 
@@ -138,9 +163,10 @@ def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> li
     return [f"Too few {scarce} for bag.folds={bag.folds}: using {count}."]
 
 
-def _deal(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> np.ndarray:
-    """Deal out the rows, or whole groups, like cards: class after class, the rarest first."""
-    keys = rows if table.split_key is None else table.split_key[rows]
+def _deal(
+    table: Table, rows: np.ndarray, keys: np.ndarray, wanted: int, seed: list[int]
+) -> np.ndarray:
+    """Deal out the rows like cards, the rarest class first. Rows with one key stay together."""
     units, unit_of = np.unique(keys, return_inverse=True)
     classes = table.target[rows] if table.classes else np.zeros(len(rows), int)
     spread = np.bincount(np.unique(classes * len(units) + unit_of) // len(units))  # units a class
@@ -163,12 +189,18 @@ def _deal(table: Table, rows: np.ndarray, wanted: int, seed: list[int]) -> np.nd
 def _forward_folds(table: Table, rows: np.ndarray, wanted: int, spec: SplitSpec) -> np.ndarray:
     """The later half in blocks, each held out from a member that trains on all earlier rows.
 
-    Members with less than half would say little of how long a fit on all rows should train.
+    Members with less than half would say little of how long a fit on all rows should train. The
+    blocks begin later still if the target has only one value until then.
     """
     assert table.split_key is not None
-    times = len(np.unique(table.split_key[rows]))
-    count = max(1, min(wanted, times // 2, len(rows) // 2 // _FEWEST_ROWS))
-    return _blocks(table, rows, 0.5 + np.arange(count) / (2 * count), spec, []) - 1
+    times, target = table.split_key[rows], table.target[rows]
+    differing = times[target != target[times.argmin()]]
+    earlier = np.sort(differing)[:_FEWEST_ROWS][: max(1, len(differing) // 2)]
+    start = max(0.5, np.mean(times <= earlier[-1])) if len(earlier) else 0.5
+    later = 1 - start
+    most = min(len(np.unique(times)), len(rows) // _FEWEST_ROWS) * later
+    count = max(1, min(wanted, int(most)))
+    return _blocks(table, rows, start + later * np.arange(count) / count, spec, []) - 1
 
 
 def _own_folds(table: Table, spec: SplitSpec) -> list[int]:

@@ -47,6 +47,15 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
+class Axis:
+    """A column that a time or a group split could use. `key` has each row's time or group."""
+
+    kind: Literal["time", "group"]
+    column: str
+    key: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     """A typed dataset.
 
@@ -56,6 +65,7 @@ class Table:
     were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
     time, if the split names a column. `positive` is the index of a binary task's positive class.
     `may_be_counts` marks a target of a few whole numbers that we have taken as classes.
+    `axes` are the columns that a split could name, if it names none.
     """
 
     name: str
@@ -72,6 +82,7 @@ class Table:
     positive: int | None = None
     weights: np.ndarray | None = None
     may_be_counts: bool = False
+    axes: tuple[Axis, ...] = ()
 
     def __len__(self) -> int:
         return len(self.target)
@@ -142,6 +153,12 @@ def columns_of(frame: pd.DataFrame) -> dict[str, Any]:
     floats = iter(frame.loc[:, is_float].to_numpy().T)
     pairs = zip(frame.columns.tolist(), is_float, strict=True)
     return {name: next(floats) if plain else frame[name] for name, plain in pairs}
+
+
+def arrays_of(features: pd.DataFrame) -> dict[str, Any]:
+    """The columns by name, as arrays of numbers and Categoricals."""
+    columns = columns_of(features).items()
+    return {name: pd.Categorical(c) if isinstance(c, pd.Series) else c for name, c in columns}
 
 
 def _canonical_bytes(values: np.ndarray) -> bytes:

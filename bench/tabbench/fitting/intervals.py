@@ -2,7 +2,7 @@
 
 A small forest learns the size of the held-out errors. An interval is the prediction plus and minus
 a multiple of that size: the multiple that would have covered enough of the held-out rows. Each of
-those is measured against the trees that did not see it.
+those is measured against trees that saw neither it nor its group.
 """
 
 import math
@@ -23,7 +23,8 @@ INTERVALS_FOLDER = "intervals"
 _FILE = "intervals.safetensors"
 _MOST_ROWS = 5000
 _FEWEST_FOR_A_FOREST = 60  # below this, all intervals have one width
-_TREES = 40
+_AMPLE_ROWS = 300  # of equal weight, to find a quantile of the errors
+_TREES, _FOLDS = 40, 4
 _MOST_CANDIDATE_COLUMNS = 30
 _PREPROCESS = PreprocessSpec(scaling="standard", imputation="median", encoding="ordinal")
 
@@ -38,8 +39,14 @@ class Intervals:
 
     @classmethod
     def fit(
-        cls, features: pd.DataFrame, target: np.ndarray, held_out: np.ndarray, weights: Weights
+        cls,
+        features: pd.DataFrame,
+        target: np.ndarray,
+        held_out: np.ndarray,
+        weights: Weights,
+        units: np.ndarray | None = None,
     ) -> Self:
+        """`units` are the rows' groups or times, if they have any."""
         weights = np.ones(len(target)) if weights is None else weights
         rows = np.random.RandomState(0).permutation(np.flatnonzero(weights))[:_MOST_ROWS]
         errors = abs(target - held_out)[rows]
@@ -49,10 +56,10 @@ class Intervals:
             inputs = _inputs(features.iloc[rows], held_out[rows])
             if (inputs.nunique() > 1).any():
                 preprocessor, encoded = Preprocessor.fit(inputs, errors, True, _PREPROCESS)
-                sizes, nodes = _grow(encoded.x_num, errors)
+                sizes, nodes = _grow(encoded.x_num, errors, None if units is None else units[rows])
                 arrays |= nodes
         order = np.argsort(errors / sizes)
-        arrays |= {"multiples": (errors / sizes)[order], "weights": weights[rows][order]}
+        arrays |= {"multiples": (errors / sizes)[order], "weights": _evened(weights[rows])[order]}
         return cls(arrays, preprocessor)
 
     def around(
@@ -92,16 +99,27 @@ class Intervals:
         return float(self.arrays["multiples"][place])
 
 
+def _evened(weights: np.ndarray) -> np.ndarray:
+    """Bring very uneven weights closer together, or a few rows would decide every interval."""
+    enough = min(len(weights) / 2, _AMPLE_ROWS)
+    powers = (weights**power for power in np.linspace(1, 0, 11))
+    return next(w for w in powers if w.sum() ** 2 / np.square(w).sum() >= enough)
+
+
 def _inputs(features: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:
     """Errors often grow with the prediction. Its column has a name that no table's can have."""
     return features.select_dtypes(["number", "category"]).assign(**{"": predictions})
 
 
-def _grow(x: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """Each row's out-of-bag size, and the trees as plain arrays that `_walk` reads."""
+def _grow(
+    x: np.ndarray, errors: np.ndarray, units: np.ndarray | None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each row's size by trees that did not see it, and the trees as arrays that `_walk` reads."""
     from sklearn.ensemble import ExtraTreesRegressor
+    from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-    unit = errors.mean()
+    scale = errors.mean()
+    scaled = errors / scale + 0.05  # so that no size is zero
     forest = ExtraTreesRegressor(
         _TREES,
         min_samples_leaf=round(math.sqrt(len(x)) / 2),
@@ -109,7 +127,11 @@ def _grow(x: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, dict[str, np.n
         bootstrap=True,
         oob_score=True,
         random_state=0,
-    ).fit(x, errors / unit + 0.05)  # so that no size is zero
+    ).fit(x, scaled)
+    sizes = forest.oob_prediction_
+    if units is not None and len(distinct := np.unique(units)) > 1:
+        folds = PredefinedSplit(distinct.searchsorted(units) * _FOLDS // len(distinct))
+        sizes = cross_val_predict(forest.set_params(oob_score=False), x, scaled, cv=folds)
     trees = [member.tree_ for member in forest.estimators_]
     roots = np.cumsum([0, *(tree.node_count for tree in trees[:-1])])
     children = [
@@ -121,9 +143,9 @@ def _grow(x: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, dict[str, np.n
         "children": np.concatenate(children),
         "column": np.concatenate([tree.feature for tree in trees]),  # negative in a leaf
         "cut": np.concatenate([tree.threshold for tree in trees]),
-        "size": np.concatenate([tree.value.ravel() for tree in trees]) * unit,
+        "size": np.concatenate([tree.value.ravel() for tree in trees]) * scale,
     }
-    return forest.oob_prediction_ * unit, nodes
+    return sizes * scale, nodes
 
 
 def _walk(nodes: dict[str, np.ndarray], x: np.ndarray) -> np.ndarray:

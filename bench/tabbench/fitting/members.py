@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from tabbench.data.splits import Split, sample_of
 from tabbench.data.table import Table
@@ -19,17 +20,20 @@ from tabbench.store.locks import locked
 from tabbench.store.manifest import read_manifest, write_manifest
 from tabbench.store.runs import MODEL_FOLDER
 from tabbench.training.context import Length
+from tabbench.training.cross_stopping import CrossStopping
 from tabbench.training.stopping import History
 
 logger = logging.getLogger(__name__)
 
-_FIT_FILE, _PREDICTIONS_FILE = "fit.json", "held_out.npy"
+_FIT_FILE, _PREDICTIONS_FILE, _CHECKED_FILE = "fit.json", "held_out.npy", "checked.npy"
 _CHECKED_ROWS = 16
+_MOST_FLATTERED_ROWS = 3000  # on more, the choice of an epoch gains next to nothing by luck
 
 
 @dataclass(frozen=True)
 class Member:
-    """A finished fit. `held_out` is what it predicts for its validation rows."""
+    """A finished fit. `held_out` predicts its validation rows, at epochs that they did not choose
+    if it is a member of a bag."""
 
     fit: Fit
     held_out: np.ndarray
@@ -51,13 +55,16 @@ def fit_member(
     """Take the member from `folder`, or fit it and store it there."""
     if folder is None:
         return _fit(settings, table, fold, listener, prepare, length)
+    # A user's `save` or `load` may be a stub, so their model must predict these rows as before.
+    count = 0 if settings.model_package == "tabbench" else _CHECKED_ROWS
+    checked = table.features.iloc[fold.val[:count]]
     with locked(folder):
-        if stored := _load(folder, settings, table, fold):
+        if stored := _load(folder, settings, table, checked):
             # The pruning of a holdout goes by its epochs, whoever has fitted it.
             for row in [] if settings.bag.folds or length else stored.fit.history.curve:
                 listener.epoch(int(row["epoch"]), row["val_score"])
             return stored
-        return _save(_fit(settings, table, fold, listener, prepare, length), folder)
+        return _save(_fit(settings, table, fold, listener, prepare, length), folder, checked)
 
 
 def _fit(
@@ -74,14 +81,28 @@ def _fit(
     if (size := settings.bag.max_rows) and not settings.bag.members:
         # Validating each epoch must not cost more than training.
         watched = replace(fold, val=sample_of(table, fold.val, size // 2, settings.split))
-    fit = fit_pipeline(settings, table, watched, report, prepare, length)
+    crossing = None
+    if settings.bag.folds and not length and len(watched.val) <= _MOST_FLATTERED_ROWS:
+        crossing = CrossStopping(_units_in(table, watched))
+    fit = fit_pipeline(settings, table, watched, report, prepare, length, crossing)
     held_out = fit.pipeline.predict(table.features.iloc[fold.val])
-    if (unflattered := fit.pipeline.model.held_out) is not None:
+    unflattered = fit.pipeline.model.held_out
+    if unflattered is None and crossing:
+        unflattered = crossing.predictions
+    if unflattered is not None:
         held_out[fold.val.searchsorted(watched.val)] = fit.pipeline.from_model(unflattered)
     return Member(fit, finite(held_out))
 
 
-def _save(member: Member, folder: Path) -> Member:
+def _units_in(table: Table, fold: Split) -> np.ndarray:
+    """The validation rows' groups, times or copies, or else their places in a random order."""
+    if table.split_key is not None:
+        return table.split_key[fold.val]
+    originals = fold.val if fold.copies is None else fold.copies[fold.val]
+    return pd.util.hash_array(originals)
+
+
+def _save(member: Member, folder: Path, checked: pd.DataFrame) -> Member:
     fit, model = member.fit, member.fit.pipeline.model
     try:
         write_model(folder / MODEL_FOLDER, fit.pipeline.save)
@@ -92,6 +113,8 @@ def _save(member: Member, folder: Path) -> Member:
         return member
     with writing(folder):
         np.save(folder / _PREDICTIONS_FILE, member.held_out)
+        if len(checked):
+            np.save(folder / _CHECKED_FILE, fit.pipeline.predict(checked))
     facts = {"history": asdict(fit.history), "threads": fit.threads, "seconds": fit.seconds}
     facts |= {"hardware": model.hardware, "details": model.details}
     write_manifest(folder / _FIT_FILE, facts)
@@ -99,16 +122,16 @@ def _save(member: Member, folder: Path) -> Member:
     return replace(member, fit=replace(fit, pipeline=pipeline))
 
 
-def _load(folder: Path, settings: Settings, table: Table, fold: Split) -> Member | None:
+def _load(folder: Path, settings: Settings, table: Table, checked: pd.DataFrame) -> Member | None:
     if not is_stored(folder):
         return None
     try:
         verify(files := folder / MODEL_FOLDER)
         facts, held_out = read_manifest(folder / _FIT_FILE), np.load(folder / _PREDICTIONS_FILE)
         pipeline = Pipeline.load(files, settings.device, [settings.model_package])
-        if settings.model_package != "tabbench":  # a user's `save` or `load` may be a stub
-            again = pipeline.predict(table.features.iloc[fold.val[:_CHECKED_ROWS]])
-            np.testing.assert_allclose(again, held_out[:_CHECKED_ROWS], 1e-4, 1e-6)
+        if len(checked):
+            before = np.load(folder / _CHECKED_FILE)
+            np.testing.assert_allclose(pipeline.predict(checked), before, 1e-4, 1e-6)
     except Exception as error:  # each library has its own for a damaged file
         logger.info("The member in %s is fitted again: %s", folder, error)
         return None

@@ -52,7 +52,8 @@ class Fitted:
     def intervals(self, table: Table) -> Intervals:
         """Fit a regression's intervals. This is separate, as trials and unsaved runs need none."""
         features, weights = table.features.iloc[self.rows], table.weights_of(self.rows)
-        return Intervals.fit(features, table.target[self.rows], self.held_out, weights)
+        units = None if table.split_key is None else table.split_key[self.rows]
+        return Intervals.fit(features, table.target[self.rows], self.held_out, weights, units)
 
 
 def fit_method(

@@ -37,6 +37,7 @@ from tabbench.store.files import link_tree
 from tabbench.store.manifest import PIPELINE_FILE, read_manifest, write_manifest
 from tabbench.training import gpus
 from tabbench.training.context import Context, Length
+from tabbench.training.cross_stopping import CrossStopping
 from tabbench.training.limits import starting_in_time
 from tabbench.training.machine import allocated_threads
 from tabbench.training.stopping import History
@@ -94,9 +95,9 @@ def prepare(
 
 
 def _units_of(table: Table, split: Split, rows: np.ndarray) -> dict[str, Any]:
-    """The `groups` or the `times` of these rows, under a split that has them."""
+    """The `groups` or the `times` of these rows, if they have any. Copies count as a group."""
     if table.split_key is None:
-        return {}
+        return {} if split.copies is None else {"groups": split.copies[rows]}
     return {"times" if split.kind == "time" else "groups": table.split_key[rows]}
 
 
@@ -224,6 +225,7 @@ def fit_pipeline(
     report: Callable[[int, float], None],
     prepare: Prepare = prepare,
     length: Length | None = None,
+    cross_stopping: CrossStopping | None = None,
 ) -> Fit:
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
@@ -245,6 +247,7 @@ def fit_pipeline(
             report=report,
             length=length,
             loss=_loss_to_stop_on(settings, table, split, prepared),
+            cross_stopping=cross_stopping,
         )
         model = make_model(prepared.schema)
         model.check()
@@ -294,7 +297,8 @@ def _loss_to_stop_on(
     factors = class_factors(table, split, settings.class_weight)[prepared.known_classes]
 
     def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
-        return loss.formula(target, output, factors[target] * (1 if weights is None else weights))
+        weighted = factors[target] if weights is None else (factors[target] * weights.T).T
+        return loss.formula(target, output, weighted)
 
     return replace(loss, formula=formula)
 

@@ -6,14 +6,16 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from tabbench.data.splits import Split, copied_test_rows
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.own_metrics import Stored
 from tabbench.fitting.weights import weights_by_class
 from tabbench.specs import Settings
 from tabbench.stats.metrics import Metric, rarer_class, require_task
-from tabbench.store.predictions import classes_of, read_predictions
+from tabbench.store.predictions import classes_of, read_predictions, scorer_arrays
 from tabbench.store.rows import read_rows
+from tabbench.wording import score_text
 
 
 def check_scoring(settings: Settings, table: Table) -> None:
@@ -78,3 +80,20 @@ def as_stored(
     """Set `metric` to the positive class and threshold of a run's saved predictions."""
     index = None if positive is None else classes_of(predictions).index(positive)
     return metric.about(index).at(threshold)
+
+
+def copies_caution(
+    table: Table, split: Split, predictions: pd.DataFrame, metric: Metric
+) -> list[str]:
+    """Give the test score without the copies of training rows, if they have flattered it."""
+    is_new = ~copied_test_rows(table, split)
+    if is_new.all() or not is_new.any():
+        return []
+    tested = predictions[predictions["part"] == "test"]
+    whole, without = (metric(*scorer_arrays(rows, "test")) for rows in (tested, tested[is_new]))
+    if not metric.error(without) > metric.error(whole):
+        return []
+    return [
+        f"Without the {np.count_nonzero(~is_new):,} test rows that are copies of training rows, "
+        f"{metric.name} is {score_text(without)}, not {score_text(whole)}."
+    ]

@@ -24,6 +24,7 @@ def protocol_of(settings: Settings) -> Protocol:
         regime=regime,
         folds=settings.bag.folds,
         repeats=settings.bag.repeats,
+        members=settings.bag.members,
         refit=settings.refits,
         pruned=None if regime == "default" else settings.tune.prune,
     )

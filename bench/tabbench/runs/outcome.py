@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from tabbench.data.splits import Split
+from tabbench.data.splits import Split, copies_in
 from tabbench.data.table import Table
 from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
 from tabbench.fitting.pipeline import Prepare, finite, prepare
 from tabbench.fitting.predictor import write_model
 from tabbench.fitting.progress import Listener
+from tabbench.fitting.scoring import copies_caution
 from tabbench.runs.plan import Run
 from tabbench.specs.space import search_space
 from tabbench.stats.metrics import score_all
@@ -77,8 +78,7 @@ def fit_and_score(
         )
         for part, (rows, predictions) in parts.items()
     ]
-    if table.split_key is not None:
-        units = np.unique_inverse(table.split_key).inverse_indices
+    if (units := _units(run, table, split)) is not None:
         for frame, (rows, _) in zip(tables, parts.values(), strict=True):
             frame.insert(2, UNIT_COLUMN, units[rows])
     stored = pd.concat(tables)
@@ -100,7 +100,11 @@ def fit_and_score(
             for part, (rows, predictions) in parts.items()
         },
         threshold=threshold,
-        cautions=[*fitted.notices, *cautions_about(stored)],
+        cautions=[
+            *fitted.notices,
+            *cautions_about(stored),
+            *copies_caution(table, split, stored, metric),
+        ],
         columns=_columns(fitted, table),
         epochs=round(fmean(history.epochs for history in histories)) or None,
         best_epoch=round(fmean(history.best_epoch or 0 for history in histories)) or None,
@@ -116,6 +120,13 @@ def fit_and_score(
             "threads": fitted.fits[0].threads,
         },
     )
+
+
+def _units(run: Run, table: Table, split: Split) -> np.ndarray | None:
+    """Number the groups, the times or a bag's copies, which statistics must take as wholes."""
+    if table.split_key is not None:
+        return np.unique_inverse(table.split_key).inverse_indices
+    return copies_in(table, split) if run.settings.bag.folds else None
 
 
 class _Logged(Listener):

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from tabbench.data.scorable import require_scorable
-from tabbench.data.splits import Split, make_splits
+from tabbench.data.splits import Split, copies_in, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.scoring import check_scoring
@@ -153,8 +153,11 @@ def _runs_of(
     for split in splits:
         one_fold = settings.split.model_copy(update={"only": (split.fold,)})
         fingerprints = Fingerprints(data=table.fingerprint, split=split.fingerprint)
+        has_copies = bool(settings.bag.folds) and copies_in(table, split) is not None
+        derived = settings.derived.model_copy(update={"has_copies": has_copies})
+        own = {"split": one_fold, "derived": derived, "seeds": 1}
         for seed in range(settings.seed, settings.seed + settings.seeds):
-            single = settings.model_copy(update={"split": one_fold, "seed": seed, "seeds": 1})
+            single = settings.model_copy(update=own | {"seed": seed})
             run_id = identity.run_id(single, table.fingerprint, split.fingerprint, split.fold)
             folder = store.folder_for(
                 run_id, model=settings.about.name, dataset=table.name, fold=split.fold, seed=seed

@@ -16,8 +16,10 @@ from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.method import fit_recipe
 from tabbench.fitting.predictor import Predictor
 from tabbench.fitting.progress import Listener
+from tabbench.runs.evaluation import promise_of
 from tabbench.runs.handing_on import hand_on
 from tabbench.runs.saved import intervals_from, load_intervals
+from tabbench.stats.metrics import METRICS
 from tabbench.store.code import is_unchanged
 from tabbench.store.origin import ORIGIN_FILE, REFIT_FILE, Origin
 from tabbench.store.predictions import read_predictions
@@ -70,6 +72,7 @@ def refit(
         "versions": machine.versions(),
     }
 
+    origin = origin.model_copy(update={"promised": promise_of(parent, METRICS)})
     hand_on(out, predictor.save, origin, {REFIT_FILE: json.dumps(record, indent=2)}, intervals)
     return predictor
 

@@ -15,7 +15,7 @@ from tabbench.fitting.scoring import positive_of
 from tabbench.models.loading.trust import admit_model
 from tabbench.store.checksums import verify
 from tabbench.store.origin import REFIT_FILE, read_origin
-from tabbench.store.predictions import read_predictions, scorer_arrays
+from tabbench.store.predictions import UNIT_COLUMN, read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import ROWS_FOLDER, read_rows
 from tabbench.store.runs import (
@@ -29,7 +29,8 @@ from tabbench.store.runs import (
 def intervals_from(features: pd.DataFrame, predictions: pd.DataFrame) -> Intervals:
     """Fit intervals on a run's stored predictions. `features` are indexed by row number."""
     held_out = predictions[(predictions["part"] == "val") & predictions["row"].isin(features.index)]
-    return Intervals.fit(features.loc[held_out["row"]], *scorer_arrays(held_out, "val"))
+    units = held_out[UNIT_COLUMN].to_numpy() if UNIT_COLUMN in held_out else None
+    return Intervals.fit(features.loc[held_out["row"]], *scorer_arrays(held_out, "val"), units)
 
 
 def load_intervals(folder: Path) -> Intervals:
@@ -69,8 +70,8 @@ def judged_folder(folder: Path) -> Path:
         return folder
     if not (run and (run / MODEL_FOLDER).is_dir()):
         raise InputError(
-            f"{folder} holds no rows of your data, and no results folder with its run's saved "
-            "model is at hand. Name a file of labelled rows with --data."
+            f"{folder} holds no rows of your data, and the results folder with its run's saved "
+            "model was not found. Name a file of labelled rows with --data."
         )
     return run
 

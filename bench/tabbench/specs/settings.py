@@ -40,6 +40,7 @@ class Derived(Spec):
     code: str | None = None  # a hash of the source of a user's own model
     code_alias: str | None = None  # the hash of that source in stored runs of format 1
     config_dirs: tuple[str, ...] = ()
+    has_copies: bool = False  # whether the inner folds keep copies of a row together
     own_metric: MetricSpec | None = None  # the declaration of `metric`, if it is the user's own
 
 

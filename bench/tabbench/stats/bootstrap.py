@@ -41,6 +41,7 @@ def resample(
     units: np.ndarray | None = None,
     weights: Weights = None,
     thresholds: Sequence[float | None] | None = None,
+    resamples: int | None = None,
 ) -> Resampled | None:
     """Score all sets of predictions on the same resamples, each at its own threshold.
 
@@ -51,7 +52,7 @@ def resample(
     if count < 2:
         return None
     random = np.random.RandomState(0)
-    resamples = 1000 if len(target) <= 10_000 else 300  # on many rows the intervals are narrow
+    resamples = resamples or (1000 if len(target) <= 10_000 else 300)  # many rows vary little
     step = max(20, _MOST_CELLS // len(target))
     metrics = [metric.at(t) for t in thresholds] if thresholds else [metric] * len(predictions)
     blocks = []

@@ -52,6 +52,7 @@ def method_of(settings: Settings) -> dict[str, Any]:
 def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, Any]:
     # `split.seed` changes the inner folds, but not the fingerprint of a dataset's own split.
     inner = {"inner": settings.split.seed} if settings.bag.folds else {}
+    inner |= {"copies": True} if settings.derived.has_copies else {}
     return {"data": data, "split": split, "fold": fold} | inner
 
 

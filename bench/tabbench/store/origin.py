@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 from tabbench.errors import DamagedError
 from tabbench.specs import Settings
 from tabbench.stats.calibration import Calibration
+from tabbench.store.forecast import Forecast
 from tabbench.store.result import FORMAT, Ingredient, Record, read_result, require_known_format
 
 ORIGIN_FILE, RACE_FILE, REFIT_FILE = "origin.json", "race.json", "refit.json"
@@ -39,6 +40,7 @@ class Origin(Record):
     recipe: RefitRecipe
     threshold: float | None = None
     calibration: Calibration | None = None
+    promised: Forecast | None = None  # in a refit, which has no scores of its own
 
     @property
     def run(self) -> Path | None:

@@ -46,6 +46,7 @@ class Protocol(Record):
     repeats: int
     refit: bool
     pruned: bool | None
+    members: int | None = None
 
 
 class Ingredient(Record):

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tabbench.stats.metrics import Metric
+from tabbench.training.cross_stopping import CrossStopping
 
 
 def _ignore(step: int, score: float) -> None:
@@ -35,6 +36,7 @@ class Context:
     report: Callable[[int, float], None] = _ignore
     length: Length | None = None
     loss: Metric | None = None
+    cross_stopping: CrossStopping | None = None
 
     @property
     def watched(self) -> Metric:

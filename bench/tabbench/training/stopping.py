@@ -52,6 +52,8 @@ class EarlyStopping:
         metric = self.context.metric
         if loss := self.context.loss:
             extra["val_loss"] = loss(target, predictions, weights)
+        if crossing := self.context.cross_stopping:
+            crossing.observe(self.context.watched, target, predictions, weights)
         # Ties are rare, so the loss waits for one. The copy is for boosters that reuse a buffer.
         tiebreak = cache(partial(metric.tiebreak, target, predictions.copy(), weights))
         return self.record(metric(target, predictions, weights), tiebreak=tiebreak, **extra)

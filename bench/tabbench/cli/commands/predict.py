@@ -8,9 +8,7 @@ examples:
 """
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -53,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
     (out,) = check_files([named], inputs, arguments.force)
     if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
         raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
-    reading = _dataset_keys(arguments.reading)
+    reading = saved_model.dataset_keys(arguments.reading)
     predictions = model.predictions(
         arguments.file, threshold=arguments.threshold, interval=arguments.interval, **reading
     )
@@ -82,16 +80,3 @@ def _as_spelt(labels: pd.Series, model: SavedModel) -> pd.Series:
     is_shown = all(isinstance(v, str) or s in (str(v), cell_text(v)) for v, s in spellings.items())
     is_one_type = len(set(map(type, spellings))) == 1
     return labels if is_shown and is_one_type else labels.map(spellings)
-
-
-def _dataset_keys(words: Sequence[str]) -> dict[str, Any]:
-    if not words:
-        return {}
-    from tabbench.config.overrides import parse_override, value_of  # Hydra is slow to import
-
-    keys = {}
-    for override in map(parse_override, words):
-        if override.block != "dataset" or len(override.values) != 1:
-            raise InputError(f"{override}: `predict` takes only `dataset` keys, with one value.")
-        keys[override.key.removeprefix("dataset.")] = value_of(override)
-    return keys

@@ -6,12 +6,13 @@ from rich.table import Column
 
 from tabbench.cli.console import console, paragraph, plain_table, say, warn
 from tabbench.cli.views.run import StatusLine, show_decision, show_how_to_predict
+from tabbench.specs import SplitSpec
 from tabbench.specs.race import RaceSpec
 from tabbench.store.runs import MODEL_FOLDER, refit_advice
 from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.running import Raced
-from tabbench.sweeps.race.verdict import Placing, Verdict
-from tabbench.wording import counted, duration, how_to_install, listing, score_text
+from tabbench.sweeps.race.verdict import Placing, Verdict, reservations
+from tabbench.wording import counted, duration, how_to_install, listing, quoted, score_text
 
 _WHY_A_BLEND = (
     " The blend is saved all the same: the best single score is optimistic, because that model was "
@@ -54,7 +55,7 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     paragraph(_blend_text([row for row in finished if row.may_blend], verdict, finished[0]))
     if barred := [row.name for row in finished if not row.may_blend]:
         paragraph(_kept_rows_text(barred, verdict))
-    paragraph(_expected_text(verdict), "bold")
+    _show_expected(verdict, spec.settings.split)
     show_decision(result)
     for notice in verdict.notices:
         warn(notice)
@@ -123,14 +124,21 @@ def _kept_rows_text(barred: list[str], verdict: Verdict) -> str:
     return f"{text} With keep_rows=true it would have {verdict.gain_with_rows:.1%} less error."
 
 
-def _expected_text(verdict: Verdict) -> str:
-    expected = verdict.expected
-    interval = f" (95% interval {_score(expected.low)} to {_score(expected.high)})"
+def _show_expected(verdict: Verdict, split: SplitSpec) -> None:
+    expected, shifts = verdict.expected, [verdict.expected_later, verdict.expected_new_groups]
+    rows = {"time": " on later rows", "group": " on new groups"}.get(split.kind, "")
+    rows = " on rows like these" if any(shifts) else rows
     basis = "test rows" if expected.basis == "test" else "cross-validation"
-    score = _score(expected.score) or "undefined"
-    interval = "" if expected.low is None else interval
     constant = "" if verdict.constant is None else f" A constant scores {_score(verdict.constant)}."
-    return f"Expected {verdict.metric}: {score}{interval}, from {basis}.{constant}"
+    paragraph(f"Expected {verdict.metric}: {expected.text}{rows}, from {basis}.{constant}", "bold")
+    for reservation in reservations(verdict):
+        paragraph(reservation, "bold yellow")
+    if periods := (verdict.expected_later or expected).periods:
+        scores = ", ".join(_score(score) or "undefined" for score in periods)
+        paragraph(f"Period by period, the latest last: {scores}.")
+    if verdict.checked and not any(shifts):
+        columns = quoted(verdict.checked)
+        paragraph(f"A quick check found no clear change for later or new values of {columns}.")
 
 
 def _score(score: float | None) -> str:

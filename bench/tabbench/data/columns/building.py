@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabbench.data.columns.axes import find_axes, read_dropped
 from tabbench.data.columns.conventions import read_columns
 from tabbench.data.columns.kinds import NUMBERS, Kind, Reading
 from tabbench.data.columns.layout import describe_column, to_features
@@ -22,7 +23,7 @@ from tabbench.data.columns.target import checked_weights, labels_of, positive_cl
 from tabbench.data.columns.test_file import check_labels, join_test_file
 from tabbench.data.readers.cells import find_column, with_unique_names
 from tabbench.data.readers.opening import check_columns
-from tabbench.data.table import Fold, Source, Table
+from tabbench.data.table import Axis, Fold, Source, Table
 from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
@@ -103,6 +104,11 @@ def build_table(
         notices += check_labels(target, source, split)
     layout["labels"] = labels_of(target, source, target_name)
     features, rows = to_features(needed, layout), np.flatnonzero(target.known)
+    axes: tuple[Axis, ...] = ()
+    if not (key or as_given or source.test):
+        dropped = read_dropped(source, unwanted - {weight, target_name}, dataset)
+        typed_columns = {name: readings[name] for name in used if name not in text}
+        axes = find_axes(typed_columns | dict(dropped), target.known)
     return Table(
         name=dataset.name or source.name,
         features=features if target.known.all() else _rows_of(features, target.known),
@@ -116,6 +122,7 @@ def build_table(
         layout=layout,
         split_key=_split_key(needed[key], target.known, split) if key else None,
         may_be_counts=task is None and is_number and target.task == "multiclass",
+        axes=axes,
         positive=positive_class(target, dataset.positive),
         weights=checked_weights(needed[weight].values, rows, f"The weight column {weight!r}")
         if weight

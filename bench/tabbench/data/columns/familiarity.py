@@ -3,19 +3,25 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tabbench.data.columns.kinds import Reading
+from tabbench.data.columns.kinds import Reading, quote
+from tabbench.data.columns.summaries import (
+    Column,
+    category_summary,
+    number_summary,
+    usual_range,
+    without_words,
+)
 from tabbench.data.readers.cells import as_categories, cell_text, loose_form
 from tabbench.data.table import Source
+from tabbench.errors import InputError
 from tabbench.wording import quoted
-
-Column = Mapping[str, Any]  # an entry of a layout
 
 # The categories that `pandas.read_csv` turns into missing values.
 _PANDAS_GAPS = (
@@ -33,9 +39,8 @@ _NOTABLE_SHARE = 0.1
 def profile(reading: Reading) -> dict[str, Any]:
     """What a layout records of a column's values."""
     if reading.kind != "categorical":
-        return {
-            "missing": 1 - int(np.count_nonzero(np.isfinite(reading.values))) / len(reading.values)
-        }
+        missing = 1 - int(np.count_nonzero(np.isfinite(reading.values))) / len(reading.values)
+        return {"missing": missing} | number_summary(reading)
     gaps, counts = _counts(reading.values)
     names, size = reading.values.categories, len(reading.values)
     order = np.argsort(-counts, kind="stable")
@@ -53,7 +58,7 @@ def profile(reading: Reading) -> dict[str, Any]:
         "seen_all": is_complete,
         "unseen": float(unseen / size),
         "spellings": _spellings(ranked),
-    }
+    } | category_summary(reading.values, seen)
 
 
 def _counts(values: pd.Categorical) -> tuple[int, np.ndarray]:
@@ -103,7 +108,7 @@ def respelt(values: pd.Categorical, column: Column) -> pd.Categorical:
 
 
 def surprises(source: Source, column: Column, found: Reading, used: Reading) -> Iterator[str]:
-    """Yield warnings if a column has many more unseen or missing values than in training.
+    """Yield warnings if a column has many more unseen, extreme or missing values than training.
 
     `found` is the column as it was read, and `used` is the same in training's spelling.
     """
@@ -118,7 +123,9 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
         elif counts.any():
             yield from _near_matches(column, values.categories[counts > 0].tolist())
         yield from _lost_words(source, column, found.values)
+        yield from _unknown_words(column, values)
     else:
+        yield from _far_outside(source, column, values)
         gaps = int(np.count_nonzero(~np.isfinite(values)))
     if not _is_many_more(gaps, size, column["missing"]):
         return
@@ -132,6 +139,55 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
         what = f"are empty or missing (the first in data row {row + 1:,})"
     usual = f"{column['missing']:.0%}"
     yield f"{gaps:,} of {size:,} values of {name!r} {what}; in training {usual} were."
+
+
+def check_per_cent(source: Source, column: Column, reading: Reading) -> None:
+    """Refuse numbers that are 100 times off, because a per cent sign has come or gone.
+
+    12.5% and 0.125 are the same number, so a change of sign that keeps the size is accepted.
+    """
+    if column.get("per_cent", reading.has_per_cent) == reading.has_per_cent:
+        return
+    sizes = np.where(np.isfinite(reading.values), abs(reading.values), 0)
+    low, high = column["range"]
+    largest, before = sizes.max(initial=0), max(abs(low), abs(high))
+    if column["per_cent"] and largest > 2 * before:
+        had, remedy = "a", "Add the sign, or divide the values by 100."
+    elif not column["per_cent"] and 0 < 10 * largest < before and (before > 1 or largest < low):
+        had, remedy = "no", "Remove the sign, which divides the values by 100."
+    else:
+        return
+    raise InputError(
+        f"Column {column['name']!r} had {had} per cent sign in training, but "
+        f"{quote(source, column['name'], int(sizes.argmax()))}. {remedy}"
+    )
+
+
+def _far_outside(source: Source, column: Column, values: np.ndarray) -> Iterator[str]:
+    low, high = usual_range(column)
+    rows = np.flatnonzero(np.isfinite(values) & ((values < low) | (values > high)))
+    if not len(rows):
+        return
+    edges = [f"{edge:g}" for edge in column["range"]]
+    if column["kind"] == "date":
+        edges = [str(np.datetime64(round(edge), "s"))[:10] for edge in column["range"]]
+    yield (
+        f"{len(rows):,} of {len(values):,} values of {column['name']!r} lie far outside training's "
+        f"range of about {edges[0]} to {edges[1]}: {quote(source, column['name'], rows[0])}."
+    )
+
+
+def _unknown_words(column: Column, values: pd.Categorical) -> Iterator[str]:
+    if not column.get("words"):
+        return
+    codes = values.codes[values.codes >= 0]
+    sample = codes[:: len(codes) // _MOST_SEEN + 1]
+    is_unknown = without_words(texts := values.categories[sample].tolist(), column["words"])
+    if _is_many_more(int(is_unknown.sum()), len(sample), column["without_words"]):
+        yield (
+            f"{is_unknown.mean():.0%} of the texts in {column['name']!r} have none of the words "
+            f"that were common in training ({texts[is_unknown.argmax()][:40]!r})."
+        )
 
 
 def _is_many_more(count: int, size: int, usual: float) -> bool:

@@ -67,6 +67,7 @@ class Reading:
     convention: str | bool | None = None
     notation: Notation = field(default_factory=Notation)
     notices: tuple[str, ...] = ()
+    has_per_cent: bool = False  # then its values were divided by 100
 
 
 def ways_to_read(
@@ -221,6 +222,7 @@ def _read_text(
             convention,
             notation,
             notices,
+            best == "numeric" and 2 * pc.ends_with(text, "%").true_count > is_filled.sum(),
         )
         for convention, values in ways.items()
     ]

@@ -18,6 +18,7 @@ A layout is plain JSON, saved with a model. Older models may lack the keys with 
         seen*        its categories, the most common first: all of them, if `seen_all`*
         unseen*      the share of new values that can be expected not to be among those
         spellings    categories by what a spreadsheet would make of them
+        range*, per_cent*, cuts*, shares*, words*, without_words*  see `summaries`
 """
 
 import json
@@ -31,9 +32,10 @@ import pandas as pd
 from tabbench.data.columns.centuries import USUAL_LAST_YEAR, last_year_for_new_rows
 from tabbench.data.columns.conventions import SETTINGS, Habits, Typed, read_columns
 from tabbench.data.columns.dates import date_parts, varying_parts
-from tabbench.data.columns.familiarity import profile, respelt, surprises
+from tabbench.data.columns.familiarity import check_per_cent, profile, respelt, surprises
 from tabbench.data.columns.kinds import Kind, Reading, describe_strays
 from tabbench.data.columns.notation import Notation
+from tabbench.data.columns.summaries import text_summary
 from tabbench.data.columns.target import as_values
 from tabbench.data.readers.cells import match_column
 from tabbench.data.table import Source
@@ -91,7 +93,11 @@ def describe_column(
     column: dict[str, Any] = {"name": name, "kind": reading.kind, "lenient": bool(reading.strays)}
     if is_text:  # every new value is expected to be unseen
         missing = float(reading.values.isna().mean())
-        return column | {"kind": "text", "missing": missing, "seen": [], "unseen": 1.0}
+        return (
+            column
+            | {"kind": "text", "missing": missing, "seen": [], "unseen": 1.0}
+            | text_summary(reading.values)
+        )
     if reading.kind != "categorical":
         column["is_extended"] = reading.notation.is_extended
     if reading.convention is not None:
@@ -173,6 +179,7 @@ def read_again(
             used = typed.readings[column["name"]] = replace(
                 found, values=respelt(found.values, column)
             )
+        check_per_cent(source, column, used)
         typed.notices.extend(surprises(source, column, found, used))
     return typed
 

@@ -1,6 +1,6 @@
 """A short cut for a service that predicts a row at a time.
 
-Typing a column costs far more than predicting for one cell of it. Where every cell is a finite
+Typing a column costs far more than predicting for one cell of it. Where every cell is a usual
 number or a category as training spelt it, there is nothing to type, and nothing to warn of.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.data.columns.layout import Layout, source_columns
+from tabbench.data.columns.summaries import usual_range
 
 _MOST_ROWS = 16
 _NUMBERS = int, float, np.int64, np.float64
@@ -26,6 +27,7 @@ class PlainRows:
             None if c["kind"] == "numeric" else {*c.get("seen", ())} - {*c.get("spellings", ())}
             for c in columns
         ]
+        self.ranges = list(map(usual_range, columns))
         self.has_codes_for_gaps = bool(layout["settings"]["missing"])
 
     def features(self, rows: Any) -> pd.DataFrame | None:
@@ -37,7 +39,7 @@ class PlainRows:
             if not isinstance(record, Mapping) or not self.repeats.isdisjoint(record):
                 return None
             cells.append([record.get(name) for name in self.names])
-            if not all(map(_is_plain, cells[-1], self.categories)):
+            if not all(map(_is_plain, cells[-1], self.categories, self.ranges)):
                 return None
         return pd.DataFrame(cells, columns=self.index, dtype=object) if cells else None
 
@@ -55,7 +57,7 @@ def _records(rows: Any) -> list[Any]:
     return [dict(zip(names, row, strict=True)) for row in cells]
 
 
-def _is_plain(cell: Any, categories: set[str] | None) -> bool:
+def _is_plain(cell: Any, categories: set[str] | None, usual: tuple[float, float]) -> bool:
     if categories is None:
-        return type(cell) in _NUMBERS and abs(cell) < 1e300
+        return type(cell) in _NUMBERS and abs(cell) < 1e300 and usual[0] <= cell <= usual[1]
     return type(cell) is str and cell in categories

@@ -17,7 +17,7 @@ _MOST_NGRAMS = 4000  # of each kind
 _IDEOGRAPHS = "\u3040-\u30ff\u3400-\u9fff"
 _MARKS = "".join(f"\\{mark}" for mark in string.punctuation) + "\u2010-\u2027\u3001-\u301f"
 # Not \w, which breaks words at the vowel signs of Indic scripts and leaves out emoji.
-_WORD = rf"[{_IDEOGRAPHS}!?]|[^\s{_IDEOGRAPHS}{_MARKS}]+"
+WORD = rf"[{_IDEOGRAPHS}!?]|[^\s{_IDEOGRAPHS}{_MARKS}]+"
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _plain(texts: Sequence[str]) -> list[str]:
 
 
 def _count_words(texts: list[str], known: list[str] | None = None) -> Counts:
-    return _count(texts, known, token_pattern=_WORD, ngram_range=(1, 2))
+    return _count(texts, known, token_pattern=WORD, ngram_range=(1, 2))
 
 
 def _count_characters(texts: list[str], known: list[str] | None = None) -> Counts:

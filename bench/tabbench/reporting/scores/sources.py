@@ -153,6 +153,7 @@ def _protocol(result: Result) -> dict[str, str]:
         protocol = f"bag of {known.folds} folds" + (
             f" x {known.repeats}" if known.repeats > 1 else ""
         )
+        protocol += f", {known.members} fitted" if known.members else ""
     else:
         protocol = "holdout + refit" if known.refit else "holdout"
     pruned = {None: "", True: "yes", False: "no"}[known.pruned]

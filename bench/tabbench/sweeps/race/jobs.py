@@ -23,6 +23,7 @@ from tabbench.runs.runner import execute
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
 from tabbench.sweeps.plan import restore_code
+from tabbench.sweeps.race.shifts import Shift, ShiftCheck, check_shifts
 from tabbench.training.limits import ending_by
 
 logger = logging.getLogger(__name__)
@@ -65,8 +66,10 @@ class Report:
     was_killed: bool = False
 
 
-def do_job(job: Job, table: Table, split: Split) -> Report:
+def do_job(job: Job | ShiftCheck, table: Table, split: Split) -> Report | list[Shift]:
     """Run one job. Storage errors propagate; other errors are returned in the report."""
+    if isinstance(job, ShiftCheck):
+        return check_shifts(job, table, split)
     settings, started = job.run.settings, time.monotonic()
     bag = Bag(settings, table, split, job.run.members, _prepare_for(table))
     assert bag.folder

@@ -26,6 +26,7 @@ from tabbench.store.identity import config_id, digest
 from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import Result
 from tabbench.store.runs import MEMBERS_FOLDER, RunStore, slug
+from tabbench.sweeps.race.shifts import Shift
 
 _JOURNAL_FILE = "finished.json"
 _QUICK_CELLS, _QUICK_ROWS = 500_000, (1000, 20_000)  # that the fallback learns from
@@ -116,6 +117,8 @@ class Lineup:
         self.folder: Path = min(races.glob(f"[!.]*-{key}"), default=races / name)
         self.store = RunStore(self.folder) if apart or afresh else self.root
         self.candidates: list[Candidate] = []
+        self.checks_shifts = not apart  # one of many races is a benchmark, and forecasts nothing
+        self.shifts: list[Shift] = []  # once the check of later rows and new groups has ended
         self._bags: dict[Candidate, Bag] = {}
         self.most_rows = len(self.folds[-1].train)  # that a member can learn from
         for entry in entries:

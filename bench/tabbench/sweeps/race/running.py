@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tabbench.data.splits import Split
+from tabbench.data.splits import Split, bag_notices
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError
+from tabbench.fitting.scoring import copies_caution
 from tabbench.runs.blending import blend_runs
 from tabbench.runs.handing_on import hand_on_blend
 from tabbench.runs.log import logging_to
@@ -29,15 +30,16 @@ from tabbench.sweeps.race.bag_schedule import BagSchedule
 from tabbench.sweeps.race.jobs import Job, Report, do_job
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.long_schedule import LongSchedule
+from tabbench.sweeps.race.shifts import ShiftCheck, plan_check
 from tabbench.sweeps.race.sizing import workers_for
 from tabbench.sweeps.race.verdict import (
     Verdict,
-    constant_score,
-    expected_of,
+    forecast_of,
     gain_over_best,
     gain_with_rows,
     standings_of,
 )
+from tabbench.wording import quoted, split_by
 from tabbench.workers import Ended, Workers
 
 logger = logging.getLogger(__name__)
@@ -119,7 +121,9 @@ def _recorded_seconds(lineup: Lineup) -> float:
 def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
     """Fit candidates until the deadline, and return any notices."""
     spec, (count, threads) = lineup.spec, workers_for(lineup.spec, lineup.table)
-    workers = Workers[Job](do_job, count, [*spec.models.values()], (lineup.table, lineup.split))
+    workers = Workers[Job | ShiftCheck](
+        do_job, count, [*spec.models.values()], (lineup.table, lineup.split)
+    )
     schedule = LongSchedule(lineup, count, threads) if spec.is_long else BagSchedule(lineup, count)
     recorded = _recorded_seconds(lineup)
     owners: dict[str, Candidate] = {}
@@ -130,8 +134,12 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
         job = replace(job, run=job.run.model_copy(update={"settings": settings}))
         workers.start(job, job.allowance + _GRACE if math.isfinite(job.allowance) else None)
 
-    def record(ended: Ended[Job]) -> None:
+    def record(ended: Ended[Any]) -> None:
         job, left = ended.job, deadline - time.monotonic()
+        if isinstance(job, ShiftCheck):
+            lineup.shifts = ended.value or []
+            logger.info("Later rows and new groups: %.2f s. %s", ended.seconds, lineup.shifts)
+            return
         candidate, report = owners[job.run.run_id], _report_of(ended)
         schedule.record(candidate, job, report)
         if report.result:
@@ -152,6 +160,8 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
                 record(ended)
 
     with workers:
+        if lineup.checks_shifts and (check := plan_check(spec, lineup.table, threads)):
+            workers.start(check, check.allowance + _GRACE)
         work(schedule.leeway)
     if lineup.to_blend(State.DONE):
         return []
@@ -236,9 +246,17 @@ def _blend(
     result = blended.result
     if result.seconds_per_thousand > (spec.predict_limit or math.inf):
         notices.append("Even the fastest model takes longer than predict_limit.")
-    judged: dict[str, Any] = {
-        "expected": expected_of(blended, lineup.metric),
-        "constant": constant_score(blended, lineup.metric),
+    notices += bag_notices(table, lineup.split, settings.split, settings.bag)
+    notices += copies_caution(
+        table, lineup.split, blended.predictions, lineup.metric.at(result.threshold)
+    )
+    checked = {shift.column for shift in lineup.shifts}
+    if lineup.checks_shifts and (missed := [a for a in table.axes if a.column not in checked]):
+        notices.append(
+            f"There was no check of later or new values of {quoted([a.column for a in missed])}. "
+            f"To score on those, set {split_by(missed[0].kind, missed[0].column)}."
+        )
+    judged: dict[str, Any] = forecast_of(lineup, blended, lineup.shifts) | {
         "gain": gain_over_best(runs, blended, lineup.metric),
         "gain_with_rows": gain_with_rows(lineup, blended),
         "standings": standings_of(lineup, blended),

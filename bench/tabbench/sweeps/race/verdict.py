@@ -1,20 +1,20 @@
 """race.json: how a race ended, for each candidate and for the blend."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tabbench.fitting.cross_fitting import folds_over
+from tabbench.fitting.estimates import Scored, known
 from tabbench.runs.blending import Blended, ScoredRun, blend_runs, held_out_arrays, shared_rows
-from tabbench.stats.bootstrap import resample, time_blocks
 from tabbench.stats.metrics import Metric
-from tabbench.store.predictions import UNIT_COLUMN, scored_rows, scorer_arrays
+from tabbench.store.forecast import Expected, Forecast
 from tabbench.store.result import FORMAT, Record
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
-
-_RESAMPLED_ROWS = 5000
+from tabbench.sweeps.race.shifts import Shift, shifted
+from tabbench.wording import split_by
 
 
 class Placing(Record):
@@ -33,26 +33,20 @@ class Placing(Record):
     was_killed: bool = False
 
 
-class Expected(Record):
-    """The score to expect on new rows, with its 95% interval."""
+class Verdict(Forecast):
+    """How a race ended.
 
-    score: float | None
-    low: float | None = None
-    high: float | None = None
-    basis: Literal["test", "out-of-fold"]
-
-
-class Verdict(Record):
-    """`gain` is the share by which the blend's out-of-fold error is below that of the best
+    `gain` is the share by which the blend's out-of-fold error is below that of the best
     single model that may join it. `gain_with_rows` is the further share that the models which keep
-    training rows would have taken off. `earlier_seconds` is the time of fits that it took up."""
+    training rows would have taken off. `earlier_seconds` is the time of fits that it took up.
+    """
 
     format: int = FORMAT
     time_limit: float
     seconds: float
-    metric: str
-    expected: Expected
+    checked: list[str] = []  # the columns by which later rows and new groups were tried
     constant: float | None = None  # the score of always predicting the same
+    beats_constant: bool | None = None
     gain: float | None
     gain_with_rows: float | None = None
     earlier_seconds: float = 0
@@ -82,9 +76,9 @@ def standings_of(lineup: Lineup, blended: Blended) -> list[Placing]:
             model=candidate.entry.model,
             state=candidate.state,
             remark=candidate.remark,
-            score=_known(metric.score_with(candidate.error)),
+            score=known(metric.score_with(candidate.error)),
             rows=lineup.rows_of(candidate),
-            first_fold=_known(first_fold(candidate)),
+            first_fold=known(first_fold(candidate)),
             weight=weights.get(candidate.run.folder, 0),
             run=candidate.run.folder.name if candidate.result else None,
             may_blend=candidate.may_blend,
@@ -100,16 +94,7 @@ def gain_over_best(runs: Sequence[ScoredRun], blended: Blended, metric: Metric) 
     target, outputs, weights = held_out_arrays(runs, shared_rows(runs))
     best = min(metric.sort_key(metric(target, output, weights)) for output in outputs)
     error = metric.sort_key(blended.result.scores["val"].get(metric.name, np.nan))
-    return _known((best - error) / abs(best)) if best else None
-
-
-def constant_score(blended: Blended, metric: Metric) -> float | None:
-    """The score of the held-out rows' mean or class shares, on the rows that score the blend."""
-    known, output, weights = scorer_arrays(blended.predictions, "val")
-    values = known if output.ndim == 1 else np.eye(output.shape[1], dtype=bool)[known]
-    constant = np.average(values, axis=0, weights=weights)
-    target, output, weights = scorer_arrays(scored_rows(blended.predictions), "test")
-    return _known(metric(target, np.broadcast_to(constant, output.shape), weights))
+    return known((best - error) / abs(best)) if best else None
 
 
 def gain_with_rows(lineup: Lineup, blended: Blended) -> float | None:
@@ -126,47 +111,56 @@ def gain_with_rows(lineup: Lineup, blended: Blended) -> float | None:
     # Only the blend's members can matter beside them, and fewer candidates take less time.
     saved = [run for run, _ in blended.members]
     without = error_of(saved)
-    return _known((without - error_of([*saved, *barred])) / abs(without)) if without else None
+    return known((without - error_of([*saved, *barred])) / abs(without)) if without else None
 
 
-def expected_of(blended: Blended, metric: Metric) -> Expected:
-    """Score the blend on its test rows or, without any, on its out-of-fold predictions.
+def forecast_of(lineup: Lineup, blended: Blended, shifts: Sequence[Shift]) -> dict[str, Any]:
+    """The fields of a `Verdict` that say what to expect of the blend on new rows.
 
-    `metric` is the one for choosing. A threshold that was chosen on these rows is cross-validated.
+    It is scored on its test rows or, without any, on its out-of-fold predictions. A threshold that
+    was chosen on those is cross-validated.
     """
-    rows, result = scored_rows(blended.predictions), blended.result
-    target, output, weights = scorer_arrays(rows, "test")
-    is_tested = result.scored_part == "test"
+    result, metric = blended.result, lineup.metric
+    scored, is_tested = (
+        Scored.stored(blended.predictions, result.split),
+        result.scored_part == "test",
+    )
     if metric.from_labels and metric.threshold == "auto" and not is_tested:
-        output, metric = _decided_by_others(rows, result.split, metric), metric.at(None)
+        folds = folds_over(blended.predictions, result.split)
+        scored, metric = _decided_by_others(scored, folds, metric), metric.at(None)
     else:
         metric = metric.at(result.threshold)
-    score = metric(target, output, weights)
-    expected = Expected(score=_known(score), basis="test" if is_tested else "out-of-fold")
-    units = rows[UNIT_COLUMN].to_numpy() if UNIT_COLUMN in rows else np.arange(len(rows))
-    units = time_blocks(units) if result.split == "time" else units
-    # A sample's interval, narrowed by the square root, costs a fraction on a long table.
-    distinct, unit_of = np.unique_inverse(units)
-    count = max(int(len(distinct) * _RESAMPLED_ROWS / len(rows)), 100)
-    some = np.random.RandomState(0).permutation(len(distinct))[unit_of] < count
-    own_weights = None if weights is None else weights[some]
-    if not (drawn := resample(metric, target[some], [output[some]], units[some], own_weights)):
-        return expected
-    deviations = drawn.intervals()[0] - np.median(drawn.scores)
-    low, high = metric.within_range(score + deviations * some.mean() ** 0.5)
-    return expected.model_copy(update={"low": _known(low), "high": _known(high)})
+    expected = Expected(
+        **dict(scored.estimate(metric)), basis="test" if is_tested else "out-of-fold"
+    )
+    return {
+        "expected": expected,
+        "expected_later": shifted(expected, shifts, "time", metric),
+        "expected_new_groups": shifted(expected, shifts, "group", metric),
+        "checked": [shift.column for shift in shifts],
+        "constant": known(scored.constant(metric).score(metric)),
+        "beats_constant": scored.beats_a_constant(metric),
+    }
 
 
-def _decided_by_others(rows: pd.DataFrame, split: str, metric: Metric) -> np.ndarray:
+def _decided_by_others(scored: Scored, folds: np.ndarray, metric: Metric) -> Scored:
     """Probabilities of 0 and 1, each by the threshold that is best for the other folds."""
-    target, output, weights = scorer_arrays(rows, "test")
-    folds, labels = folds_over(rows, split), np.empty(len(rows), int)
+    labels = np.empty(len(folds), int)
     for own in (folds == fold for fold in np.unique(folds)):
-        own_weights = None if weights is None else weights[~own]
-        threshold = metric.best_threshold(target[~own], output[~own], own_weights)
-        labels[own] = metric.at(threshold).labels(output[own])
-    return np.eye(2)[labels]
+        others = scored.take(~own)
+        threshold = metric.best_threshold(others.target, others.output, others.weights)
+        labels[own] = metric.at(threshold).labels(scored.output[own])
+    return replace(scored, output=np.eye(2)[labels])
 
 
-def _known(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+def reservations(verdict: Verdict) -> Iterator[str]:
+    """Say where the expected score would not hold, and if it is no better than a constant's."""
+    for kind, other in (("time", verdict.expected_later), ("group", verdict.expected_new_groups)):
+        if other:
+            rows = "later rows, by" if kind == "time" else "new values of"
+            yield (
+                f"On {rows} {other.column!r}, expect {verdict.metric} {other.text}. If your new "
+                f"rows are such, race for them with {split_by(kind, other.column)}."
+            )
+    if verdict.beats_constant is False:
+        yield "No model beats a constant by more than chance. Do not rely on these predictions."

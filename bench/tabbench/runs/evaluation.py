@@ -1,0 +1,140 @@
+"""Scoring a saved model on newly labelled rows, beside what was promised for it."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+
+from tabbench.data.columns.drift import moved_columns
+from tabbench.data.readers.cells import cell_text
+from tabbench.data.table import Table
+from tabbench.errors import DamagedError
+from tabbench.fitting.estimates import Scored, known
+from tabbench.stats.metrics import Metric, metrics_for
+from tabbench.store.forecast import Estimate, Expected, Forecast
+from tabbench.store.origin import RACE_FILE, read_origin
+from tabbench.store.predictions import PREDICTIONS_FILE, classes_of, read_predictions
+from tabbench.store.result import FORMAT, Record, read_result
+
+_MOST_PARTS = 12
+_RESAMPLES = 300
+
+
+class Part(Estimate):
+    """The score of the `rows` that have one `value`, or a range of them, in a column."""
+
+    value: str
+    rows: int
+
+
+class Evaluation(Record):
+    """A model's `scores`, their `intervals` and those of the best `constant`, by metric.
+
+    `promised` is what its race or run gave for `metric`, and `has_regressed` whether it now does
+    worse than that by more than chance. `moved` is described in `moved_columns`.
+    """
+
+    format: int = FORMAT
+    metric: str
+    rows: int
+    scores: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    constant: dict[str, float | None]
+    promised: Forecast | None
+    has_regressed: bool | None
+    moved: dict[str, float]
+    by: list[Part] = []
+
+
+def evaluate(
+    scored: Scored, table: Table, metric: Metric, promised: Forecast | None, by: pd.Series | None
+) -> Evaluation:
+    """`metric` is the model's own, at its threshold. `by` has a value for each row."""
+    others = [m.about(metric.positive).at(metric.threshold) for m in metrics_for(table.task)]
+    metrics = {one.name: one for one in (metric, *others)} | {metric.name: metric}
+    estimates = {name: scored.estimate(one, _RESAMPLES) for name, one in metrics.items()}
+    scores = {name: e.score for name, e in estimates.items() if e.score is not None}
+    return Evaluation(
+        metric=metric.name,
+        rows=len(table),
+        scores=scores,
+        intervals={
+            name: (e.low, e.high)
+            for name, e in estimates.items()
+            if e.low is not None and e.high is not None
+        },
+        constant={n: known(scored.constant(metrics[n]).score(metrics[n])) for n in scores},
+        promised=promised,
+        has_regressed=_has_regressed(estimates[metric.name], promised, metric),
+        moved=moved_columns(table.features, table.layout),
+        by=[] if by is None else _parts(scored, metric, by),
+    )
+
+
+def promise_of(folder: Path, metrics: Mapping[str, Metric]) -> Forecast | None:
+    """What the race or run behind the model in `folder` says to expect, if that is known."""
+    if (path := folder / RACE_FILE).is_file():
+        try:
+            stored = Forecast.model_validate_json(path.read_bytes())
+        except ValidationError:
+            raise DamagedError(f"{path} is damaged. Repeat the race that made it.") from None
+        return Forecast(**{name: getattr(stored, name) for name in Forecast.model_fields})
+    if origin := read_origin(folder):
+        return origin.promised
+    result = read_result(folder)
+    if not (result and result.metric in metrics and (folder / PREDICTIONS_FILE).is_file()):
+        return None
+    predictions = read_predictions(folder)
+    positive = classes_of(predictions).index(result.positive) if result.positive else None
+    metric = metrics[result.metric].about(positive).at(result.threshold)
+    estimate = Scored.stored(predictions, result.split).estimate(metric, _RESAMPLES)
+    is_tested = result.scored_part == "test"
+    expected = Expected(**dict(estimate), basis="test" if is_tested else "out-of-fold")
+    return Forecast(metric=metric.name, expected=expected)
+
+
+def _has_regressed(found: Estimate, promised: Forecast | None, metric: Metric) -> bool | None:
+    """Whether it falls short of every promise, since new rows may be later or from new groups."""
+
+    def reach(estimate: Estimate, upwards: bool) -> float:
+        edge = estimate.high if upwards else estimate.low
+        return 0 if edge is None or estimate.score is None else abs(edge - estimate.score)
+
+    if found.score is None or promised is None:
+        return None
+    promises = promised.expected, promised.expected_later, promised.expected_new_groups
+    is_short = [
+        metric.error(found.score) - metric.error(one.score)
+        > math.hypot(reach(found, metric.higher_is_better), reach(one, not metric.higher_is_better))
+        for one in promises
+        if one and one.score is not None
+    ]
+    return all(is_short) if is_short else None
+
+
+def _parts(scored: Scored, metric: Metric, by: pd.Series) -> list[Part]:
+    """Score each value apart. Many numbers or dates are cut into fifths, and rare names pooled."""
+    if by.nunique() <= _MOST_PARTS:
+        values = by.astype("category")
+    elif by.dtype.kind in "fiuM":
+        fifths = by.groupby(pd.qcut(by, 5, duplicates="drop", labels=False))
+        names = fifths.min().map(cell_text) + " to " + fifths.max().map(cell_text)
+        values = pd.Series(pd.Categorical(fifths.ngroup().map(dict(enumerate(names))), names))
+    else:
+        common = by.value_counts().index[: _MOST_PARTS - 1]
+        values = by.astype(object).where(by.isin(common) | by.isna(), "(others)").astype("category")
+    codes, names = (
+        values.cat.codes.to_numpy(),
+        [*map(cell_text, values.cat.categories), "(missing)"],
+    )
+    return [
+        Part(
+            **dict(scored.take(codes == code).estimate(metric, _RESAMPLES)),
+            value=names[code],
+            rows=int(np.count_nonzero(codes == code)),
+        )
+        for code in sorted(np.unique(codes), key=lambda code: code % len(names))
+    ]
