@@ -229,3 +229,19 @@ def test_rows_are_encoded_alike_after_saving_alone_and_reordered(scaling, encodi
     assert_array_equal(loaded.transform(new.iloc[:, ::-1]).matrix(), expected)
     assert_array_equal(loaded.transform(new[4:5]).matrix(), expected[4:5])
     assert_array_equal(loaded.transform(new[:0]).matrix(), expected[:0])
+
+
+@pytest.mark.parametrize("kind", ["groups", "times"])
+def test_statistics_of_a_row_use_no_target_of_its_group_or_of_its_future(kind):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"item": pd.Categorical(random.integers(30, size=800).astype(str))})
+    y, units = random.normal(size=800), np.arange(800) // 8
+
+    def encoded(target):
+        spec = PreprocessSpec(statistics_above=10, scaling="none")
+        return Preprocessor.fit(frame, target, True, spec, **{kind: units})[1].x_num
+
+    barred = units == 60 if kind == "groups" else units >= 60
+    before, after = encoded(y), encoded(y + 5 * barred)
+    assert_array_equal(before[units == 60], after[units == 60])
+    assert not np.allclose(before[units > 65], after[units > 65])

@@ -217,7 +217,7 @@ def test_the_stored_trees_predict_as_scikit_learns(monkeypatch):
     forests, fit = [], ExtraTreesRegressor.fit
     monkeypatch.setattr(ExtraTreesRegressor, "fit", lambda f, *a: forests.append(f) or fit(f, *a))
     x = np.random.default_rng(0).random((300, 4), dtype=np.float32)
-    _, nodes = intervals._grow(x, x[:, 0].astype(float))
+    _, nodes = intervals._grow(x, x[:, 0].astype(float), None)
     expected = forests[0].predict(x) * x[:, 0].astype(float).mean()
     np.testing.assert_allclose(intervals._walk(nodes, x), expected)
 

@@ -6,8 +6,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import tabbench as api
 from fresh_fit import predictions, threads_started_by
 from helpers import make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
@@ -115,3 +117,10 @@ def test_an_argument_is_taken_once_its_condition_holds():
     options = {"objective": "quantile"}
     low, high = (held_out("lightgbm", options | {"alpha": a}, "regression") for a in (0.1, 0.9))
     assert (low < high).all()
+
+
+def test_random_thresholds_can_part_a_columns_two_highest_values():
+    size = np.random.default_rng(0).choice([8, 16, 32], 600)
+    frame = pd.DataFrame({"size": size, "y": size + 0.5})
+    run = api.run("lightgbm", frame, "y", settings={"model.extra_trees": True, "dataset.task": "regression"})
+    assert run.scores["test"]["rmse"] < 0.1

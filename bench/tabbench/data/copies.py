@@ -35,7 +35,7 @@ def _find(table: Table, rows: np.ndarray) -> np.ndarray | None:
     features = [
         values.codes if isinstance(values, pd.Categorical) else values
         for name, values in arrays_of(table.features).items()
-        if not is_id(name, values)
+        if name in table.text or not is_id(name, values)
     ]
     if not features or not _any_repeat([*features, table.target], rows):
         return None

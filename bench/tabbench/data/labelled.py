@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tabbench.data.columns.conventions import read_columns
-from tabbench.data.columns.layout import Layout, habits_of
+from tabbench.data.columns.layout import Layout, habits_of, with_columns
 from tabbench.data.columns.target import class_index
 from tabbench.data.loading import NewRows, read_cells, read_like, table_from_frame
 from tabbench.data.readers.cells import find_column
@@ -23,9 +23,8 @@ def read_labelled(
     """A table with the model's features and classes. Rows without a label are left out."""
     cells = read_cells(rows, layout, **reading)
     columns = {"target": layout["target"]} | ({"weight": weight} if weight else {})
-    labels = pd.DataFrame(
-        {key: cells[find_column(name, cells.columns, key)] for key, name in columns.items()}
-    )
+    source = with_columns(Source("The labelled table", cells), columns.values())
+    labels = source.frame.set_axis(list(columns), axis=1)
     asked = DatasetSpec.parse(reading)
     spec = DatasetSpec(
         source="frame",
@@ -35,7 +34,11 @@ def read_labelled(
         decimal=asked.decimal or habits_of(layout).columns[layout["target"]],
         max_classes=len(cells),
     )
-    table = table_from_frame(labels.assign(feature=0), "target", spec, as_given=True)
+    typed = read_columns(replace(source, frame=labels), {"target": None}, spec)
+    if not len(labelled := np.flatnonzero(~pd.isna(typed.readings["target"].values))):
+        raise InputError(f"No row has a value in {layout['target']!r}.")
+    table = table_from_frame(labels.iloc[labelled].assign(feature=0), "target", spec, as_given=True)
+    table = replace(table, rows=labelled[table.rows])
     known = np.array([class_index(classes, label, "The label ") for label in table.classes])
     return replace(
         table,

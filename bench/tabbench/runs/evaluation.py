@@ -66,7 +66,9 @@ def evaluate(
             for name, e in estimates.items()
             if e.low is not None and e.high is not None
         },
-        constant={n: known(scored.constant(metrics[n]).score(metrics[n])) for n in scores},
+        constant={
+            n: known(round(scored.constant(metrics[n]).score(metrics[n]), 12)) for n in scores
+        },
         promised=promised,
         has_regressed=_has_regressed(estimates[metric.name], promised, metric),
         moved=moved_columns(table.features, table.layout),
@@ -117,19 +119,19 @@ def _has_regressed(found: Estimate, promised: Forecast | None, metric: Metric) -
 
 def _parts(scored: Scored, metric: Metric, by: pd.Series) -> list[Part]:
     """Score each value apart. Many numbers or dates are cut into fifths, and rare names pooled."""
+    is_days = by.dtype.kind == "M" and by.equals(by.dt.normalize())
+    text_of = (lambda day: str(day.date())) if is_days else cell_text
     if by.nunique() <= _MOST_PARTS:
-        values = by.astype("category")
+        values = by.astype("category").cat.rename_categories(text_of)
     elif by.dtype.kind in "fiuM":
         fifths = by.groupby(pd.qcut(by, 5, duplicates="drop", labels=False))
-        names = fifths.min().map(cell_text) + " to " + fifths.max().map(cell_text)
+        names = fifths.min().map(text_of) + " to " + fifths.max().map(text_of)
         values = pd.Series(pd.Categorical(fifths.ngroup().map(dict(enumerate(names))), names))
     else:
         common = by.value_counts().index[: _MOST_PARTS - 1]
         values = by.astype(object).where(by.isin(common) | by.isna(), "(others)").astype("category")
-    codes, names = (
-        values.cat.codes.to_numpy(),
-        [*map(cell_text, values.cat.categories), "(missing)"],
-    )
+        values = values.cat.rename_categories(cell_text)
+    codes, names = values.cat.codes.to_numpy(), [*values.cat.categories, "(missing)"]
     return [
         Part(
             **dict(scored.take(codes == code).estimate(metric, _RESAMPLES)),

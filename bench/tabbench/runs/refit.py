@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError
+from tabbench.errors import StoreError
 from tabbench.fitting.blend import deciding
 from tabbench.fitting.decisions import Decision
 from tabbench.fitting.intervals import Intervals
@@ -72,7 +74,8 @@ def refit(
         "versions": machine.versions(),
     }
 
-    origin = origin.model_copy(update={"promised": promise_of(parent, METRICS)})
+    with suppress(StoreError):  # the model is of use without its promise
+        origin = origin.model_copy(update={"promised": promise_of(parent, METRICS)})
     hand_on(out, predictor.save, origin, {REFIT_FILE: json.dumps(record, indent=2)}, intervals)
     return predictor
 

@@ -136,7 +136,7 @@ def test_the_audit_counts_text_in_duplicates_and_calls_it_no_id():
     frame = make_reviews(400).drop(columns="age")  # rows now differ in nothing but their text
     assert table_of(frame).warnings == ()
     (warning,) = table_of(pd.concat([frame, frame.head(30)])).warnings
-    assert "duplicates of training rows" in warning
+    assert "30 rows (7.0%) are duplicates" in warning
     (warning,) = table_of(frame.astype({"review": "category"})).warnings
     assert "dataset.text=review" in warning
 

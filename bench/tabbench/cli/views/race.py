@@ -15,8 +15,8 @@ from tabbench.sweeps.race.verdict import Placing, Verdict, reservations
 from tabbench.wording import counted, duration, how_to_install, listing, quoted, score_text
 
 _WHY_A_BLEND = (
-    " The blend is saved all the same: the best single score is optimistic, because that model was "
-    "chosen on these rows, and a blend is steadier on new ones."
+    "That looks worse, but the best of many scores is partly luck. The blend is saved because it "
+    "depends less on that luck, and so is the safer choice for new rows."
 )
 
 
@@ -52,7 +52,7 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     console.print()
     if spec.absent:
         say(_absent_text(spec))
-    paragraph(_blend_text([row for row in finished if row.may_blend], verdict, finished[0]))
+    paragraph(_blend_text(finished, verdict, result.scores["val"].get(verdict.metric)))
     if barred := [row.name for row in finished if not row.may_blend]:
         paragraph(_kept_rows_text(barred, verdict))
     _show_expected(verdict, spec.settings.split)
@@ -103,18 +103,19 @@ def _absent_text(spec: RaceSpec) -> str:
     return f"Not installed, so not tried: {listing(spec.absent)}.{how}"
 
 
-def _blend_text(finished: list[Placing], verdict: Verdict, first: Placing) -> str:
-    members, best = [row for row in finished if row.weight], finished[0]
-    kind = "single model" if best is first else "single model that keeps no rows"
+def _blend_text(finished: list[Placing], verdict: Verdict, score: float | None) -> str:
+    members = [row for row in finished if row.weight]
+    best = next(row for row in finished if row.may_blend)
+    kind = "single model" if best is finished[0] else "single model that keeps no rows"
     text = f"The best {kind} is {best.name}."
     if members == [best]:
         return f"{text} No blend improves on it."
     blend = f"the blend of {counted(len(members), 'model')}"
     if verdict.gain is None:
         return f"{text} The model is {blend}."
-    change = f"{abs(verdict.gain):.1%} {'less' if verdict.gain >= 0 else 'more'}"
-    luck = _WHY_A_BLEND if verdict.gain < 0 else ""
-    return f"{text} Out of fold, {blend} has {change} error.{luck}"
+    if verdict.gain < 0:
+        return f"{text} Out of fold, {blend} scores {_score(score)}. {_WHY_A_BLEND}"
+    return f"{text} Out of fold, {blend} has {verdict.gain:.1%} less error."
 
 
 def _kept_rows_text(barred: list[str], verdict: Verdict) -> str:

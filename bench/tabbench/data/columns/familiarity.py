@@ -50,7 +50,9 @@ def profile(reading: Reading) -> dict[str, Any]:
     else:
         common = order[:_MOST_SEEN][counts[order[:_MOST_SEEN]] > 1]
         common = pd.unique(np.append(common, np.flatnonzero(names.isin(_PANDAS_GAPS))))
-        seen, unseen = names[common].tolist(), counts.sum() - counts[common].sum()
+        # A row counts as seen only if its category would be among these without that row.
+        fewest = np.delete(counts, common).max(initial=1) + 1
+        seen, unseen = names[common].tolist(), counts[counts <= fewest].sum()
         ranked = names[order[names.str.fullmatch(_RESPELT)[order]]].tolist()
     return {
         "missing": gaps / size,

@@ -222,7 +222,7 @@ def _read_text(
             convention,
             notation,
             notices,
-            best == "numeric" and 2 * pc.ends_with(text, "%").true_count > is_filled.sum(),
+            best == "numeric" and 2 * pc.ends_with(text, "%").true_count > int(is_filled.sum()),
         )
         for convention, values in ways.items()
     ]

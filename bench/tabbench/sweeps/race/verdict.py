@@ -159,8 +159,9 @@ def reservations(verdict: Verdict) -> Iterator[str]:
         if other:
             rows = "later rows, by" if kind == "time" else "new values of"
             yield (
-                f"On {rows} {other.column!r}, expect {verdict.metric} {other.text}. If your new "
-                f"rows are such, race for them with {split_by(kind, other.column)}."
+                f"On {rows} {other.column!r}, expect {verdict.metric} {other.text}, going by a "
+                "quick model. If your new rows are of that kind, race for them with "
+                f"{split_by(kind, other.column)}."
             )
     if verdict.beats_constant is False:
         yield "No model beats a constant by more than chance. Do not rely on these predictions."
