@@ -13,7 +13,7 @@
     model.subsample_freq: 0
 - name: mlp
   model: mlp
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 2, noisy: 3}
   cost: 4
   share: 0.35
   settings:
@@ -23,36 +23,36 @@
     trainer.lr: 0.003
 - name: lightgbm_deep
   model: lightgbm
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 4, noisy: 5}
   cost: 1.8
   share: 0.25
   settings: {<<: *lightgbm, model.learning_rate: 0.05, model.num_leaves: 255, model.colsample_bytree: 0.7, model.min_child_samples: 5, model.max_bin: 1023, preprocess.statistics_above: 1000}
 - name: extra_trees
   model: extra_trees
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 3, noisy: 6}
   cost: 4
   share: 0.1
   settings: {model.n_estimators: 50, model.min_samples_split: 4, model.max_leaf_nodes: 20000}
 - name: lightgbm_shallow
   model: lightgbm
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 5, noisy: 7}
   cost: 0.8
   share: 0.2
   settings: {<<: *lightgbm, trainer.patience: 60, model.learning_rate: 0.05, model.num_leaves: 16, model.colsample_bytree: 0.4, model.min_child_samples: 50, model.reg_lambda: 10.0}
 - name: xgboost
   model: xgboost
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 6, noisy: 4}
   share: 0.2
   settings: {<<: *booster, model.learning_rate: 0.07, model.max_depth: 6, model.colsample_bytree: 0.6, model.max_cat_to_onehot: 64}
 - name: catboost
   model: catboost
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 7, noisy: 9}
   cost: 1.8
   share: 0.2
   settings: {<<: *booster, model.learning_rate: 0.1, model.one_hot_max_size: 64}
 - name: mlp_plr
   model: mlp_plr
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 8, noisy: 2}
   cost: 6
   share: 0.2
   settings:
@@ -64,6 +64,6 @@
     model.num_embeddings: {d_embedding: 6, n_frequencies: 12, frequency_scale: 0.3}
 - name: lightgbm_random
   model: lightgbm
-  places: {quiet: 1, noisy: 1}
+  places: {quiet: 9, noisy: 8}
   share: 0.2
   settings: {<<: *lightgbm, trainer.patience: 60, model.learning_rate: 0.05, model.num_leaves: 48, model.colsample_bytree: 0.6, model.extra_trees: true, preprocess.statistics_above: 10}
