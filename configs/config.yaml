@@ -23,6 +23,7 @@ about:
   try_first: false # whether lists recommend it to start with
   early_stopping: true # false if validation rows teach it nothing: a bag then refits it once
   keeps_rows: false # whether its saved model holds training rows
+  exports: false # whether `export` is known to take it; if not, `race exportable=true` tries it
   trainer_keys: null # the `trainer` keys that it reads; null is all
   neutral: {} # arguments added after a release, with the value that changes nothing
   files: [] # arguments that name a file or folder, whose content then counts in place of its path
@@ -47,6 +48,7 @@ trainer:
 preprocess:
   scaling: standard # standard, quantile, robust, minmax, power or none
   overshoot: null # the share of its training range by which a number may lie outside it
+  time_overshoot: null # the same for a date; null takes `overshoot`
   imputation: mean # mean, median or none
   encoding: index # index, ordinal, onehot or target
   onehot_up_to: 0 # columns with at most this many categories are one-hot regardless
@@ -55,6 +57,7 @@ preprocess:
   min_frequency: 1 # categories with fewer training rows count as rare
   gap_is_category: true # false counts a missing value in a categorical column as rare
   target: none # log trains on log(1 + y), and predicts in the target's units
+  trend: false # on a time split, learn what a straight line over time leaves of the target
   generate: false # add arithmetic on pairs of columns, and statistics of categories and their crosses
   text: ngrams # for free text: ngrams, or a sentence model on Hugging Face or in a folder
   text_dimensions: 48 # the most numbers that a text is reduced to, beside its length
@@ -74,7 +77,12 @@ bag:
 
 refit: false # once the length of training is known, fit again on training and validation rows
 
-metric: null # roc_auc for binary, log_loss for multiclass, rmse for regression
+loss: null # poisson, gamma, tweedie or quantile; null is squared error or log loss
+loss_power: 1.5 # of tweedie: between 1, which is poisson, and 2, which is gamma
+quantile: 0.5 # the share of the targets that should lie below the prediction
+monotone: null # columns with which the prediction only rises or falls, as in {age: 1, price: -1}
+
+metric: null # roc_auc for binary, log_loss for multiclass, rmse or the loss for regression
 class_weight: null # for training: balanced, or a weight by class, as in {spam: 5, ham: 1}
 
 decision:

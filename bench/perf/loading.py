@@ -76,7 +76,7 @@ def with_tabbench(path: Path, encoding: str | None) -> tuple[float, float, float
     (split,) = make_splits(table, SplitSpec())
     loading, preprocessing = time.process_time() - started, 0.0
     if encoding:
-        from tabbench.fitting.pipeline import prepare
+        from tabbench.fitting.preparing import prepare
 
         started = time.process_time()
         prepared = prepare(table, split, PreprocessSpec(scaling="quantile", encoding=encoding))

@@ -11,7 +11,8 @@ from tabbench.api.arguments import compose
 from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
-from tabbench.fitting.pipeline import Fit, Prepared, fit_pipeline, prepare
+from tabbench.fitting.pipeline import Fit, fit_pipeline
+from tabbench.fitting.preparing import Prepared, prepare
 from tabbench.specs import Settings
 from tabbench.training.machine import peak_memory_mb
 

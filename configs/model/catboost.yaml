@@ -13,6 +13,7 @@ about:
   requires: catboost
   extra: boosters
   size_keys: [model.depth, model.border_count]
+  exports: true
 
 model:
   _target_: tabbench.models.catboost.CatBoost

@@ -9,6 +9,7 @@ about:
   family: mlp
   cost: seconds
   size_keys: [model.d, model.d_embedding]
+  exports: true
 
 model:
   _target_: tabbench.models.dcn2.DCNv2

@@ -8,6 +8,7 @@ defaults:
 about:
   family: baseline
   cost: seconds
+  exports: true
 
 model:
   _target_: tabbench.models.classical.Dummy

@@ -12,6 +12,7 @@ about:
   fast: false # it would only repeat random_forest there
   trainer_keys: [time_limit]
   size_keys: [model.n_estimators, model.max_leaf_nodes]
+  exports: true
 
 model:
   _target_: tabbench.models.classical.ExtraTrees

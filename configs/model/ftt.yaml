@@ -9,6 +9,7 @@ about:
   family: attention
   cost: minutes
   size_keys: [trainer.batch_size, model.d_token, model.kv_compression]
+  exports: true
 model:
   _target_: tabbench.models.ftt.Transformer
   d_token: 64

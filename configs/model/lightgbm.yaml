@@ -12,6 +12,7 @@ about:
   try_first: true
   fast: true
   size_keys: [model.num_leaves, model.max_bin]
+  exports: true
 
 model:
   _target_: tabbench.models.lightgbm.LightGBM

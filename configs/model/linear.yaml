@@ -10,6 +10,7 @@ about:
   family: baseline
   cost: seconds
   try_first: true
+  exports: true
 
 model:
   _target_: tabbench.models.classical.Linear
@@ -18,3 +19,4 @@ model:
 
 preprocess:
   overshoot: 0.5 # wider than the networks', since a line extrapolates well
+  time_overshoot: 10.0 # so that a trend goes on

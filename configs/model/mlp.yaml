@@ -10,6 +10,7 @@ about:
   cost: seconds
   fast: true
   size_keys: [model.d_layers]
+  exports: true
 
 model:
   _target_: tabbench.models.mlp.MLP

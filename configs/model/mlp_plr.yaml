@@ -10,6 +10,7 @@ about:
   cost: seconds
   fast: true
   size_keys: [model.num_embeddings.d_embedding, model.d_layers]
+  exports: true
 
 model:
   _target_: tabbench.models.mlp_plr.MLP_PLR

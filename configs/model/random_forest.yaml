@@ -11,6 +11,7 @@ about:
   cost: seconds
   trainer_keys: [time_limit]
   size_keys: [model.n_estimators, model.max_depth]
+  exports: true
 
 model:
   _target_: tabbench.models.classical.RandomForest

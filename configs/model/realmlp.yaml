@@ -9,6 +9,7 @@ about:
   family: mlp
   cost: a minute
   try_first: true
+  exports: true
 
 model:
   _target_: tabbench.models.realmlp.RealMLP

@@ -9,6 +9,7 @@ about:
   family: mlp
   cost: seconds
   fast: true
+  exports: true
 
 model:
   _target_: tabbench.models.resnet.ResNet

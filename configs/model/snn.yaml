@@ -8,6 +8,7 @@ defaults:
 about:
   family: mlp
   cost: seconds
+  exports: true
 
 model:
   _target_: tabbench.models.snn.SNN

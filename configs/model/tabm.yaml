@@ -10,6 +10,7 @@ about:
   cost: minutes
   try_first: true
   size_keys: [trainer.batch_size, model.k, model.num_embeddings.d_embedding]
+  exports: true
 model:
   _target_: tabbench.models.tabm.TabM
   arch_type: tabm # tabm, tabm-mini, tabm-naive, tabm-packed or vanilla

@@ -11,6 +11,7 @@ about:
   trainer_keys:
     [batch_size, max_epochs, patience, stop_on, min_gain, time_limit, precision, eval_batch_size]
   size_keys: [model.n_members, model.d_embedding, model.d_block]
+  exports: true
 
 model:
   _target_: tabbench.models.tabpack.TabPack

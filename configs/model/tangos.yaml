@@ -9,6 +9,7 @@ about:
   family: mlp
   cost: a minute
   size_keys: [trainer.batch_size, model.d_layers]
+  exports: true
 model:
   _target_: tabbench.models.tangos.Tangos
   d_layers: [128, 128] # null: two layers, one unit wider than the input

@@ -12,6 +12,7 @@ about:
   requires: xgboost
   extra: boosters
   size_keys: [model.max_depth, model.max_bin]
+  exports: true
 
 model:
   _target_: tabbench.models.xgboost.XGBoost

@@ -33,3 +33,20 @@ def test_whatever_needs_reading_or_a_warning_is_left_to_the_reader():
     assert plain.features(pd.DataFrame([ROW]).drop(columns="b")) is None
     coded = tabbench.run("dummy", make_frame(), "y", settings={"dataset.missing": ["1000"]})
     assert PlainRows(tabbench.load(coded).fitted.layout).features(ROW) is None
+
+
+@pytest.mark.parametrize("model", ["lightgbm", "linear"])
+def test_dates_codes_flags_and_usual_gaps_are_plain_too(model):
+    days = pd.date_range("2020-01-01 07:30", periods=400, freq="53h")
+    frame = make_frame("regression", gaps=0.3).assign(day=days, zip=days.month, flag=days.day > 9)
+    frame["y"] += days.hour + days.month + 5 * frame["flag"]
+    saved = tabbench.load(tabbench.run(model, frame, "y", settings={"dataset.categorical": "zip"}))
+    plain = PlainRows(saved.fitted.layout)
+    for row, expected in zip(frame[:30].to_dict("records"), saved.predict(frame), strict=False):
+        for day in (
+            row["day"],
+            row["day"].isoformat(),
+            row["day"].tz_localize("UTC").tz_convert("CET"),
+        ):
+            assert plain.features(row | {"day": day}) is not None
+            assert saved.predict(row | {"day": day}) == pytest.approx(expected, 1e-9)

@@ -12,7 +12,7 @@ from helpers import make_frame, make_table, only_run, settings_for, tabbench
 from tabbench import TabbenchClassifier
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.fitting.pipeline import prepare
+from tabbench.fitting.preparing import prepare
 from tabbench.fitting.weights import weigh
 from tabbench.specs import PreprocessSpec, SplitSpec
 from tabbench.store.identity import config_id
@@ -25,7 +25,8 @@ Y = TABLE.target[SPLIT.train]
 
 def weights(class_weight, table=TABLE):
     prepared = prepare(table, SPLIT, PreprocessSpec())
-    return [r.weights for r in weigh(prepared.train, prepared.val, table, SPLIT, class_weight)]
+    settings = settings_for().updated({"class_weight": class_weight})
+    return [r.weights for r in weigh(prepared.train, prepared.val, table, SPLIT, settings)]
 
 
 def test_balanced_is_scikit_learns_on_the_training_rows_alone():

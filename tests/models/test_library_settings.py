@@ -122,5 +122,7 @@ def test_an_argument_is_taken_once_its_condition_holds():
 def test_random_thresholds_can_part_a_columns_two_highest_values():
     size = np.random.default_rng(0).choice([8, 16, 32], 600)
     frame = pd.DataFrame({"size": size, "y": size + 0.5})
-    run = api.run("lightgbm", frame, "y", settings={"model.extra_trees": True, "dataset.task": "regression"})
+    run = api.run(
+        "lightgbm", frame, "y", settings={"model.extra_trees": True, "dataset.task": "regression"}
+    )
     assert run.scores["test"]["rmse"] < 0.1

@@ -49,7 +49,10 @@ def test_every_kind_of_run_predicts_and_is_explained_on_rows_it_held_out(model, 
     held_out = val.prediction
     if "bag.repeats" in keys:  # the stored ones are from rounds that their rows did not choose
         own = [(member, FRAME.loc[member.fold["val"]]) for member in loaded.fitted.members]
-        own = [pd.Series(member.predict(loaded._features(rows, {})), rows.index) for member, rows in own]
+        own = [
+            pd.Series(member.predict(loaded._features(rows, {})), rows.index)
+            for member, rows in own
+        ]
         held_out = pd.concat(own).groupby(level=0).mean()[val.index]
     assert explanation.score == pytest.approx(root_mean_squared_error(val.target, held_out))
     assert explanation.columns["column"][0] == "a"

@@ -20,7 +20,7 @@ from sweep_helpers import clear_cues, cue, fits, results, started, until
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races, read_portfolio
 from tabbench.data.splits import make_splits
-from tabbench.fitting.pipeline import prepare
+from tabbench.fitting.preparing import prepare
 from tabbench.models.loading.factory import model_factory
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.lineup import Lineup

@@ -14,7 +14,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting.pipeline import Pipeline, fit_pipeline, prepare
+from tabbench.fitting.pipeline import Pipeline, fit_pipeline
+from tabbench.fitting.preparing import prepare
 from tabbench.models.loading.factory import model_factory
 from tabbench.models.mlp import MLP
 from tabbench.models.tabpack.model import summed_loss

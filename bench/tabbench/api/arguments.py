@@ -31,11 +31,11 @@ def catalog_with(config_dir: Folders) -> Catalog:
 
 def as_overrides(keys: Mapping[str, Any]) -> list[Override]:
     """Turn dotted or nested keys, such as `{"trainer": {"lr": 0.01}}`, into overrides."""
-    flat = flatten({key: value for key, value in keys.items() if key != "class_weight"})
-    # The keys of `class_weight` are labels, which may hold dots, so it is not flattened.
-    if (weights := keys.get("class_weight")) is not None:
-        is_named = isinstance(weights, Mapping)
-        flat["class_weight"] = {str(k): w for k, w in weights.items()} if is_named else weights
+    # The keys of these are labels and columns, which may hold dots, so they are not flattened.
+    whole = {key: keys[key] for key in ("class_weight", "monotone") if keys.get(key) is not None}
+    flat = flatten({key: value for key, value in keys.items() if key not in whole})
+    for key, given in whole.items():
+        flat[key] = {str(k): v for k, v in given.items()} if isinstance(given, Mapping) else given
     return [Override(key, (literal(value),)) for key, value in flat.items()]
 
 

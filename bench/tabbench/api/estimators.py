@@ -163,7 +163,9 @@ class _Estimator(BaseEstimator):
     def _output(self, X: ArrayLike) -> np.ndarray:
         features = self._features(X)
         output, first = self.pipeline_.predict(features), self.pipeline_.pipelines[0]
-        return output if first.target_offset else output.astype(first.model.precision)
+        return (
+            output if first.target_offset or first.trend else output.astype(first.model.precision)
+        )
 
 
 class TabbenchClassifier(ClassifierMixin, _Estimator):

@@ -11,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from tabbench.api.locating import Folders, as_list, find_run
-from tabbench.data.columns.layout import labels_in
+from tabbench.data.columns.layout import labels_in, source_columns
 from tabbench.data.columns.plain_rows import PlainRows
 from tabbench.data.labelled import read_column, read_labelled
 from tabbench.data.loading import NewRows, read_cells, read_like
 from tabbench.data.readers.cells import match_column
 from tabbench.data.table import Table
 from tabbench.errors import InputError
+from tabbench.export.requirements import require_exportable
+from tabbench.fitting.contributions import Progress, contributions_of
 from tabbench.fitting.explanation import Explanation, explain_on, explain_run
+from tabbench.fitting.importance import Shuffling
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.fitting.predictor import Predictor
@@ -32,12 +35,14 @@ from tabbench.runs.saved import (
 from tabbench.specs.settings import check_device
 from tabbench.stats.metrics import Metric, get_metric, predicted_labels
 from tabbench.store.code import importable_folders
+from tabbench.store.outputs import Inputs, check_files, write_file
 from tabbench.store.predictions import prediction_columns
 from tabbench.store.result import read_result
 from tabbench.store.runs import MODEL_FOLDER
 
 if TYPE_CHECKING:
     from tabbench.runs.evaluation import Evaluation
+    from tabbench.runs.exporting import Exported
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,9 +99,15 @@ class SavedModel:
         For a regression, `interval=0.9` adds bounds `lower` and `upper` that hold about that share
         of the true values.
         """
+        table = self.table_for(self._features(rows, reading), threshold, interval)
+        return _indexed_like(rows, table)
+
+    def table_for(
+        self, features: pd.DataFrame, threshold: float | None, interval: float | None
+    ) -> pd.DataFrame:
+        """`predictions`, for rows that have been read already."""
         if interval is not None and self.fitted.classes:
             raise InputError("Intervals are for regression. This model gives probabilities.")
-        features = self._features(rows, reading)
         output = self._output(features)
         labels = self._labels(output, threshold)
         table = prediction_columns(output, self.fitted.classes, labels)
@@ -104,26 +115,67 @@ class SavedModel:
             table["prediction"] = self.classes[labels]
         if interval is not None:
             table["lower"], table["upper"] = self._intervals.around(features, output, interval)
-        return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
+        return table
+
+    def contributions(self, rows: NewRows, /, **reading: Any) -> pd.DataFrame:
+        """What each column adds to each row's prediction, and the `base` that they add to.
+
+        A row sums to the predicted value, or to the probability of the positive class, or among
+        several classes to that of the predicted one. `attrs` has the `method`, which is `exact` or
+        `sampled`, and each column's typical `standard_error`.
+        """
+        return _indexed_like(rows, self.contributions_for(self._features(rows, reading)))
+
+    def contributions_for(
+        self, features: pd.DataFrame, progress: Progress = lambda share: None
+    ) -> pd.DataFrame:
+        """`contributions`, for rows that have been read already."""
+        columns, count = source_columns(self.fitted.layout), len(self.fitted.classes)
+        base = "base" if "base" not in columns else "base value"
+        if not len(features):
+            return pd.DataFrame(columns=[*columns, base], dtype=float)
+        explained = np.full(len(features), self._positive if count == 2 else 0)
+        explained = self._output(features).argmax(axis=1) if count > 2 else explained
+        found = contributions_of(self.fitted, features, explained, progress)
+        table = pd.DataFrame(np.column_stack([found.values, found.base]), columns=[*columns, base])
+        errors = np.zeros_like(found.values) if found.errors is None else found.errors
+        table.attrs = {
+            "method": "exact" if found.errors is None else "sampled",
+            "standard_error": dict(
+                zip(columns, np.sqrt(np.mean(errors**2, axis=0)).tolist(), strict=True)
+            ),
+        }
+        return table
 
     def explain(
-        self, metric: str | None = None, repeats: int = 5, *, data: NewRows | None = None
+        self,
+        metric: str | None = None,
+        repeats: int = 5,
+        *,
+        data: NewRows | None = None,
+        time_limit: float = 60,
+        progress: Progress = lambda share: None,
     ) -> Explanation:
-        """Rank the columns by shuffling each `repeats` times.
+        """Rank the columns by shuffling each `repeats` times, within about `time_limit` seconds.
 
         It uses the run's held-out rows, or else the labelled rows in `data`.
         """
+        if repeats < 1:
+            raise InputError(f"repeats={repeats}: shuffle each column at least once.")
+        if not time_limit > 0:
+            raise InputError(f"time_limit={time_limit:g}: give a number of seconds above 0.")
+        shuffling = Shuffling(repeats, time_limit, progress)
         if data is not None:
             weight = self.fitted.pipelines[0].settings.dataset.weight
             table = read_labelled(data, self.fitted.layout, self.fitted.classes, weight)
             scorer = get_metric(metric or self._metric_name(table), self._metrics)
-            return explain_on(self.fitted, table, scorer, repeats)
+            return explain_on(self.fitted, table, scorer, shuffling)
         own = OwnMetrics.read(self.config_dirs, self.trust)
         run = judged_folder(self.folder)
         validated = self.fitted
         if (place := validated_folder(run)) != self.folder / MODEL_FOLDER:
             validated = load_fitted(place, self.device, self.trust)
-        return explain_run(run, validated, metric, repeats, own)
+        return explain_run(run, validated, metric, shuffling, own)
 
     def evaluate(self, rows: NewRows, /, *, by: str | None = None, **reading: Any) -> "Evaluation":
         """Score the model on rows that have the target, beside what its race or run promised.
@@ -152,10 +204,28 @@ class SavedModel:
         values = read_column(cells, by, "--by", layout) if by else None
         return evaluate(scored, table, metric, promised, values)
 
+    def export(self, path: str | PathLike[str], *, force: bool = False) -> "Exported":
+        """Write the model as one ONNX file, after checking that the file predicts the same."""
+        (out,) = check_files([str(path)], self.inputs(), force)
+        require_exportable(self.fitted.layout)
+        from tabbench.runs.exporting import exported
+
+        assert out
+        write_file(out, (made := exported(self.fitted)).content)
+        return made
+
+    def inputs(self, *places: str | Path) -> Inputs:
+        """What no output may overwrite: the model, its training data, and these `places`."""
+        dataset = self.fitted.pipelines[0].settings.dataset
+        files = [Path(path) for path in (dataset.path, dataset.test_path) if path]
+        return Inputs((self.folder, *places), data=files)
+
     @cached_property
     def _metrics(self) -> dict[str, Metric]:
         own, result = OwnMetrics.read(self.config_dirs, self.trust), read_result(self.folder)
-        return own.metrics([(self.folder, result)] if result else [])
+        objective = self.fitted.pipelines[0].settings.objective
+        found = own.metrics([(self.folder, result)] if result else [])
+        return {name: objective.metric(name) if m.is_built_in else m for name, m in found.items()}
 
     def _metric_name(self, table: Table) -> str:
         result, settings = read_result(self.folder), self.fitted.pipelines[0].settings
@@ -199,6 +269,10 @@ class SavedModel:
         if not len(features):
             return np.empty((0, len(self.fitted.classes)) if self.fitted.classes else 0)
         return self.fitted.predict(features)
+
+
+def _indexed_like(rows: NewRows, table: pd.DataFrame) -> pd.DataFrame:
+    return table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table
 
 
 def load(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tabbench.errors import InputError
 from tabbench.store.runs import refit_advice
+from tabbench.store.verdict import latest_race
 from tabbench.wording import listing
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,9 @@ def find_run(location: str | PathLike[str], advise: bool = True) -> Path:
         raise several_runs(folders)
     if not (folders[0] / "runs").is_dir():
         return folders[0]
+    if race := latest_race(folders[0]):
+        logger.warning("Using the latest race's model, in %s.", race)
+        return race
     # Imported here so that predicting from a run loads no statistics.
     from tabbench.reporting.ranking.leaderboard import build_leaderboard
     from tabbench.reporting.scores.selection import Selection

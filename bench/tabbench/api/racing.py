@@ -19,10 +19,10 @@ from tabbench.config.races import compose_races
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.store.forecast import Expected, Shifted
+from tabbench.store.verdict import reservations
 from tabbench.sweeps.race.jobs import IMPORTS
 from tabbench.sweeps.race.plan import run_races
 from tabbench.sweeps.race.running import Raced
-from tabbench.sweeps.race.verdict import reservations
 from tabbench.workers import preload
 
 logger = logging.getLogger(__name__)

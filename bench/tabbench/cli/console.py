@@ -2,14 +2,20 @@
 
 import logging
 import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from rich import box
 from rich.console import Console
+from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
 from tabbench.wording import printable
+
+_SECONDS_BETWEEN_LINES = 5
 
 
 class _Terminal(Console):
@@ -49,3 +55,21 @@ _NOTICES = _Notices(logging.WARNING)
 def show_notices() -> None:
     """From now on, print what the library logs as a warning."""
     logging.getLogger("tabbench").addHandler(_NOTICES)
+
+
+@contextmanager
+def progress_line() -> Iterator[Callable[[str], None]]:
+    """Show progress on standard error: live in a terminal, and elsewhere now and then."""
+    errors, shown = _Terminal(stderr=True, markup=False, highlight=False), time.monotonic()
+    live = Live(Text(), console=errors, transient=True, redirect_stdout=False)
+
+    def show(state: str) -> None:
+        nonlocal shown
+        if errors.is_terminal:
+            live.update(Text(state))
+        elif time.monotonic() - shown >= _SECONDS_BETWEEN_LINES:
+            shown = time.monotonic()
+            errors.print(state)
+
+    with live if errors.is_terminal else nullcontext():
+        yield show

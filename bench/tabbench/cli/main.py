@@ -31,6 +31,7 @@ COMMANDS = {
     "refit": "train a run's model on every row, to ship it",
     "predict": "apply a saved model to a new file",
     "evaluate": "score a saved model on newly labelled rows",
+    "export": "write a saved model as one ONNX file",
     "explain": "rank the columns that a saved model relies on",
     "list": "list the models, datasets or suites",
 }

@@ -2,14 +2,12 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tabbench.api.loading import SavedModel, load
 from tabbench.api.locating import several_runs
 from tabbench.cli.flags import add_config_dir
 from tabbench.errors import InputError
-from tabbench.store.outputs import Inputs
 
 
 def add_arguments(parser: argparse.ArgumentParser, nargs: int | str = "+") -> None:
@@ -36,13 +34,6 @@ def load_from(arguments: argparse.Namespace) -> SavedModel:
         trust=arguments.trust,
         config_dir=arguments.config_dir,
     )
-
-
-def inputs_of(model: SavedModel, *places: str | Path) -> Inputs:
-    """Return what a command must not overwrite: these `places`, and the model's training data."""
-    dataset = model.fitted.pipelines[0].settings.dataset
-    files = [Path(path) for path in (dataset.path, dataset.test_path) if path]
-    return Inputs(places, data=files)
 
 
 def dataset_keys(words: Sequence[str]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 CONFIG_MODULE = "tabbench.configs"
 GROUPS = ("model", "dataset", "split", "space", "suite", "protocol", "cluster")
-_LISTED = {"tasks", "requires", "extra", "fast", "family", "cost", "try_first"}
+_LISTED = {"exports", "tasks", "requires", "extra", "fast", "family", "cost", "try_first"}
 
 
 class Catalog:

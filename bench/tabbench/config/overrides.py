@@ -27,6 +27,7 @@ TEXT_KEYS = {
     "dataset.cache_dir",
     "dataset.decimal",
     "dataset.encoding",
+    "dataset.exposure",
     "dataset.name",
     "dataset.path",
     "dataset.positive",

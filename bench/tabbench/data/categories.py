@@ -36,9 +36,9 @@ def fit_levels(column: pd.Series, max_categories: int, min_frequency: int) -> Le
 
 def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
     """Each row's position among the levels, from 1. Any other category gets 0."""
-    positions = _positions(tuple(levels))
+    positions, gap = _positions(tuple(levels)), len(levels) if levels[-1:] == [None] else 0
     if column.dtype == object:  # a few plain cells
-        return np.array([positions.get(cell, 0) for cell in column.tolist()], np.int64)
+        return np.array([gap if c is None else positions.get(c, 0) for c in column], np.int64)
     values = column.array
     if len(values.categories) <= _FEW:
         known = np.array([positions.get(str(n), 0) for n in values.categories.tolist()], np.int64)
@@ -46,7 +46,6 @@ def to_indices(column: pd.Series, levels: Levels) -> np.ndarray:
         names = pa.array(values.categories.astype("string"), pa.large_string())
         found = pc.index_in(names, pa.array(list(positions), pa.large_string())).fill_null(-1)
         known = np.array([*positions.values(), 0])[found.to_numpy()]
-    gap = len(levels) if None in levels else 0
     return np.append(known, gap)[values.codes]  # pandas gives a gap the code -1
 
 

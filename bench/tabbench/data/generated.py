@@ -12,6 +12,9 @@ import numpy as np
 from tabbench.data.scaling import LARGEST, Arrays
 
 ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+WAVES = {"sin": np.sin, "cos": np.cos}
+DAYS_A_YEAR = 365.2425
+HASH_FACTOR, HASH_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
 _FOLDS = 5
 _PRIOR_ROWS = 10  # a group's mean shrinks towards the overall mean, which counts as this many rows
 
@@ -21,13 +24,15 @@ class Generated:
     """One generated feature.
 
     `kind` is an operator on two `numbers`, or a statistic of the rows with equal `keys`: their
-    `count`, a number's `gap` to its mean among them, or their mean `target`.
+    `count`, a number's `gap` to its mean among them, or their mean `target`. Of a date's days it
+    is the `season`, from 0 to 1 through the year, or a wave with `harmonic` cycles a year.
     """
 
     kind: str
     numbers: Sequence[str] = ()
     keys: Sequence[str] = ()
     target: int = 0
+    harmonic: int = 0
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -38,7 +43,7 @@ class Generated:
 
         Target means are cross-fitted, so that no row sees its own target.
         """
-        if self.kind in ARITHMETIC:
+        if not self.keys:
             return {}, self.values(columns, {})
         groups, group_of = np.unique(hashed(columns, self.keys), return_inverse=True)
         if self.kind == "count":  # a row does not count itself, just as a new row is not counted
@@ -59,6 +64,10 @@ class Generated:
             with np.errstate(all="ignore"):
                 result = ARITHMETIC[self.kind](*(columns[name] for name in self.numbers))
             return np.where(np.abs(result) < LARGEST, result, np.nan)
+        if not self.keys:
+            years = columns[self.numbers[0]] / DAYS_A_YEAR
+            season = years - np.floor(years)
+            return WAVES[self.kind](2 * np.pi * self.harmonic * season) if self.harmonic else season
         groups, keys = fitted["groups"], hashed(columns, self.keys)
         place = groups.searchsorted(keys).clip(max=len(groups) - 1)
         found = fitted["table"][np.where(groups[place] == keys, place, -1)]
@@ -70,8 +79,8 @@ def hashed(columns: Arrays, names: Sequence[str]) -> np.ndarray:
     keys = np.zeros(len(columns[names[0]]), np.uint64)
     for name in names:
         values = np.where(np.isnan(columns[name]), np.inf, columns[name]) + 0.0  # no -0.0
-        keys = (keys ^ values.view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(31)
+        keys = (keys ^ values.view(np.uint64)) * HASH_FACTOR
+        keys ^= keys >> HASH_SHIFT
     return keys
 
 

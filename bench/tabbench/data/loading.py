@@ -105,22 +105,26 @@ def read_like(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFrame
 
     `settings` are dataset keys, such as `decimal` or `sheet`, for this file.
     """
-    spec, habits = _settings_like(layout, settings), habits_of(layout).columns
+    spec, habits = settings_like(layout, settings), habits_of(layout).columns
     as_text = [
         c["name"] for c in layout["columns"] if c["kind"] != "numeric" or habits[c["name"]] == ","
     ]
     source = _read_new(rows, layout, spec, None if spec.header == 0 else as_text)
     for notice in source.notices:
         logger.warning("%s", notice)
-    features, notices = features_like(source, layout, spec)
-    for notice in notices:
+    features, typed = features_like(source, layout, spec)
+    for notice in typed.notices:
         logger.warning("%s", notice)
     return features
 
 
 def read_cells(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFrame:
     """The rows that `read_like` gives, but with all of the source's columns, as they stand."""
-    frame = _read_new(rows, layout, _settings_like(layout, settings), None).frame
+    return cells_of(_read_new(rows, layout, settings_like(layout, settings), None))
+
+
+def cells_of(source: Source) -> pd.DataFrame:
+    frame = source.frame
     # Parquet, to which they may be copied, takes one type for each column.
     mixed = [n for n, cells in frame.items() if pd.api.types.infer_dtype(cells).startswith("mixed")]
     for name in mixed:
@@ -128,7 +132,7 @@ def read_cells(rows: NewRows, layout: Layout, /, **settings: Any) -> pd.DataFram
     return frame
 
 
-def _settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
+def settings_like(layout: Layout, settings: dict[str, Any]) -> DatasetSpec:
     """The settings for a new file: training's, except those that tie it to one program's output."""
     lasting = layout["settings"] | {"sheet": None, "encoding": None}
     if lasting["header"]:  # the known names find it on any line
@@ -141,22 +145,30 @@ def _read_new(
     rows: NewRows, layout: Layout, spec: DatasetSpec, as_text: list[str] | None
 ) -> Source:
     if isinstance(rows, str | PathLike):
-        wanted = Wanted(
-            source_columns(layout),
-            for_prediction=True,
-            sheet=layout["settings"]["sheet"],
-            encoding=layout["settings"]["encoding"],
-            subheader=layout.get("subheader", ()),
-            as_text=as_text,
-        )
-        source = read_file(existing_path(rows), spec, wanted)
-        is_numbered = list(source.frame) == [str(n + 1) for n in range(source.frame.shape[1])]
-    else:
-        frame = _as_frame(rows, layout)
-        is_numbered = list(frame) == list(range(frame.shape[1]))  # pandas counts from 0
-        indexed = [name for name in frame.index.names if name is not None and name not in frame]
-        frame = frame.reset_index(indexed) if indexed else frame
-        source = Source("The table", with_unique_names(frame).reset_index(drop=True))
+        source = read_file(existing_path(rows), spec, wanted_by(layout, as_text))
+        return named_as_trained(source, layout, spec)
+    frame = _as_frame(rows, layout)
+    is_numbered = list(frame) == list(range(frame.shape[1]))  # pandas counts from 0
+    indexed = [name for name in frame.index.names if name is not None and name not in frame]
+    frame = frame.reset_index(indexed) if indexed else frame
+    source = Source("The table", with_unique_names(frame).reset_index(drop=True))
+    return named_by_position(source, layout) if spec.header == 0 and is_numbered else source
+
+
+def wanted_by(layout: Layout, as_text: list[str] | None) -> Wanted:
+    return Wanted(
+        source_columns(layout),
+        for_prediction=True,
+        sheet=layout["settings"]["sheet"],
+        encoding=layout["settings"]["encoding"],
+        subheader=layout.get("subheader", ()),
+        as_text=as_text,
+    )
+
+
+def named_as_trained(source: Source, layout: Layout, spec: DatasetSpec) -> Source:
+    """Give the columns of a file without a header the names that they had in training."""
+    is_numbered = list(source.frame) == [str(n + 1) for n in range(source.frame.shape[1])]
     return named_by_position(source, layout) if spec.header == 0 and is_numbered else source
 
 

@@ -2,8 +2,9 @@
 
 import json
 import operator
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Self
@@ -15,6 +16,7 @@ from pandas.api.types import is_numeric_dtype
 from safetensors.numpy import load_file, save
 
 from tabbench.data import categories, precision, scaling
+from tabbench.data.column_plan import ColumnPlan
 from tabbench.data.encoded import Rows, Schema
 from tabbench.data.generated import Generated
 from tabbench.data.table import is_text
@@ -22,8 +24,10 @@ from tabbench.data.text.features import TextColumn, TextFits, fit_text
 from tabbench.errors import InputError
 from tabbench.specs import PreprocessSpec
 
+_NO_PLAN = ColumnPlan()
 _ROWS_AT_ONCE = 16_384
-_BY_TARGET = "target", "statistics"
+LARGEST_INPUT = 1e140  # so that sums of squares stay finite, even of the largest float
+BY_TARGET = "target", "statistics"
 _MOST_WITH_STATISTICS = 100_000  # categories of a column
 _FEWEST_ROWS = 3  # of such a category, or its saved mean would give a row's target away
 
@@ -60,12 +64,13 @@ class Preprocessor:
         text_fits: TextFits | None = None,
         groups: np.ndarray | None = None,
         times: np.ndarray | None = None,
+        plan: ColumnPlan = _NO_PLAN,
     ) -> tuple[Self, Rows]:
         """Fit on the training rows, and return those encoded.
 
         `groups` or `times` are the rows' own, under such a split.
         """
-        varying = {name: column for name, column in features.items() if _varies(column, spec)}
+        varying = {n: c for n, c in features.items() if n not in plan.left_out and _varies(c, spec)}
         if not varying:
             raise InputError("No column varies among the training rows: there is nothing to learn.")
         numeric = [name for name, column in varying.items() if is_numeric_dtype(column)]
@@ -78,8 +83,10 @@ class Preprocessor:
         self = cls(numeric, categorical, {}, tuple(column for column, _ in text))
         indices, blocks = self._indices(features), [block for _, block in text]
         if spec.generate:
-            self, values = self._generating(features, indices, y, is_regression)
+            self, values = self._generating(features, indices, y, is_regression, plan.ordered)
             blocks += values
+        blocks += replace(self, generated=plan.seasons)._generate(features, indices)
+        self = replace(self, generated=self.generated + plan.seasons)
         numbers = _numbers(features, numeric, blocks)
         self.arrays.update(precision.fit_separation(numbers) if spec.scaling == "none" else {})
         self._condition(numbers)
@@ -88,7 +95,7 @@ class Preprocessor:
             {},
             cache(lambda: [*categories.cross_fitting_folds(len(y), groups, times)]),
         )
-        for column in self._encoded_as(*_BY_TARGET):
+        for column in self.encoded_as(*BY_TARGET):
             given = indices[column.name], len(column.levels), y, is_regression
             if column.encoding == "target":
                 means, cross_fitted[column.name] = categories.fit_target_means(*given)
@@ -100,14 +107,15 @@ class Preprocessor:
         unscaled = self._unscaled(numbers, indices, cross_fitted)
         del numbers  # or a large table is in memory twice
         self.arrays.update(scaling.fit_scaling(unscaled, spec.scaling))
-        self.arrays.update(scaling.fit_bounds(unscaled, spec.overshoot))
+        wider = {numeric.index(name): spec.time_overshoot for name in plan.times & {*numeric}}
+        self.arrays.update(scaling.fit_bounds(unscaled, spec.overshoot, wider))
         return self, self._assemble(unscaled, indices, y)
 
     def transform(self, features: pd.DataFrame, y: np.ndarray | None = None) -> Rows:
         indices = self._indices(features)
         means = {
             column.name: self.arrays[f"means/{column.name}"][indices[column.name]]
-            for column in self._encoded_as(*_BY_TARGET)
+            for column in self.encoded_as(*BY_TARGET)
         }
         blocks = [column.transform(features[column.name]) for column in self.text]
         numbers = _numbers(features, self.numeric, blocks + self._generate(features, indices))
@@ -115,12 +123,12 @@ class Preprocessor:
         unscaled = self._unscaled(numbers, indices, means)
         return self._assemble(unscaled, indices, np.empty(0) if y is None else y)
 
-    @property
+    @cached_property
     def sources(self) -> list[tuple[str, ...]]:
         """The table's columns behind each column of `x_num`, then of `x_cat`."""
         names = self.numeric + [column.name for column in self.text for _ in range(column.width)]
         sources = [(name,) for name in names] + [feature.sources for feature in self.generated]
-        for column in self._encoded_as("ordinal", *_BY_TARGET, "onehot", "index"):
+        for column in self.encoded_as("ordinal", *BY_TARGET, "onehot", "index"):
             sources += [(column.name,)] * self._width(column)
         return sources
 
@@ -130,7 +138,7 @@ class Preprocessor:
         return [names[0] for names in self.sources]
 
     def schema(self, n_classes: int) -> Schema:
-        cardinalities = tuple(len(column.levels) + 1 for column in self._encoded_as("index"))
+        cardinalities = tuple(len(column.levels) + 1 for column in self.encoded_as("index"))
         n_num = len(self.sources) - len(cardinalities)
         n_continuous = len(self.numeric) + sum(column.width for column in self.text)
         return Schema(n_num, n_continuous + len(self.generated), cardinalities, n_classes)
@@ -156,12 +164,17 @@ class Preprocessor:
         return cls(columns["numeric"], categorical, arrays, tuple(text), generated)
 
     def _generating(
-        self, features: pd.DataFrame, indices: scaling.Arrays, y: np.ndarray, is_regression: bool
+        self,
+        features: pd.DataFrame,
+        indices: scaling.Arrays,
+        y: np.ndarray,
+        is_regression: bool,
+        ordered: Collection[str],
     ) -> tuple[Self, list[np.ndarray]]:
         """With generated features, and the training rows' values of these."""
         from tabbench.data.generation import as_targets, choose_features  # slow to import
 
-        numbers, codes = self._operands(features, indices)
+        numbers, codes = _operands(features, [n for n in self.numeric if n not in ordered], indices)
         targets, blocks = as_targets(y, is_regression), []
         chosen = tuple(choose_features(numbers, codes, targets))
         for number, feature in enumerate(chosen):
@@ -173,25 +186,20 @@ class Preprocessor:
     def _generate(self, features: pd.DataFrame, indices: scaling.Arrays) -> list[np.ndarray]:
         if not self.generated:
             return []
-        columns, blocks = operator.or_(*self._operands(features, indices)), []
+        used = {name for feature in self.generated for name in feature.sources}
+        codes = {name: indices[name] for name in used & indices.keys()}
+        columns, blocks = operator.or_(*_operands(features, [*used - codes.keys()], codes)), []
         for number, feature in enumerate(self.generated):
             stored = {key: f"generated/{number}/{key}" for key in ("groups", "table")}
             fitted = {key: self.arrays[name] for key, name in stored.items() if name in self.arrays}
             blocks.append(feature.values(columns, fitted)[:, None])
         return blocks
 
-    def _operands(
-        self, features: pd.DataFrame, indices: scaling.Arrays
-    ) -> tuple[scaling.Arrays, scaling.Arrays]:
-        numbers = _numbers(features, self.numeric, []).clip(-scaling.LARGEST, scaling.LARGEST)
-        codes = {name: positions.astype(float) for name, positions in indices.items()}
-        return dict(zip(self.numeric, numbers.T, strict=True)), codes
-
-    def _encoded_as(self, *encodings: str) -> list[Categorical]:
+    def encoded_as(self, *encodings: str) -> list[Categorical]:
         return [c for encoding in encodings for c in self.categorical if c.encoding == encoding]
 
     def _width(self, column: Categorical) -> int:
-        if column.encoding in _BY_TARGET:
+        if column.encoding in BY_TARGET:
             return self.arrays[f"means/{column.name}"].shape[1]
         if column.encoding == "onehot":
             return categories.one_hot_width(len(column.levels))
@@ -202,13 +210,12 @@ class Preprocessor:
 
     def _condition(self, numbers: np.ndarray) -> None:
         precision.separate(numbers, self.arrays)
-        # So that sums of squares stay finite, even where a file holds the largest float.
-        numbers.clip(-1e140, 1e140, out=numbers)
+        numbers.clip(-LARGEST_INPUT, LARGEST_INPUT, out=numbers)
 
     def _unscaled(
         self, numbers: np.ndarray, indices: scaling.Arrays, target_means: scaling.Arrays
     ) -> np.ndarray:
-        ordinal = [indices[column.name] for column in self._encoded_as("ordinal")]
+        ordinal = [indices[column.name] for column in self.encoded_as("ordinal")]
         scaling.impute(numbers, self.arrays)
         encoded = [*ordinal, *target_means.values()]
         return np.column_stack([numbers, *encoded]) if encoded else numbers
@@ -219,11 +226,11 @@ class Preprocessor:
         for first in range(0, len(unscaled), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
             x_num[rows, :start] = scaling.scale(unscaled[rows], self.arrays)
-        for column in self._encoded_as("onehot"):
+        for column in self.encoded_as("onehot"):
             categories.write_one_hot(indices[column.name], len(column.levels), x_num[:, start:])
             start += self._width(column)
         no_columns = np.empty((len(x_num), 0), dtype=np.int64)
-        x_cat = np.column_stack([no_columns, *(indices[c.name] for c in self._encoded_as("index"))])
+        x_cat = np.column_stack([no_columns, *(indices[c.name] for c in self.encoded_as("index"))])
         return Rows(x_num, x_cat, y)
 
 
@@ -241,8 +248,22 @@ def _numbers(features: pd.DataFrame, names: list[str], blocks: list[np.ndarray])
     return np.hstack([numbers, *blocks]) if blocks else numbers
 
 
+def _operands(
+    features: pd.DataFrame, numeric: list[str], indices: scaling.Arrays
+) -> tuple[scaling.Arrays, scaling.Arrays]:
+    """The numbers and the categories' codes, as generated features take them."""
+    numbers = _numbers(features, numeric, []).clip(-scaling.LARGEST, scaling.LARGEST)
+    codes = {name: positions.astype(float) for name, positions in indices.items()}
+    return dict(zip(numeric, numbers.T, strict=True)), codes
+
+
+@cache
+def _total_memory() -> int:
+    return psutil.virtual_memory().total
+
+
 def _allocate(n_rows: int, width: int) -> np.ndarray:
-    needed, memory = 4 * n_rows * width, psutil.virtual_memory().total
+    needed, memory = 4 * n_rows * width, _total_memory()
     if needed > memory:
         raise InputError(
             f"Encoding gives {n_rows:,} rows of {width:,} columns, which take "

@@ -5,7 +5,7 @@ saved model thus survives an upgrade of scikit-learn, and predicting skips its s
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from scipy import special
@@ -14,6 +14,7 @@ Arrays = dict[str, np.ndarray]
 
 # Far beyond any real value, yet finite in float32.
 LARGEST = 1e30
+LEAST_RANK = 1e-7
 # The quantile and power scalings are fitted on samples of at most this many rows.
 _QUANTILE_ROWS = 200_000
 _POWER_ROWS = 50_000
@@ -68,12 +69,16 @@ def _fit_scaling(x: np.ndarray, kind: str) -> Arrays:
     return _linear(mean, np.where(is_rounding, 0, spread))
 
 
-def fit_bounds(x: np.ndarray, overshoot: float | None) -> Arrays:
-    """Find clipping bounds, so that one extreme value in a new row cannot wreck a prediction."""
+def fit_bounds(x: np.ndarray, overshoot: float | None, own: Mapping[int, float | None]) -> Arrays:
+    """Find clipping bounds, so that one extreme value in a new row cannot wreck a prediction.
+
+    Some columns, by position, may have their `own` overshoot.
+    """
     if overshoot is None or not x.size:
         return {}
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
-    margin = overshoot * (high - low)
+    shares = [overshoot if own.get(n) is None else own[n] for n in range(len(low))]
+    margin = np.array(shares) * (high - low)
     return {"lowest": low - margin, "highest": high + margin}
 
 
@@ -120,7 +125,7 @@ def _to_normal(x: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     for column, edges, out in zip(x.T, quantiles.T, ranks.T, strict=True):
         out[:] = np.interp(column, edges, levels) + 1
         out -= np.interp(-column, -edges[::-1], levels)
-    return special.ndtri((ranks / 2).clip(1e-7, 1 - 1e-7))
+    return special.ndtri((ranks / 2).clip(LEAST_RANK, 1 - LEAST_RANK))
 
 
 def _yeo_johnson(x: np.ndarray, lambdas: np.ndarray) -> np.ndarray:

@@ -44,6 +44,7 @@ class Source:
     pointed: frozenset[str] = frozenset()
     subheader: tuple[str, ...] = ()
     has_types: bool = False
+    first_row: int = 0  # of a part of a file, counted from 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,8 @@ class Table:
     were typed; it is plain JSON and is saved with a model. `split_key` holds each row's group or
     time, if the split names a column. `positive` is the index of a binary task's positive class.
     `may_be_counts` marks a target of a few whole numbers that we have taken as classes.
-    `axes` are the columns that a split could name, if it names none.
+    `axes` are the columns that a split could name, if it names none. `time_feature` is the
+    feature that a time split goes by.
     """
 
     name: str
@@ -83,6 +85,16 @@ class Table:
     weights: np.ndarray | None = None
     may_be_counts: bool = False
     axes: tuple[Axis, ...] = ()
+    time_feature: str | None = None
+
+    @property
+    def exposure(self) -> str | None:
+        """The feature to which the expected target is proportional. No model learns from it."""
+        return self.layout.get("exposure")
+
+    @property
+    def has_dates(self) -> bool:
+        return any(column["kind"] == "date" for column in self.layout.get("columns", ()))
 
     def __len__(self) -> int:
         return len(self.target)
@@ -135,6 +147,8 @@ class Table:
             digest.update(b"positive")
         if self.weights is not None:
             digest.update(b"weights" + _canonical_bytes(self.weights))
+        if self.exposure:
+            digest.update(b"exposure" + self.exposure.encode())
         return digest.hexdigest()[:16]
 
 

@@ -18,7 +18,8 @@ from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import TabbenchError
 from tabbench.fitting.members import Member, fit_member, is_stored
-from tabbench.fitting.pipeline import Prepare, embed_text, prepare
+from tabbench.fitting.pipeline import embed_text
+from tabbench.fitting.preparing import Prepare, prepare
 from tabbench.fitting.progress import Listener
 from tabbench.models.loading.trust import make_importable
 from tabbench.specs import Settings

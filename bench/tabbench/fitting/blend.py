@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,10 @@ from tabbench.fitting.predictor import Predictor, Save, load_predictor, start_fo
 from tabbench.stats.formulas import Weights
 from tabbench.stats.metrics import Metric
 from tabbench.store.manifest import read_manifest, write_manifest
+
+if TYPE_CHECKING:
+    from tabbench.export.features import GraphFeatures
+    from tabbench.export.graph import Value
 
 BLEND_FILE = "ensemble.json"
 _ROUNDS = 40
@@ -42,6 +46,11 @@ class Blend:
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         outputs = [member.predict(features) for member in self.members]
         return self.decision.calibrated(weighted_mean(outputs, self.weights))
+
+    def to_onnx(self, features: "GraphFeatures") -> "Value":
+        pairs = zip(self.members, self.weights, strict=True)
+        first, *others = (member.to_onnx(features) * weight for member, weight in pairs)
+        return self.decision.calibrated_in_onnx(sum(others, first))
 
     def predict_held_out(self, features: pd.DataFrame) -> np.ndarray:
         total = np.zeros((len(features), len(self.classes) or 1))

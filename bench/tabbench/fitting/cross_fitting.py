@@ -18,7 +18,8 @@ _FOLDS = 5
 _ROUNDS = 16
 _MOST_ROWS = 10_000
 _LEAST_WEIGHT = 0.025
-_SLOW_SHARE = 0.25  # a member with over this share of the prediction time must improve the blend
+# A member with over this share of the prediction time or of the bytes must lower the error.
+_DEAR_SHARE, _NO_GAIN = 0.25, 0.001
 
 
 def folds_over(held_out: pd.DataFrame, split: str) -> np.ndarray:
@@ -38,10 +39,12 @@ def cross_fitted(
     folds: np.ndarray,
     costs: np.ndarray,
     limit: float | None = None,
+    sizes: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the blend's weights, and each row's prediction under weights chosen without it.
 
     The members' `costs` add up to at most `limit`, unless even the cheapest exceeds it.
+    `sizes` are the bytes of their saved models.
     """
     sample = np.random.RandomState(0).permutation(len(target))[:_MOST_ROWS]
 
@@ -71,11 +74,13 @@ def cross_fitted(
         chosen = by_fold(_affordable(chosen.mean(axis=0), costs, most))
     mean = chosen.mean(axis=0)
     kept = mean >= min(_LEAST_WEIGHT, mean.max())
-    for member in np.argsort(-costs):
-        without = kept & (np.arange(len(kept)) != member)
-        is_slow = kept[member] and without.any() and costs[member] > _SLOW_SHARE * costs[kept].sum()
-        if is_slow and error(mean * without) <= error(mean * kept):
-            kept = without
+    tolerated = error(mean * kept) * (1 + _NO_GAIN)
+    for burdens in (costs, costs if sizes is None else sizes):
+        for member in np.argsort(-burdens):
+            without = kept & (np.arange(len(kept)) != member)
+            is_dear = kept[member] and burdens[member] > _DEAR_SHARE * burdens[kept].sum()
+            if is_dear and without.any() and error(mean * without) <= tolerated:
+                kept = without
     # Members were dropped by looking at every fold, so the predictions use the weights before that.
     crossed = sum((own.T * chosen[folds, n]).T for n, own in enumerate(outputs) if mean[n])
     return mean * kept / mean[kept].sum(), np.asarray(crossed)

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,9 @@ from tabbench.stats.metrics import FEWEST_OF_A_CLASS, METRICS, Metric, Task, pre
 from tabbench.store.manifest import read_manifest, write_manifest
 from tabbench.store.predictions import classes_of, scored_rows, scorer_arrays
 from tabbench.wording import quoted
+
+if TYPE_CHECKING:
+    from tabbench.export.graph import Value
 
 _FILE = "decision.json"
 _FEWEST_TO_CALIBRATE = 50
@@ -34,6 +37,11 @@ class Decision:
 
     def calibrated(self, output: np.ndarray) -> np.ndarray:
         return self.calibration(output) if self.calibration else output
+
+    def calibrated_in_onnx(self, proba: "Value") -> "Value":
+        if not (fitted := self.calibration):
+            return proba
+        return (fitted.slope * (proba + fitted.floor).log() + fitted.shifts).softmax()
 
     def labels(self, proba: np.ndarray) -> np.ndarray:
         return predicted_labels(proba, self.positive, self.threshold)

@@ -42,9 +42,13 @@ class Scored:
         return metric(self.target, self.output, self.weights)
 
     def constant(self, metric: Metric) -> Self:
-        """The same rows, all given the target's mean or class shares, or the best single class."""
+        """The same rows, all given the best of a few constants, such as the target's mean."""
         if self.output.ndim == 1:
-            choices = np.array([np.average(self.target, weights=self.weights)])
+            share = metric.parameter if metric.name == "pinball" else None
+            quantile = np.quantile(
+                self.target, share or 0.5, weights=self.weights, method="inverted_cdf"
+            )
+            choices = np.array([np.average(self.target, weights=self.weights), quantile])
         elif metric.from_labels:
             choices = np.eye(self.output.shape[1])
         else:

@@ -1,6 +1,6 @@
 """Measuring which of the user's columns a saved model relies on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from tabbench.data.columns.layout import origins
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.fitting.blend import Blend
+from tabbench.fitting.importance import Shuffling, permutation_importance, responses_to
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.fitting.pipeline import Pipeline
 from tabbench.fitting.predictor import Predictor
@@ -22,6 +23,8 @@ from tabbench.store.predictions import read_predictions, scorer_arrays
 from tabbench.store.result import read_result
 from tabbench.store.rows import MOST_VALIDATION_ROWS, read_rows
 from tabbench.store.runs import VALIDATED_FOLDER
+
+_LEADING = 6
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Explanation:
     `masks` is (rows, steps, columns), in the order of `columns`.
     `neighbours` lists the training rows behind the prediction for each validation `row`.
     `shapes` has an additive model's `effect` for each `value` of a `feature`, in the same order.
+    `responses` has the mean prediction in that form, for the leading columns of any model.
     """
 
     metric: str
@@ -44,10 +48,12 @@ class Explanation:
     masks: np.ndarray | None = None
     neighbours: pd.DataFrame | None = None
     shapes: pd.DataFrame | None = None
+    responses: pd.DataFrame | None = None
+    repeats: int = 5
 
 
 def explain_run(
-    folder: Path, validated: Predictor, metric: str | None, repeats: int, own: OwnMetrics
+    folder: Path, validated: Predictor, metric: str | None, shuffling: Shuffling, own: OwnMetrics
 ) -> Explanation:
     """Explain a run on its held-out rows. `validated` is the model that predicted them."""
     result = read_result(folder)
@@ -65,10 +71,12 @@ def explain_run(
     scorer = get_metric(metric or result.metric, own.metrics([(folder, result)]))
     require_task(scorer, result.task, result.dataset)
     scorer = as_stored(scorer, predictions, positive_of([(folder, result)]), result.threshold)
-    return _explain(validated, features, target, weights, scorer, repeats, training)
+    return _explain(validated, features, target, weights, scorer, shuffling, training)
 
 
-def explain_on(predictor: Predictor, table: Table, metric: Metric, repeats: int) -> Explanation:
+def explain_on(
+    predictor: Predictor, table: Table, metric: Metric, shuffling: Shuffling
+) -> Explanation:
     """Explain a whole model on labelled rows that the user has given."""
     require_task(metric, table.task, "this table")
     decision = predictor.decision
@@ -76,7 +84,7 @@ def explain_on(predictor: Predictor, table: Table, metric: Metric, repeats: int)
     features = table.features.iloc[rows].set_axis(table.rows[rows])
     scorer = metric.about(decision.positive).at(decision.threshold)
     given = features, table.target[rows], table.weights_of(rows)
-    return _explain(predictor, *given, scorer, repeats, None)
+    return _explain(predictor, *given, scorer, shuffling, None)
 
 
 def _explain(
@@ -85,17 +93,18 @@ def _explain(
     target: np.ndarray,
     weights: Weights,
     scorer: Metric,
-    repeats: int,
+    shuffling: Shuffling,
     training: pd.Series | None,
 ) -> Explanation:
     """Build the explanation. `training` has the training targets, or is None for new rows."""
-    if repeats < 1:
-        raise InputError(f"repeats={repeats}: shuffle each column at least once.")
     sources = origins(validated.layout)
     predict = validated.predict if training is None else validated.predict_held_out
-    score, columns = permutation_importance(
-        predict, features, target, scorer, sources, repeats, weights
-    )
+    found = permutation_importance(predict, features, target, scorer, sources, shuffling, weights)
+    columns, classes = found.columns, validated.classes
+    shown = [scorer.positive] if len(classes) == 2 else range(len(classes))
+    leading = columns["column"][columns["importance"] > 0][:_LEADING].tolist()
+    curves = {classes[position]: position for position in shown} or {"": 0}
+    responses = responses_to(leading, predict, features, validated.layout, curves)
     account = _own_explanation(
         validated, features, training, sources, columns["column"].to_numpy(str)
     )
@@ -111,7 +120,17 @@ def _explain(
     if shapes is not None:
         places = pd.Index(columns["column"]).get_indexer(shapes["feature"].map(sources))
         shapes = shapes.iloc[places.argsort(kind="stable")].reset_index(drop=True)
-    return Explanation(scorer.name, score, len(features), columns, masks, neighbours, shapes)
+    return Explanation(
+        scorer.name,
+        found.score,
+        found.n_rows,
+        columns,
+        masks,
+        neighbours,
+        shapes,
+        responses,
+        found.repeats,
+    )
 
 
 def _is_a_mix(predictor: Predictor) -> bool:
@@ -160,38 +179,6 @@ def _training_rows(member: Pipeline, not_tested: pd.Index) -> np.ndarray:
     return (
         fold["train"] if "train" in fold else not_tested[~not_tested.isin(fold["val"])].to_numpy()
     )
-
-
-def permutation_importance(
-    predict: Callable[[pd.DataFrame], np.ndarray],
-    features: pd.DataFrame,
-    target: np.ndarray,
-    metric: Metric,
-    sources: Mapping[str, str],
-    repeats: int,
-    weights: Weights = None,
-) -> tuple[float, pd.DataFrame]:
-    """Return the unshuffled score and the ranked columns. A column's features move together."""
-    score = metric(target, predict(features), weights)
-    if np.isnan(score):
-        raise InputError(
-            f"The validation rows leave {metric.name} undefined. Choose another metric."
-        )
-    random = np.random.RandomState(0)
-    orders = np.concatenate([random.permutation(len(features)) for _ in range(repeats)])
-    # All shuffles in one call: a retrieval model encodes its training rows anew for each.
-    copies = pd.concat([features] * repeats)
-    ranking = []
-    for column in dict.fromkeys(sources[name] for name in features):
-        shuffled = copies.copy(deep=False)
-        for name in (name for name in features if sources[name] == column):
-            shuffled[name] = features[name].array[orders]
-        outputs = np.split(predict(shuffled), repeats)
-        errors = [metric.error(metric(target, output, weights)) for output in outputs]
-        harm = np.subtract(errors, metric.error(score))
-        ranking.append((column, np.mean(harm), np.std(harm)))
-    table = pd.DataFrame(ranking, columns=["column", "importance", "std"])
-    return score, table.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:

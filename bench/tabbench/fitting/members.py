@@ -10,8 +10,9 @@ import pandas as pd
 from tabbench.data.splits import Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import StoreError
-from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, finite, fit_pipeline
+from tabbench.fitting.pipeline import Fit, Pipeline, finite, fit_pipeline
 from tabbench.fitting.predictor import write_model
+from tabbench.fitting.preparing import Prepare
 from tabbench.fitting.progress import Listener
 from tabbench.specs import Settings
 from tabbench.store.checksums import verify
@@ -90,7 +91,8 @@ def _fit(
     if unflattered is None and crossing:
         unflattered = crossing.predictions
     if unflattered is not None:
-        held_out[fold.val.searchsorted(watched.val)] = fit.pipeline.from_model(unflattered)
+        rows = table.features.iloc[watched.val]
+        held_out[fold.val.searchsorted(watched.val)] = fit.pipeline.from_model(unflattered, rows)
     return Member(fit, finite(held_out))
 
 

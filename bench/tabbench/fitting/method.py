@@ -18,8 +18,9 @@ from tabbench.fitting.bag import Bag, Refit, fit_members
 from tabbench.fitting.blend import blend, deciding, weighted_mean
 from tabbench.fitting.decisions import Decision, decide
 from tabbench.fitting.intervals import Intervals
-from tabbench.fitting.pipeline import Fit, Pipeline, Prepare, prepare, sharing_text
+from tabbench.fitting.pipeline import Fit, Pipeline
 from tabbench.fitting.predictor import Predictor
+from tabbench.fitting.preparing import Prepare, prepare, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.specs import DecisionSpec, Settings
 from tabbench.store.result import Ingredient

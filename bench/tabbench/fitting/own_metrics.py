@@ -24,7 +24,7 @@ Stored = tuple[Path, Result]
 
 def read_metric(path: Path) -> MetricSpec:
     """Read a metric's file as plain YAML, so that commands which rank results need no Hydra."""
-    if path.stem in METRICS or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", path.stem):
+    if _is_taken(path.stem) or not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", path.stem):
         raise InputError(
             f"{path}: name the file in lower case, as in net_profit.yaml, and not after one of "
             "tabbench's metrics."
@@ -58,12 +58,12 @@ class OwnMetrics:
         """Return the user's metrics by name. A declared one wins, or else the latest run's."""
         results = sorted((result for _, result in runs), key=lambda result: result.finished or "")
         stored = [result.own_metric for result in results if result.own_metric]
-        return {spec.name: spec for spec in (*stored, *self.declared) if spec.name not in METRICS}
+        return {spec.name: spec for spec in (*stored, *self.declared) if not _is_taken(spec.name)}
 
     def metrics(self, runs: Sequence[Stored]) -> dict[str, Metric]:
         """Return the built-in metrics, the declared ones and those of these runs."""
         own = self.specs(runs).values()
-        return METRICS | {spec.name: self._guarded(spec, runs) for spec in own}
+        return _at_latest_parameters(runs) | {spec.name: self._guarded(spec, runs) for spec in own}
 
     def _guarded(self, spec: MetricSpec, runs: Sequence[Stored]) -> Metric:
         metric = spec.metric()
@@ -84,6 +84,18 @@ class OwnMetrics:
             return metric.formula(target, output, weights)
 
         return replace(metric, formula=formula)
+
+
+def _is_taken(name: str) -> bool:
+    """Every run stores these, so a user's metric of that name would be compared with ours."""
+    return name in METRICS and not METRICS[name].on_request
+
+
+def _at_latest_parameters(runs: Sequence[Stored]) -> dict[str, Metric]:
+    """The built-in metrics, each at the quantile or power of the latest run that it drove."""
+    results = sorted((result for _, result in runs), key=lambda result: result.finished or "")
+    latest = {result.metric: result.metric_parameter for result in results}
+    return {name: metric.with_parameter(latest.get(name)) for name, metric in METRICS.items()}
 
 
 def _config_dirs(folders: Sequence[Path]) -> Sequence[str]:

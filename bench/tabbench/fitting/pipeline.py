@@ -4,33 +4,32 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file, save
 
-from tabbench.data.encoded import Rows, Schema
-from tabbench.data.precision import target_offset
 from tabbench.data.preprocess import Preprocessor, import_libraries
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.data.text.features import TextFits, embed_table
-from tabbench.errors import DivergedError, InputError, UnsupportedError
+from tabbench.data.text.features import embed_table
+from tabbench.errors import DivergedError, UnsupportedError
 from tabbench.fitting.decisions import NO_DECISION, Decision
 from tabbench.fitting.failures import explaining_size
 from tabbench.fitting.predictor import start_folder
-from tabbench.fitting.scoring import check_log_target
-from tabbench.fitting.weights import class_factors, weigh
-from tabbench.models.base import Model, over_all_classes, require_takes_weights
+from tabbench.fitting.preparing import Prepare, Prepared, prepare
+from tabbench.fitting.target import TargetScale, Trend
+from tabbench.fitting.weights import class_factors, exposure_factors, weigh
+from tabbench.models.base import Model, over_all_classes, require_heeds, require_takes_weights
 from tabbench.models.loading.factory import model_factory
 from tabbench.models.loading.trust import admit_model
-from tabbench.specs import PreprocessSpec, Settings
+from tabbench.specs import Settings
 from tabbench.stats.formulas import Weights
-from tabbench.stats.metrics import METRICS, Metric
+from tabbench.stats.metrics import Metric
 from tabbench.store.checksums import CHECKSUMS_FILE
 from tabbench.store.code import is_unchanged
 from tabbench.store.files import link_tree
@@ -42,82 +41,13 @@ from tabbench.training.limits import starting_in_time
 from tabbench.training.machine import allocated_threads
 from tabbench.training.stopping import History
 
+if TYPE_CHECKING:
+    from tabbench.export.features import GraphFeatures
+    from tabbench.export.graph import Value
+
 logger = logging.getLogger(__name__)
 
 FOLD_FILE = "fold.safetensors"
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """A fold's training and validation rows, ready for a model.
-
-    The model learns only `known_classes`, those that these rows hold: were it sized by all of
-    the dataset's, a test row's label could change it. It learns a number less `target_offset`.
-    """
-
-    preprocessor: Preprocessor
-    known_classes: list[int]
-    train: Rows
-    val: Rows
-    target_offset: float = 0.0
-
-    @property
-    def schema(self) -> Schema:
-        return self.preprocessor.schema(len(self.known_classes))
-
-
-Prepare = Callable[[Table, Split, PreprocessSpec], Prepared]
-
-
-def prepare(
-    table: Table, split: Split, spec: PreprocessSpec, text_fits: TextFits | None = None
-) -> Prepared:
-    y_train, y_val = table.target[split.train], table.target[split.val]
-    known: list[int] = []
-    if table.classes:
-        if y_train.min() == y_train.max():
-            raise InputError(
-                f"Every training row of {table.name}, fold {split.fold}, has the class "
-                f"{table.classes[y_train[0]]!r}. Choose another split."
-            )
-        known = np.union1d(y_train, y_val).tolist()
-        y_train, y_val = np.searchsorted(known, y_train), np.searchsorted(known, y_val)
-    if spec.target == "log":
-        check_log_target(table)
-        y_train, y_val = np.log1p(y_train), np.log1p(y_val)
-    if offset := 0.0 if known else target_offset(y_train):
-        y_train, y_val = y_train - offset, y_val - offset
-    features, units = table.features.iloc[split.train], _units_of(table, split, split.train)
-    preprocessor, train = Preprocessor.fit(features, y_train, not known, spec, text_fits, **units)
-    val = preprocessor.transform(table.features.iloc[split.val], y_val)
-    train, val = replace(train, **units), replace(val, **_units_of(table, split, split.val))
-    return Prepared(preprocessor, known, train, val, offset)
-
-
-def _units_of(table: Table, split: Split, rows: np.ndarray) -> dict[str, Any]:
-    """The `groups` or the `times` of these rows, if they have any. Copies count as a group."""
-    if table.split_key is None:
-        return {} if split.copies is None else {"groups": split.copies[rows]}
-    return {"times" if split.kind == "time" else "groups": table.split_key[rows]}
-
-
-def sharing_latest(prepare: Prepare, count: int) -> Prepare:
-    """A `prepare` that keeps its latest results, for candidates with the same preprocessing."""
-    kept: dict[tuple[str, PreprocessSpec], Prepared] = {}
-
-    def shared(table: Table, split: Split, spec: PreprocessSpec) -> Prepared:
-        found = kept.pop(key := (split.fingerprint, spec), None)
-        while len(kept) >= count:
-            del kept[next(iter(kept))]
-        kept[key] = found or prepare(table, split, spec)
-        return kept[key]
-
-    return shared
-
-
-def sharing_text() -> Prepare:
-    """A `prepare` for many fits on one table, which encodes its free text only once."""
-    return partial(prepare, text_fits={})
 
 
 @dataclass(frozen=True)
@@ -139,24 +69,50 @@ class Pipeline:
     decision: Decision = NO_DECISION
     target_offset: float = 0.0
     files: Path | None = None
+    target_unit: float = 1.0
+    trend: Trend | None = None
+
+    @property
+    def scale(self) -> TargetScale:
+        is_log, exposure = self.settings.preprocess.target == "log", self.layout.get("exposure")
+        return TargetScale(exposure, self.target_unit, is_log, self.trend, self.target_offset)
 
     @property
     def pipelines(self) -> list[Self]:
         return [self]
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
-        with explaining_size(self.settings, features, len(features), len(self.classes)):
-            return self.from_model(self.model.predict(self.preprocessor.transform(features)))
+        sizes = len(features), len(self.classes)
+        is_few = not isinstance(features, pd.DataFrame)  # then the guard would cost the most
+        with nullcontext() if is_few else explaining_size(self.settings, features, *sizes):
+            output = self.model.predict(self.preprocessor.transform(features))
+            return self.from_model(output, features)
 
-    def from_model(self, output: np.ndarray) -> np.ndarray:
-        """Turn the model's own output into the dataset's classes or units."""
+    def from_model(self, output: np.ndarray, features: pd.DataFrame) -> np.ndarray:
+        """Turn the model's own output for these rows into the dataset's classes or units."""
         output = np.asarray(output, np.float64)
         if not self.classes:
-            output = output + self.target_offset
-            return _from_log(output) if self.settings.preprocess.target == "log" else output
+            return self.scale.way_back(features)(output)
         proba = output / output.sum(axis=1, keepdims=True)
         spread = over_all_classes(proba, self.known_classes, len(self.classes))
         return self.decision.calibrated(spread)
+
+    def to_onnx(self, features: "GraphFeatures") -> "Value":
+        from tabbench.export.preprocessing import transformed
+
+        try:
+            if self.settings.about.keeps_rows:
+                raise UnsupportedError("It predicts from its training rows.")
+            output = self.model.to_onnx(transformed(self.preprocessor, features))
+        except UnsupportedError as error:
+            name = self.settings.about.name
+            raise UnsupportedError(f"{name} cannot be exported. {error}") from error
+        if not self.classes:
+            return self.scale.way_back_in_onnx(output, features)
+        proba = output / output.row_sums()
+        if len(self.known_classes) < len(self.classes):
+            proba = proba @ np.eye(len(self.classes))[self.known_classes]
+        return self.decision.calibrated_in_onnx(proba)
 
     def predict_held_out(self, features: pd.DataFrame) -> np.ndarray:
         return self.predict(features)
@@ -182,6 +138,8 @@ class Pipeline:
             "known_classes": self.known_classes,
             "layout": self.layout,
             "target_offset": self.target_offset,
+            "target_unit": self.target_unit,
+            "trend": self.trend and asdict(self.trend),
         }
         write_manifest(folder / PIPELINE_FILE, manifest)
         if self.fold:
@@ -199,9 +157,19 @@ class Pipeline:
         model.trust = tuple(trust)
         model.load(folder, device)
         fold = load_file(folder / FOLD_FILE) if (folder / FOLD_FILE).exists() else None
-        classes, layout = tuple(manifest["classes"]), manifest["layout"]
-        decision, offset = Decision.load(folder), manifest.get("target_offset", 0.0)
-        return cls(settings, preprocessor, model, classes, known, layout, fold, decision, offset)
+        return cls(
+            settings,
+            preprocessor,
+            model,
+            tuple(manifest["classes"]),
+            known,
+            manifest["layout"],
+            fold,
+            Decision.load(folder),
+            target_offset=manifest.get("target_offset", 0.0),
+            target_unit=manifest.get("target_unit", 1.0),
+            trend=Trend(**manifest["trend"]) if manifest.get("trend") else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -229,6 +197,10 @@ def fit_pipeline(
 ) -> Fit:
     if table.task not in settings.about.tasks:
         raise UnsupportedError(f"{settings.about.name} does not take {table.task} tasks.")
+    if table.classes and (settings.loss or (settings.monotone and table.task != "binary")):
+        raise UnsupportedError(
+            f"{'loss' if settings.loss else 'monotone'} has no meaning on a {table.task} task."
+        )
     make_model = model_factory(settings)
     import_libraries(settings.preprocess, bool(table.text))
     embed_text(settings, table)
@@ -237,9 +209,9 @@ def fit_pipeline(
     sizes = table.features, len(split.train), len(table.classes)
     with gpus.watched(settings), explaining_size(settings, *sizes):
         with starting_in_time(deadline, step="preprocessing"):
-            prepared = prepare(table, split, settings.preprocess)
+            prepared = prepare(table, split, settings.preprocess, settings.objective)
         context = Context(
-            metric=_in_models_terms(settings, table, prepared),
+            metric=_in_models_terms(settings, table, split, prepared),
             seed=settings.seed,
             device=settings.device,
             threads=settings.threads or allocated_threads(),
@@ -248,10 +220,12 @@ def fit_pipeline(
             length=length,
             loss=_loss_to_stop_on(settings, table, split, prepared),
             cross_stopping=cross_stopping,
+            directions=prepared.directions,
         )
         model = make_model(prepared.schema)
         model.check()
-        train, val = weigh(prepared.train, prepared.val, table, split, settings.class_weight)
+        require_heeds(model, settings.about.name)
+        train, val = weigh(prepared.train, prepared.val, table, split, settings)
         if train.weights is not None:
             require_takes_weights(model, settings.about.name)
         history = model.fit(train, val, context)
@@ -262,20 +236,29 @@ def fit_pipeline(
         table.classes,
         prepared.known_classes,
         table.layout,
-        target_offset=prepared.target_offset,
+        target_offset=prepared.scale.offset,
+        target_unit=prepared.scale.unit,
+        trend=prepared.scale.trend,
     )
     return Fit(pipeline, history, context.threads, time.monotonic() - started)
 
 
-def _in_models_terms(settings: Settings, table: Table, prepared: Prepared) -> Metric:
+def _in_models_terms(settings: Settings, table: Table, split: Split, prepared: Prepared) -> Metric:
     """The run's metric, for targets and outputs as the model has them."""
-    metric, known = settings.metric_for_choosing(table), prepared.known_classes
+    metric, known, scale = (
+        settings.metric_for_choosing(table),
+        prepared.known_classes,
+        prepared.scale,
+    )
+    by_row = bool(scale.exposure or scale.trend)
+    restored = scale.way_back(table.features.iloc[split.val if by_row else slice(0)])
 
     def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
-        if prepared.target_offset:
-            target, output = target + prepared.target_offset, output + prepared.target_offset
-        if settings.preprocess.target == "log":
-            target, output = np.expm1(target), _from_log(output)
+        if by_row:
+            _require_all_rows(target, split, settings)
+            target, output = table.target[split.val], restored(output)
+        elif scale != TargetScale():
+            target, output = restored(target), restored(output)
         elif len(known) < len(table.classes):  # a user's own metric may tell the classes apart
             target, count = np.take(known, target), len(table.classes)
             is_labels = metric.from_labels
@@ -288,24 +271,32 @@ def _in_models_terms(settings: Settings, table: Table, prepared: Prepared) -> Me
 def _loss_to_stop_on(
     settings: Settings, table: Table, split: Split, prepared: Prepared
 ) -> Metric | None:
-    """The loss that training lowers, class weights included, under `trainer.stop_on=loss`."""
+    """The loss that training lowers, with its weights, under `trainer.stop_on=loss`."""
     if settings.trainer.stop_on != "loss":
         return None
-    loss = METRICS["log_loss" if table.classes else "rmse"]
-    if not settings.class_weight:
+    objective = settings.objective
+    loss = objective.metric(objective.metric_name or ("log_loss" if table.classes else "rmse"))
+    if settings.class_weight:
+        by_class = class_factors(table, split, settings.class_weight)[prepared.known_classes]
+    elif (by_row := exposure_factors(table, split.val, settings)) is None:
         return loss
-    factors = class_factors(table, split, settings.class_weight)[prepared.known_classes]
 
     def formula(target: np.ndarray, output: np.ndarray, weights: Weights) -> np.ndarray:
-        weighted = factors[target] if weights is None else (factors[target] * weights.T).T
-        return loss.formula(target, output, weighted)
+        if not settings.class_weight:
+            _require_all_rows(target, split, settings)
+        factors = by_class[target] if settings.class_weight else by_row
+        return loss.formula(target, output, factors if weights is None else (factors * weights.T).T)
 
     return replace(loss, formula=formula)
 
 
-def _from_log(output: np.ndarray) -> np.ndarray:
-    """No target is negative. The upper bound keeps a wild extrapolation's square finite."""
-    return np.expm1(output.clip(0, 230))
+def _require_all_rows(target: np.ndarray, split: Split, settings: Settings) -> None:
+    """Only the whole of the validation rows can be matched with their exposures or times."""
+    if len(target) != len(split.val):
+        raise UnsupportedError(
+            f"{settings.about.name} scores rows of its own choice, so it cannot take "
+            "dataset.exposure or preprocess.trend."
+        )
 
 
 def finite(predictions: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ from tabbench.store.checksums import sealed
 from tabbench.store.manifest import read_manifest, write_manifest
 
 if TYPE_CHECKING:
+    from tabbench.export.features import GraphFeatures
+    from tabbench.export.graph import Value
     from tabbench.fitting.pipeline import Pipeline
 
 _KIND_FILE = "predictor.json"
@@ -49,6 +51,9 @@ class Predictor(Protocol):
 
     def predict(self, features: pd.DataFrame) -> np.ndarray:
         """Probabilities with a column for each class of the dataset, or values."""
+
+    def to_onnx(self, features: "GraphFeatures") -> "Value":
+        """Add `predict` to the features' graph, with an output of shape (rows, classes or 1)."""
 
     def predict_held_out(self, features: pd.DataFrame) -> np.ndarray:
         """Predict each row, indexed by its number in the source, by the fits that held it out."""

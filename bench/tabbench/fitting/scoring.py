@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from tabbench.data.column_plan import directions_of
 from tabbench.data.splits import Split, copied_test_rows
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
@@ -28,6 +29,13 @@ def check_scoring(settings: Settings, table: Table) -> None:
         _refuse_targets(table, table.target < 0, "metric=rmsle takes no negative target")
     if metric.name == "mape":
         _refuse_targets(table, table.target == 0, "metric=mape divides by the target")
+    asked = {f"metric={metric.name}": metric.name if metric.is_built_in else None}
+    for key, name in ({f"loss={settings.loss}": settings.objective.metric_name} | asked).items():
+        if name == "gamma_deviance" and not table.classes:
+            _refuse_targets(table, table.target <= 0, f"{key} takes only targets above 0")
+        elif name in ("poisson_deviance", "tweedie_deviance"):
+            _refuse_targets(table, table.target < 0, f"{key} takes no negative target")
+    directions_of(table, settings.objective.monotone)
     if table.classes and isinstance(settings.class_weight, dict):
         weights_by_class(table.classes, settings.class_weight)
     if settings.preprocess.target == "log":

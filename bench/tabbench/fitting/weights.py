@@ -1,4 +1,4 @@
-"""The weights of rows in a fit: their own, times their class's in training."""
+"""The weights of rows in a fit: their own, times their class's or their exposure's in training."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +10,16 @@ from tabbench.data.encoded import Rows
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
 from tabbench.errors import InputError, UnsupportedError
-from tabbench.specs.settings import ClassWeight
+from tabbench.specs.settings import ClassWeight, Settings
 
 
 def weigh(
-    train: Rows, val: Rows, table: Table, split: Split, class_weight: ClassWeight
+    train: Rows, val: Rows, table: Table, split: Split, settings: Settings
 ) -> tuple[Rows, Rows]:
     """Give a split's training and validation rows their weights, if there are any."""
-    weights = table.weights_of(split.train)
+    weights, class_weight = table.weights_of(split.train), settings.class_weight
+    if (by_exposure := exposure_factors(table, split.train, settings)) is not None:
+        weights = by_exposure if weights is None else weights * by_exposure
     if weights is not None:
         weights = weights / _typical(weights)
         weights = None if (weights == 1).all() else weights  # even weights of 1 change a forest
@@ -33,6 +35,13 @@ def weigh(
                 "Leave out the rows that do not count, or choose another split."
             )
     return replace(train, weights=weights), replace(val, weights=val_weights)
+
+
+def exposure_factors(table: Table, rows: np.ndarray, settings: Settings) -> np.ndarray | None:
+    """Weights under which the loss of the target per exposure is that of the target itself."""
+    if not table.exposure or settings.preprocess.target == "log":
+        return None
+    return table.features[table.exposure].to_numpy()[rows] ** (2 - settings.objective.power)
 
 
 def class_factors(table: Table, split: Split, class_weight: ClassWeight) -> np.ndarray:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -11,8 +11,12 @@ from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.specs import TrainerSpec
 from tabbench.specs.base import Spec
+from tabbench.specs.objective import Objective
 from tabbench.training.context import Context
 from tabbench.training.stopping import History
+
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
 
 _Arguments = TypeVar("_Arguments", bound=Spec)
 
@@ -34,6 +38,7 @@ class Model(ABC):
     threads: Any = None  # for predicting; each library has its own word for all of them
     chosen: Collection[str] = ()
     held_out: np.ndarray | None = None
+    objective = Objective()
 
     def __init__(self, schema: Schema, trainer: TrainerSpec, arguments: dict[str, Any]) -> None:
         self.schema = schema
@@ -53,6 +58,16 @@ class Model(ABC):
         """
         return False
 
+    @property
+    def takes_loss(self) -> bool:
+        """Whether `fit` lowers the loss that `objective` names. `predict` then undoes any link."""
+        return False
+
+    @property
+    def takes_monotone(self) -> bool:
+        """Whether the output keeps to `context.directions`."""
+        return False
+
     @abstractmethod
     def fit(self, train: Rows, val: Rows, context: Context) -> History: ...
 
@@ -67,6 +82,17 @@ class Model(ABC):
     @abstractmethod
     def load(self, folder: Path, device: str) -> None:
         """Take up what `save` wrote, in place of `fit`."""
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        """Add `predict` to the rows' graph. It gives float64 of shape (rows, classes or 1)."""
+        raise UnsupportedError("It has no ONNX form.")
+
+    def contributions(self, rows: Rows) -> np.ndarray | None:
+        """Exact Shapley values of a regression's output, if the model has a method of its own.
+
+        There is one for each column of `rows.matrix()`, and last the base that they add to.
+        """
+        return None
 
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         """The model's own account of its predictions, if any: the fields of `Account`."""
@@ -87,18 +113,32 @@ def parse_arguments(kind: type[_Arguments], arguments: Mapping[str, Any]) -> _Ar
 
 
 def require_takes_weights(model: Model, name: str) -> None:
-    if not (vouches_for(type(model), "fit", "fit_estimator", "boost") and model.takes_weights):
+    if not _takes(model, "takes_weights"):
         raise UnsupportedError(
-            f"{name} cannot train with weights, which dataset.weight, class_weight and "
-            "sample_weight need."
+            f"{name} cannot train with weights, which dataset.weight, dataset.exposure, "
+            "class_weight and sample_weight need."
         )
 
 
-def vouches_for(kind: type, *methods: str) -> bool:
-    """Whether `takes_weights` was set with these methods in view: it says nothing of a subclass
+def require_heeds(model: Model, name: str) -> None:
+    """Refuse an objective that the model would ignore."""
+    loss = model.objective.loss
+    if loss and not _takes(model, "takes_loss"):
+        raise UnsupportedError(f"{name} cannot train with loss={loss}.")
+    if model.objective.monotone and not _takes(model, "takes_monotone"):
+        raise UnsupportedError(f"{name} cannot keep to monotone{' with this loss' * bool(loss)}.")
+
+
+def _takes(model: Model, ability: str) -> bool:
+    fitting = "fit", "fit_estimator", "boost"
+    return vouches_for(type(model), *fitting, ability=ability) and getattr(model, ability)
+
+
+def vouches_for(kind: type, *methods: str, ability: str = "takes_weights") -> bool:
+    """Whether an `ability` was declared with these methods in view. It says nothing of a subclass
     that has replaced one since."""
-    names = {"takes_weights", *methods}
-    return "takes_weights" in next(vars(c) for c in kind.__mro__ if names & vars(c).keys())
+    names = {ability, *methods}
+    return ability in next(vars(c) for c in kind.__mro__ if names & vars(c).keys())
 
 
 def refuse_idle(arguments: Collection[str], idle: Mapping[str, str]) -> None:

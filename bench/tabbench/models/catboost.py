@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import catboost
 import numpy as np
@@ -20,9 +20,14 @@ from tabbench.training.context import Context
 from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
 
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
+
 _LOSSES = {"binary": "Logloss", "multiclass": "MultiClass", "regression": "RMSE"}
+_NEARLY_GAMMA = 1.999  # CatBoost has no gamma loss, and its Tweedie power must be below 2
 # A round costs columns × borders × leaves × classes. On few rows most of those cells are empty.
 _ROWS_PER_BORDER = 32
+_FEW_ROWS = 16
 # Parameters that would have no effect. CatBoost itself refuses unknown and duplicate names.
 _IDLE = {
     "early_stopping_rounds od_wait od_type od_pval use_best_model "
@@ -32,7 +37,11 @@ _IDLE = {
 
 
 class CatBoost(Booster):
-    takes_weights = True
+    takes_weights = takes_loss = True
+
+    @property
+    def takes_monotone(self) -> bool:
+        return self.objective.loss != "quantile"  # whose leaves are refitted without the bounds
 
     def check(self) -> None:
         super().check()
@@ -45,7 +54,7 @@ class CatBoost(Booster):
         self.trained_classes = np.unique(train.y).tolist() if self.schema.n_classes else []
         stopping = self.early_stopping(context)
         parameters = {
-            "loss_function": _LOSSES[self.schema.task],
+            "loss_function": self._loss_function(),
             "iterations": self.max_rounds,
             "random_seed": context.seed,
             "thread_count": context.threads,
@@ -54,6 +63,9 @@ class CatBoost(Booster):
             "allow_writing_files": False,
             "logging_level": "Silent",
         } | self.parameters
+        if context.directions:
+            # A combination of a category with a constrained column would escape the constraint.
+            parameters |= {"monotone_constraints": [*context.directions], "max_ctr_complexity": 1}
         if parameters.get("border_count") == "auto":
             rows = context.length.rows if context.length else len(train)
             parameters["border_count"] = int(np.clip(rows // _ROWS_PER_BORDER, 32, 254))
@@ -73,6 +85,14 @@ class CatBoost(Booster):
             self.save(Path(folder))
             self.load(Path(folder), context.device)
         return stopping.history
+
+    def _loss_function(self) -> str:
+        asked = self.objective
+        return {
+            None: _LOSSES[self.schema.task],
+            "poisson": "Poisson",
+            "quantile": f"Quantile:alpha={asked.quantile}",
+        }.get(asked.loss, f"Tweedie:variance_power={min(asked.power, _NEARLY_GAMMA)}")
 
     def _fit_watched(
         self, parameters: dict[str, Any], train: Rows, val: Rows, stopping: EarlyStopping
@@ -111,7 +131,26 @@ class CatBoost(Booster):
         if self.schema.task == "multiclass":
             proba = softmax(raw, axis=1)
             return over_all_classes(proba, self.trained_classes, self.schema.n_classes)
+        if self.objective.has_log_link:
+            return np.exp(raw)
         return self.as_predictions(expit(raw) if self.schema.task == "binary" else raw)
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.boosters import from_catboost
+
+        link = {"binary": "logit", "multiclass": "softmax"}.get(self.schema.task, "identity")
+        with TemporaryDirectory() as folder:
+            self.booster.save_model(path := Path(folder, "trees.json"), "json")
+            trees = from_catboost(path.read_bytes(), "log" if self.objective.has_log_link else link)
+        output = trees.to_onnx(rows)
+        is_multiclass = self.schema.task == "multiclass"
+        return output @ np.eye(self.schema.d_out)[self.trained_classes] if is_multiclass else output
+
+    def contributions(self, rows: Rows) -> np.ndarray | None:
+        if not self.predicts_its_sum:
+            return None
+        pool = self._pool(rows)
+        return self.booster.get_feature_importance(pool, "ShapValues", thread_count=self.threads)
 
     def save(self, folder: Path) -> None:
         self.booster.save_model(folder / "catboost.cbm")
@@ -121,8 +160,11 @@ class CatBoost(Booster):
         self.trained_classes = list(self.booster.classes_)
 
     def _pool(self, rows: Rows) -> catboost.Pool:
-        blocks = pd.DataFrame(rows.x_num), pd.DataFrame(rows.x_cat)
-        frame = pd.concat(blocks, axis=1, ignore_index=True)
+        if len(rows) <= _FEW_ROWS:  # making a frame would take longer than predicting
+            frame = np.hstack([rows.x_num.astype(object), rows.x_cat.astype(object)])
+        else:
+            blocks = pd.DataFrame(rows.x_num), pd.DataFrame(rows.x_cat)
+            frame = pd.concat(blocks, axis=1, ignore_index=True)
         labels = rows.y if len(rows.y) else None
         return catboost.Pool(
             frame,

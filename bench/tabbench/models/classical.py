@@ -1,8 +1,10 @@
 """The baselines from scikit-learn."""
 
 import math
+from contextlib import nullcontext
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -14,21 +16,25 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge, TweedieRegressor
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from tabbench.data.encoded import Rows
 from tabbench.models.adapters.as_arrays import ArrayEstimator, Arrays, VotingEstimator
 from tabbench.models.adapters.estimator import EstimatorModel
-from tabbench.models.adapters.leaves import Forest, forest_arrays, take_shares
+from tabbench.models.adapters.leaves import SPLITS, Forest, forest_arrays, take_shares
 from tabbench.models.base import over_all_classes, predict_with, refuse_idle
+from tabbench.specs.objective import LARGEST_EXPONENT
 from tabbench.training.context import Context
 from tabbench.training.limits import require_memory
 from tabbench.training.stopping import History
 
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
+
 _SET_THREADS, _FITTED_ONCE = "Set threads.", "Each run fits a new model."
-_MANY_CLASSES = 32
+_MANY_CLASSES, _FEW_ROWS = 32, 16
 _VALUES_PER_PORTION = 2**25  # rows × classes × trees
 _SEARCH_ROWS, _SEARCH_PRODUCTS = 256, 2**29  # the latter: rows × training rows × columns
 
@@ -36,21 +42,35 @@ _SEARCH_ROWS, _SEARCH_PRODUCTS = 256, 2**29  # the latter: rows × training rows
 class Dummy(EstimatorModel):
     """Predicts the training rows' mean or class frequencies."""
 
+    takes_loss = takes_monotone = True
+
     def make_estimator(self, n_rows: int) -> Any:
+        if self.objective.loss == "quantile":
+            refuse_idle(self.arguments, {"strategy constant quantile": "loss=quantile sets it."})
+            return DummyRegressor(strategy="quantile", quantile=self.objective.quantile)
         for name in ("constant", "quantile"):
             if self.arguments.get("strategy") != name:
                 refuse_idle(self.arguments, {name: f"It needs +model.strategy={name}."})
         dummy = DummyRegressor if self.schema.task == "regression" else DummyClassifier
         return dummy(**self.arguments)
 
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        constant = predict_with(self.estimator, np.zeros((1, 1)), self.schema).ravel()
+        return rows.matrix().columns([0]).is_nan().astype(np.float64) * 0 + constant
+
 
 class Linear(ArrayEstimator):
-    """Ridge or logistic regression. `alpha` weighs the squared norm of the weights in both."""
+    """Ridge or logistic regression. `alpha` weighs the squared norm of the weights in both.
 
-    takes_weights = True
+    Under a loss it is a generalised linear model, or a quantile regression with an L1 penalty.
+    """
+
+    takes_weights = takes_loss = takes_monotone = True
 
     def make_estimator(self, n_rows: int) -> Any:
         refuse_idle(self.arguments, {"n_jobs": _SET_THREADS, "warm_start": _FITTED_ONCE})
+        if self.objective.loss:
+            return self._for_loss(n_rows)
         if self.schema.task == "regression":
             return Ridge(**self.arguments)
         if hasattr(LogisticRegression(), "alpha"):  # it replaces `C` from scikit-learn 1.10 on
@@ -60,6 +80,25 @@ class Linear(ArrayEstimator):
         alpha = arguments.pop("alpha")
         return LogisticRegression(C=1 / alpha if alpha else float("inf"), **arguments)
 
+    def _for_loss(self, n_rows: int) -> Any:
+        # These regressors weigh the penalty against the rows' mean loss, and not its sum.
+        arguments = self.arguments | {"alpha": self.arguments["alpha"] / n_rows}
+        if self.objective.has_log_link:
+            return TweedieRegressor(power=self.objective.power, link="log", **arguments)
+        del arguments["max_iter"]
+        solver = {"solver": "highs-ipm"}  # much quicker than the default on many rows
+        return QuantileRegressor(quantile=self.objective.quantile, **solver | arguments)
+
+    def fit_estimator(self, train: Rows, val: Rows, context: Context) -> History:
+        """Under `monotone`, a column whose weight has the wrong sign is blanked, and so gets 0."""
+        x, directions = self.inputs(train), np.array(context.directions or 0)
+        while True:
+            self.estimator.fit(x, train.y, sample_weight=train.weights)
+            wrong = (directions * self.estimator.coef_).ravel()
+            if wrong.min() >= 0 or not x[:, wrong.argmin()].any():
+                return History()
+            x[:, wrong.argmin()] = 0
+
     def arrays_of(self, estimator: Any) -> Arrays:
         arrays = {"weights": estimator.coef_.copy(), "bias": np.atleast_1d(estimator.intercept_)}
         if self.schema.task == "regression":
@@ -68,15 +107,31 @@ class Linear(ArrayEstimator):
         return arrays | {"classes": estimator.classes_, "is_softmax": np.array([is_softmax])}
 
     def predict(self, rows: Rows) -> np.ndarray:
-        with threadpool_limits(self.threads):
+        # Setting the limit takes longer than predicting a few rows.
+        with threadpool_limits(self.threads) if len(rows) > _FEW_ROWS else nullcontext():
             scores = self.inputs(rows) @ self.arrays["weights"].T + self.arrays["bias"]
         if self.schema.task == "regression":
-            return scores
+            return (
+                np.exp(scores.clip(max=LARGEST_EXPONENT)) if self.objective.has_log_link else scores
+            )
         if scores.shape[1] == 1:
             proba = np.hstack([1 - expit(scores), expit(scores)])
         else:
             proba = softmax(scores, axis=1) if self.arrays["is_softmax"] else expit(scores)
         return over_all_classes(proba, self.arrays["classes"].tolist(), self.schema.n_classes)
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.trees import linked
+
+        weights = np.atleast_2d(self.arrays["weights"])
+        scores = rows.matrix() @ weights.T + self.arrays["bias"]
+        if self.objective.has_log_link:
+            return scores.clip(-np.inf, LARGEST_EXPONENT).exp()
+        if self.schema.task == "regression":
+            return scores
+        link = "logit" if len(weights) == 1 else "softmax" if self.arrays["is_softmax"] else None
+        proba = linked(scores, link) if link else scores.apply("Sigmoid")
+        return proba @ np.eye(self.schema.n_classes)[self.arrays["classes"]]
 
 
 class KNearest(VotingEstimator):
@@ -184,6 +239,24 @@ class RandomForest(VotingEstimator):
             return output[:, 0]
         shares = over_all_classes(output, self.arrays["classes"].tolist(), self.schema.n_classes)
         return self.with_prior(shares, len(self.forest.trees))
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.trees import Tree, sum_of_trees
+
+        forest, splits = self.forest, [self.arrays[name] for name in SPLITS]
+        # The node's sum is float32, which would lose the digits of values far from zero.
+        middle = 0 if self.schema.n_classes else forest.values.mean()
+        trees = []
+        for start, end in pairwise(forest.roots):
+            values = forest.values[start:end]
+            values = values.toarray() if sparse.issparse(values) else values - middle
+            left, right, feature, threshold, gap_goes_left = (part[start:end] for part in splits)
+            trees.append(Tree(left, right, feature, threshold, gap_goes_left, values))
+        mean = sum_of_trees(rows.matrix(), trees, forest.n_outputs) / len(trees) + middle
+        if not self.schema.n_classes:
+            return mean
+        shares: Any = mean @ np.eye(self.schema.n_classes)[self.arrays["classes"]]
+        return cast("Value", self.with_prior(shares, len(trees)))
 
 
 class ExtraTrees(RandomForest):

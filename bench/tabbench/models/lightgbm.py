@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Hashable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import lightgbm
 import numpy as np
@@ -20,6 +20,9 @@ from tabbench.models.adapters.boosting import (
 )
 from tabbench.models.base import refuse_idle
 from tabbench.training.context import Context
+
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
 
 # LightGBM ignores in silence whatever it does not know or need. These go by their main names.
 _IDLE = {
@@ -66,7 +69,11 @@ def _spelt_anyhow(main_names: str) -> list[str]:
 
 
 class LightGBM(SteppedBooster):
-    takes_weights = True
+    takes_weights = takes_loss = True
+
+    @property
+    def takes_monotone(self) -> bool:
+        return self.objective.loss != "quantile"  # whose leaves are refitted without the bounds
 
     def check(self) -> None:
         given = self.parameters
@@ -88,8 +95,13 @@ class LightGBM(SteppedBooster):
             self.require_two_classes(*_spelt_anyhow(_FOR_TWO_CLASSES))
 
     def _supplied(self, seed: int, threads: int) -> dict[str, Any]:
-        return {
-            "objective": self.schema.task,  # LightGBM has our names for them
+        asked = self.objective
+        of_loss: dict[str | None, dict[str, float]] = {
+            "tweedie": {"tweedie_variance_power": asked.loss_power},
+            "quantile": {"alpha": asked.quantile},
+        }
+        return of_loss.get(asked.loss, {}) | {
+            "objective": asked.loss or self.schema.task,  # LightGBM has our names for them
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 1,
             "metric": "None",
             "seed": seed,
@@ -102,6 +114,8 @@ class LightGBM(SteppedBooster):
 
     def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
         parameters = self._supplied(context.seed, context.threads) | self.parameters
+        if context.directions:
+            parameters["monotone_constraints"] = list(context.directions)
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
         data = self._binned(train, parameters)
@@ -164,6 +178,16 @@ class LightGBM(SteppedBooster):
 
     def predict(self, rows: Rows) -> np.ndarray:
         return self.as_predictions(self.booster.predict(rows.matrix(), num_threads=self.threads))
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.boosters import from_lightgbm
+
+        return from_lightgbm(self.booster.model_to_string()).to_onnx(rows)
+
+    def contributions(self, rows: Rows) -> np.ndarray | None:
+        if not self.predicts_its_sum:
+            return None
+        return self.booster.predict(rows.matrix(), pred_contrib=True, num_threads=self.threads)
 
     def save(self, folder: Path) -> None:
         (folder / "lightgbm.txt").write_bytes(self.booster.model_to_string().encode())

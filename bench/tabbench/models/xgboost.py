@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xgboost
@@ -17,10 +17,17 @@ from tabbench.models.adapters.boosting import SET_METRIC, SET_PATIENCE, SET_ROUN
 from tabbench.models.base import refuse_idle
 from tabbench.training.context import Context
 
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
+
 _OBJECTIVES = {
     "binary": "binary:logistic",
     "multiclass": "multi:softprob",
     "regression": "reg:squarederror",
+    "poisson": "count:poisson",
+    "gamma": "reg:gamma",
+    "tweedie": "reg:tweedie",
+    "quantile": "reg:quantileerror",
 }
 _IDLE = {
     "num_boost_round num_round": SET_ROUNDS,
@@ -39,7 +46,11 @@ _SPELLINGS = [
 
 
 class XGBoost(SteppedBooster):
-    takes_weights = True
+    takes_weights = takes_loss = True
+
+    @property
+    def takes_monotone(self) -> bool:
+        return self.objective.loss != "quantile"  # whose leaves are refitted without the bounds
 
     def check(self) -> None:
         super().check()
@@ -55,8 +66,13 @@ class XGBoost(SteppedBooster):
             raise InputError(f"XGBoost has no use for model.{name} with these settings. {hint}")
 
     def _supplied(self, seed: int, threads: int) -> dict[str, Any]:
-        return {
-            "objective": _OBJECTIVES[self.schema.task],
+        asked = self.objective
+        of_loss: dict[str | None, dict[str, float]] = {
+            "tweedie": {"tweedie_variance_power": asked.loss_power},
+            "quantile": {"quantile_alpha": asked.quantile},
+        }
+        return of_loss.get(asked.loss, {}) | {
+            "objective": _OBJECTIVES[asked.loss or self.schema.task],
             "num_class": self.schema.n_classes if self.schema.task == "multiclass" else 0,
             "seed": seed,
             "nthread": threads,
@@ -64,10 +80,13 @@ class XGBoost(SteppedBooster):
 
     def boost(self, train: Rows, val: Rows, context: Context) -> Iterator[np.ndarray]:
         parameters = self._supplied(context.seed, context.threads) | self.parameters
+        if context.directions:
+            parameters["monotone_constraints"] = context.directions
         if (gpu := self.claim_gpu(context)) is not None:
             parameters["device"] = f"cuda:{gpu}"
         train_data, val_data = self._matrix(train), self._matrix(val)
         train_data.set_info(label=train.y, weight=train.weights)
+        val_data.set_info(label=val.y)  # the quantile loss takes its number of outputs from them
         try:
             # Listing the validation rows makes XGBoost cache their output between rounds.
             self.booster = xgboost.Booster(parameters, [train_data, val_data])
@@ -88,6 +107,16 @@ class XGBoost(SteppedBooster):
     def predict(self, rows: Rows) -> np.ndarray:
         return self.as_predictions(self.booster.predict(self._matrix(rows)))
 
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.boosters import from_xgboost
+
+        return from_xgboost(self.booster.save_raw("json")).to_onnx(rows)
+
+    def contributions(self, rows: Rows) -> np.ndarray | None:
+        if not self.predicts_its_sum:
+            return None
+        return self.booster.predict(self._matrix(rows), pred_contribs=True)
+
     def save(self, folder: Path) -> None:
         (folder / "xgboost.ubj").write_bytes(self.booster.save_raw("ubj"))
 
@@ -106,7 +135,7 @@ def _unused(parameters: dict[str, Any]) -> list[str]:
     told = {"validate_parameters": True, "verbosity": 1, "device": "cpu"}
     with warnings.catch_warnings(record=True, action="always") as caught, xgboost.config_context():
         try:
-            row = xgboost.DMatrix(np.zeros((1, 1)), nthread=1)
+            row = xgboost.DMatrix(np.zeros((1, 1)), np.zeros(1), nthread=1)
             xgboost.Booster(parameters | told, [row]).save_config()
         except xgboost.core.XGBoostError as error:
             raise _refusal(error) from error

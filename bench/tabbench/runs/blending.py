@@ -52,6 +52,10 @@ class ScoredRun:
     def held_out(self) -> pd.Index:
         return pd.Index(self.predictions["row"][self.predictions["part"] == "val"])
 
+    @cached_property
+    def model_bytes(self) -> int:
+        return sum(path.stat().st_size for path in (self.folder / MODEL_FOLDER).rglob("*"))
+
     def on(self, held_out: pd.Index) -> pd.DataFrame:
         """Its predictions for the test rows, and for these of its held-out rows."""
         table = self.predictions
@@ -142,8 +146,9 @@ def blend_runs(
     if cross_fit or results[0].scored_part == "val":
         folds = folds_over(runs[0].on(shared).query("part == 'val'"), results[0].split)
         costs = np.array([result.seconds_per_thousand for result in results])
+        sizes = np.array([run.model_bytes for run in runs])
         weights, held_out = cross_fitted(
-            target, outputs, for_choosing, row_weights, folds, costs, predict_limit
+            target, outputs, for_choosing, row_weights, folds, costs, predict_limit, sizes
         )
     else:
         weights = greedy_weights(target, outputs, for_choosing, row_weights)
@@ -161,6 +166,7 @@ def blend_runs(
         run_id="",
         seed=0,
         metric=metric.name,
+        metric_parameter=metric.parameter,
         scores={p: score_all(task, *scorer_arrays(predictions, p), scorer) for p in first.scores},
         decision=spec,
         threshold=decision.threshold,

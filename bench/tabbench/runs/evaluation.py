@@ -6,18 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydantic import ValidationError
 
 from tabbench.data.columns.drift import moved_columns
 from tabbench.data.readers.cells import cell_text
 from tabbench.data.table import Table
-from tabbench.errors import DamagedError
 from tabbench.fitting.estimates import Scored, known
 from tabbench.stats.metrics import Metric, metrics_for
 from tabbench.store.forecast import Estimate, Expected, Forecast
-from tabbench.store.origin import RACE_FILE, read_origin
+from tabbench.store.origin import read_origin
 from tabbench.store.predictions import PREDICTIONS_FILE, classes_of, read_predictions
 from tabbench.store.result import FORMAT, Record, read_result
+from tabbench.store.verdict import read_verdict
 
 _MOST_PARTS = 12
 _RESAMPLES = 300
@@ -53,8 +52,7 @@ def evaluate(
     scored: Scored, table: Table, metric: Metric, promised: Forecast | None, by: pd.Series | None
 ) -> Evaluation:
     """`metric` is the model's own, at its threshold. `by` has a value for each row."""
-    others = [m.about(metric.positive).at(metric.threshold) for m in metrics_for(table.task)]
-    metrics = {one.name: one for one in (metric, *others)} | {metric.name: metric}
+    metrics = {one.name: one for one in (metric, *metrics_for(table.task, metric))}
     estimates = {name: scored.estimate(one, _RESAMPLES) for name, one in metrics.items()}
     scores = {name: e.score for name, e in estimates.items() if e.score is not None}
     return Evaluation(
@@ -78,11 +76,7 @@ def evaluate(
 
 def promise_of(folder: Path, metrics: Mapping[str, Metric]) -> Forecast | None:
     """What the race or run behind the model in `folder` says to expect, if that is known."""
-    if (path := folder / RACE_FILE).is_file():
-        try:
-            stored = Forecast.model_validate_json(path.read_bytes())
-        except ValidationError:
-            raise DamagedError(f"{path} is damaged. Repeat the race that made it.") from None
+    if stored := read_verdict(folder):
         return Forecast(**{name: getattr(stored, name) for name in Forecast.model_fields})
     if origin := read_origin(folder):
         return origin.promised
@@ -91,7 +85,8 @@ def promise_of(folder: Path, metrics: Mapping[str, Metric]) -> Forecast | None:
         return None
     predictions = read_predictions(folder)
     positive = classes_of(predictions).index(result.positive) if result.positive else None
-    metric = metrics[result.metric].about(positive).at(result.threshold)
+    metric = metrics[result.metric].with_parameter(result.metric_parameter)
+    metric = metric.about(positive).at(result.threshold)
     estimate = Scored.stored(predictions, result.split).estimate(metric, _RESAMPLES)
     is_tested = result.scored_part == "test"
     expected = Expected(**dict(estimate), basis="test" if is_tested else "out-of-fold")

@@ -13,8 +13,9 @@ from tabbench.data.splits import Split, copies_in
 from tabbench.data.table import Table
 from tabbench.fitting.decisions import cautions_about
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import Prepare, finite, prepare
+from tabbench.fitting.pipeline import finite
 from tabbench.fitting.predictor import write_model
+from tabbench.fitting.preparing import Prepare, prepare
 from tabbench.fitting.progress import Listener
 from tabbench.fitting.scoring import copies_caution
 from tabbench.runs.plan import Run

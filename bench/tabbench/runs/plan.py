@@ -13,7 +13,7 @@ from tabbench.fitting.scoring import check_scoring
 from tabbench.runs.labels import label_of, protocol_of, regime_of
 from tabbench.specs import Settings, Spec
 from tabbench.specs.space import check_space, search_space
-from tabbench.stats.metrics import DEFAULT_METRIC, Task
+from tabbench.stats.metrics import Task
 from tabbench.store import identity
 from tabbench.store.checksums import damage_in
 from tabbench.store.code import OwnCode
@@ -64,6 +64,7 @@ class Run(Spec):
         known |= {"model": self.settings.about.name, "seed": self.settings.seed}
         known |= {"metric": self.metric, "protocol": protocol_of(self.settings)}
         known |= {
+            "metric_parameter": self.settings.metric_for(self.task).parameter,
             "own_metric": self.settings.derived.own_metric,
             "decision": self.settings.decision,
         }
@@ -154,7 +155,8 @@ def _runs_of(
         one_fold = settings.split.model_copy(update={"only": (split.fold,)})
         fingerprints = Fingerprints(data=table.fingerprint, split=split.fingerprint)
         has_copies = bool(settings.bag.folds) and copies_in(table, split) is not None
-        derived = settings.derived.model_copy(update={"has_copies": has_copies})
+        facts = {"has_copies": has_copies, "has_dates": table.has_dates}
+        derived = settings.derived.model_copy(update=facts)
         own = {"split": one_fold, "derived": derived, "seeds": 1}
         for seed in range(settings.seed, settings.seed + settings.seeds):
             single = settings.model_copy(update=own | {"seed": seed})
@@ -199,5 +201,5 @@ def _with_metric_for(table: Table, settings: Settings) -> Settings:
     check_scoring(settings, table)
     require_scorable(table, settings.split)
     decision = settings.decision.checked(settings.metric_on(table), table.task, table.name)
-    metric = None if settings.metric == DEFAULT_METRIC[table.task] else settings.metric
+    metric = None if settings.metric == settings.default_metric(table.task) else settings.metric
     return settings.model_copy(update={"metric": metric, "decision": decision})

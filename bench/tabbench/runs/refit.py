@@ -10,8 +10,7 @@ import numpy as np
 
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError
-from tabbench.errors import StoreError
+from tabbench.errors import InputError, StoreError
 from tabbench.fitting.blend import deciding
 from tabbench.fitting.decisions import Decision
 from tabbench.fitting.intervals import Intervals

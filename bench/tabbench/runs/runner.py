@@ -30,7 +30,7 @@ from tabbench.store.sweeps import PlannedRun
 from tabbench.training import machine
 
 if TYPE_CHECKING:
-    from tabbench.fitting.pipeline import Prepare
+    from tabbench.fitting.preparing import Prepare
 
 logger = logging.getLogger(__name__)
 

@@ -41,6 +41,7 @@ class DatasetSpec(Spec):
     task: Task | Literal["classification"] | None = None
     positive: str | None = None
     weight: str | None = None
+    exposure: str | None = None
 
     path: str | None = None
     test_path: str | None = None

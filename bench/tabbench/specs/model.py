@@ -27,6 +27,7 @@ class AboutSpec(Spec):
     try_first: bool = False
     early_stopping: bool = True
     keeps_rows: bool = False
+    exports: bool = False
     trainer_keys: tuple[str, ...] | None = None
     neutral: dict[str, object] = {}
     files: tuple[str, ...] = ()
@@ -53,6 +54,7 @@ class TrainerSpec(Spec):
 class PreprocessSpec(Spec):
     scaling: Literal["standard", "quantile", "robust", "minmax", "power", "none"] = "standard"
     overshoot: NonNegativeFloat | None = None
+    time_overshoot: NonNegativeFloat | None = None
     imputation: Literal["mean", "median", "none"] = "mean"
     encoding: Literal["index", "ordinal", "onehot", "target"] = "index"
     onehot_up_to: NonNegativeInt = 0
@@ -61,6 +63,7 @@ class PreprocessSpec(Spec):
     min_frequency: PositiveInt = 1
     gap_is_category: bool = True
     target: Literal["none", "log"] = "none"
+    trend: bool = False
     generate: bool = False
     text: str = Field(default="ngrams", min_length=1)
     text_dimensions: PositiveInt = 48

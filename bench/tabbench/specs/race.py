@@ -44,6 +44,7 @@ class RaceLimits(Spec):
     time_limit: PositiveFloat = 300
     predict_limit: PositiveFloat | None = None  # seconds for 1,000 rows
     keep_rows: bool | None = None  # None allows only the models that were named
+    exportable: bool = False
 
 
 class RaceSpec(RaceLimits):
@@ -66,6 +67,11 @@ class RaceSpec(RaceLimits):
         """Whether a candidate may join the saved blend, as against only being ranked."""
         is_allowed = settings.about.name in self.named if self.keep_rows is None else self.keep_rows
         return is_allowed or not settings.about.keeps_rows
+
+    def must_try_export(self, settings: Settings) -> bool:
+        """A user's class may inherit `about.exports` from one of ours, so that proves nothing."""
+        is_known = settings.about.exports and settings.model_package == "tabbench"
+        return self.exportable and not is_known
 
     @property
     def settings(self) -> Settings:

@@ -14,8 +14,9 @@ from tabbench.specs.dataset import BagSpec, DatasetSpec, SplitSpec
 from tabbench.specs.decision import DecisionSpec
 from tabbench.specs.metric import MetricSpec
 from tabbench.specs.model import AboutSpec, PreprocessSpec, TrainerSpec
+from tabbench.specs.objective import Loss, Objective
 from tabbench.specs.tuning import TuneSpec
-from tabbench.stats.metrics import DEFAULT_METRIC, METRICS, Metric, Task, get_metric
+from tabbench.stats.metrics import DEFAULT_METRIC, Metric, Task, get_metric
 
 _DEVICE = re.compile(r"auto|cpu|mps|cuda(:[0-9]+)?")
 _DEVICE_RULE = "should be auto, cpu, cuda, cuda:N or mps"
@@ -41,6 +42,7 @@ class Derived(Spec):
     code_alias: str | None = None  # the hash of that source in stored runs of format 1
     config_dirs: tuple[str, ...] = ()
     has_copies: bool = False  # whether the inner folds keep copies of a row together
+    has_dates: bool = False  # whether the table has any, so that their seasons count
     own_metric: MetricSpec | None = None  # the declaration of `metric`, if it is the user's own
 
 
@@ -55,6 +57,10 @@ class Settings(Spec):
     split: SplitSpec = SplitSpec()
     bag: BagSpec = BagSpec()
     refit: bool = False
+    loss: Loss | None = None
+    loss_power: float = Field(default=1.5, gt=1, lt=2)
+    quantile: float = Field(default=0.5, gt=0, lt=1)
+    monotone: dict[str, Literal[1, -1]] | None = None
     metric: str | None = None
     decision: DecisionSpec = DecisionSpec()
     class_weight: ClassWeight = None
@@ -110,7 +116,23 @@ class Settings(Spec):
     def metric_for(self, task: Task) -> Metric:
         """Return the metric, for its name and direction only. To score, use `metric_on`."""
         own = self.derived.own_metric
-        return own.metric() if own else METRICS[self.metric or DEFAULT_METRIC[task]]
+        return (
+            own.metric() if own else self.objective.metric(self.metric or self.default_metric(task))
+        )
+
+    def default_metric(self, task: Task) -> str:
+        return (task == "regression" and self.objective.metric_name) or DEFAULT_METRIC[task]
+
+    @property
+    def objective(self) -> Objective:
+        monotone = tuple(sorted((self.monotone or {}).items()))
+        return Objective(self.loss, self.loss_power, self.quantile, monotone)
+
+    @property
+    def objective_keys(self) -> dict[str, Any]:
+        """Those of the objective's settings that differ from their defaults."""
+        keys = "loss", "loss_power", "quantile", "monotone"
+        return self.model_dump(include=set(keys), exclude_defaults=True)
 
     def metric_on(self, table: _Scored) -> Metric:
         """Return the metric that drives a run on this table, set to the table's positive class."""
@@ -123,8 +145,32 @@ class Settings(Spec):
 
     @model_validator(mode="before")
     @classmethod
-    def _upgraded(cls, values: Any) -> Any:
-        return upgrades.settings(values)
+    def _completed(cls, values: Any) -> Any:
+        """Upgrade older settings, and let a loss make the task a regression."""
+        values = upgrades.settings(values)
+        dataset = values.get("dataset") if isinstance(values, Mapping) else None
+        if isinstance(dataset, Mapping) and values.get("loss") and not dataset.get("task"):
+            return {**values, "dataset": {**dataset, "task": "regression"}}
+        return values
+
+    @model_validator(mode="after")
+    def _objective_has_an_effect(self) -> Self:
+        used = {self.objective.metric_name, self.metric}
+        if "quantile" in self.objective_keys and "pinball" not in used:
+            raise ValueError("quantile has no effect without loss=quantile or metric=pinball")
+        if "loss_power" in self.objective_keys and "tweedie_deviance" not in used:
+            raise ValueError("loss_power has no effect without loss=tweedie")
+        if self.objective.has_log_link and self.preprocess.target == "log":
+            raise ValueError(f"loss={self.loss} has its own logarithm: drop preprocess.target=log")
+        return self
+
+    @field_validator("monotone", mode="wrap")
+    @classmethod
+    def _gives_directions(cls, given: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(given) or None
+        except ValueError:
+            raise ValueError("should give columns 1 or -1, as in {age:1,price:-1}") from None
 
     @field_validator("model")
     @classmethod

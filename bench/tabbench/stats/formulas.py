@@ -166,3 +166,38 @@ def rmsle(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarra
 
 def mape(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
     return _mean(np.abs((values - target) / np.where(target == 0, np.nan, target)), weights)
+
+
+def tweedie_deviance(
+    target: np.ndarray, values: np.ndarray, weights: Weights, power: float = 1.5
+) -> np.ndarray:
+    """The mean deviance: Poisson's at a `power` of 1, and the gamma distribution's at 2."""
+    is_possible = target > 0 if power == 2 else target >= 0
+    y, mean = np.where(is_possible, target, np.nan), np.where(values > 0, values, np.nan)
+    if power == 1:
+        halves = y * np.log(np.where(y > 0, y, 1) / mean) - y + mean
+    elif power == 2:
+        halves = np.log(mean / y) + y / mean - 1
+    else:
+        rise, fall = 2 - power, 1 - power
+        halves = y**rise / (fall * rise) - y * mean**fall / fall + mean**rise / rise
+    return 2 * _mean(halves, weights)
+
+
+def pinball(
+    target: np.ndarray, values: np.ndarray, weights: Weights, quantile: float = 0.5
+) -> np.ndarray:
+    return _mean((target - values) * (quantile - (target < values)), weights)
+
+
+def gini(target: np.ndarray, values: np.ndarray, weights: Weights) -> np.ndarray:
+    """How well the predictions order the rows, as a share of what the target's own order gives."""
+    counted = np.ones(len(target)) if weights is None else weights
+
+    def concentration(key: np.ndarray) -> np.ndarray:
+        order = np.argsort(key)
+        running = _running_totals(counted[order])
+        below, up_to = (running[key[order].searchsorted(key, side)] for side in ("left", "right"))
+        return target @ (counted * (below + up_to - running[-1]))
+
+    return concentration(values) / np.where(np.ptp(target), concentration(target), np.nan)

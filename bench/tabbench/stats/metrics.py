@@ -32,6 +32,8 @@ class Metric:
 
     `best` is a perfect model's score. With `from_labels` the formula gets predicted classes, not
     probabilities. With `one_sided` it depends on the `positive` class, which it gets as class 1.
+    One that is `on_request` is computed only for the runs that need it. `parameter` is the quantile
+    or the power that its formula has been given.
     """
 
     name: str
@@ -45,6 +47,8 @@ class Metric:
     loophole: str | None = None  # how a trivial model wins
     positive: int = 1
     threshold: Threshold = None
+    on_request: bool = False
+    parameter: float | None = None
 
     def __call__(
         self, target: np.ndarray, predictions: np.ndarray, weights: Weights = None
@@ -75,6 +79,17 @@ class Metric:
         """
         return replace(self, threshold=threshold)
 
+    def with_parameter(self, value: float | None) -> Self:
+        if value is None:
+            return self
+        keyword = "quantile" if self.name == "pinball" else "power"
+        return replace(self, formula=partial(self.formula, **{keyword: value}), parameter=value)
+
+    @property
+    def is_built_in(self) -> bool:
+        ours = METRICS.get(self.name)
+        return bool(ours and ours.on_request == self.on_request)
+
     def labels(self, proba: np.ndarray) -> np.ndarray:
         assert self.threshold != "auto"
         return predicted_labels(proba, self.positive, self.threshold)
@@ -90,7 +105,7 @@ class Metric:
             return None
         levels, level_of = np.unique(proba[:, self.positive], return_inverse=True)
         cuts = np.array([0.5, levels[0] / 2, *(levels[1:] + levels[:-1]) / 2])
-        if self.name in METRICS:
+        if self.is_built_in:
             # Built-in metrics depend only on the confusion matrix. So score its four cells as rows,
             # with a column of weights for each cut.
             totals = np.bincount(2 * level_of + target, weights, 2 * len(levels)).reshape(-1, 2)
@@ -134,7 +149,7 @@ class Metric:
         return self.best - error if self.higher_is_better else self.best + error
 
     def within_range(self, scores: np.ndarray) -> np.ndarray:
-        if self.name not in METRICS:  # a user's `best` may be a guess
+        if not self.is_built_in:  # a user's `best` may be a guess
             return scores
         worst = self.score_with(np.inf) if self.worst is None else self.worst
         return scores.clip(min(self.best, worst), max(self.best, worst))
@@ -168,6 +183,7 @@ def predicted_labels(
 _share = partial(Metric, higher_is_better=True, best=1, worst=0)
 _loss = partial(Metric, higher_is_better=False)
 _of_positives = partial(_share, tasks=_BINARY, one_sided=True)
+_of_a_loss = partial(_loss, tasks=_VALUES, on_request=True)
 
 METRICS = {
     metric.name: metric
@@ -205,6 +221,11 @@ METRICS = {
         _share("r2", formulas.r2, tasks=_VALUES, worst=None),
         _loss("rmsle", formulas.rmsle, tasks=_VALUES),
         _loss("mape", formulas.mape, tasks=_VALUES),
+        _of_a_loss("poisson_deviance", partial(formulas.tweedie_deviance, power=1)),
+        _of_a_loss("gamma_deviance", partial(formulas.tweedie_deviance, power=2)),
+        _of_a_loss("tweedie_deviance", formulas.tweedie_deviance),
+        _of_a_loss("pinball", formulas.pinball),
+        _share("gini", formulas.gini, tasks=_VALUES, worst=-1, on_request=True),
     )
 }
 DEFAULT_METRIC: dict[Task, str] = {
@@ -220,13 +241,19 @@ def get_metric(name: str, metrics: Mapping[str, Metric] = METRICS) -> Metric:
     return metrics[name]
 
 
-def metrics_for(task: Task) -> list[Metric]:
-    return [metric for metric in METRICS.values() if task in metric.tasks]
+def metrics_for(task: Task, driving: Metric | None = None) -> list[Metric]:
+    """The metrics to report, at the positive class and threshold of the one `driving` the run."""
+    wanted = {name: m for name, m in METRICS.items() if task in m.tasks and not m.on_request}
+    if not driving:
+        return list(wanted.values())
+    wanted |= {"gini": METRICS["gini"]} if driving.on_request else {}
+    alike = {name: m.about(driving.positive).at(driving.threshold) for name, m in wanted.items()}
+    return list((alike | {driving.name: driving}).values())
 
 
 def require_task(metric: Metric, task: Task, dataset: str) -> None:
     if task not in metric.tasks:
-        choices = ", ".join(usable.name for usable in metrics_for(task))
+        choices = ", ".join(name for name, usable in METRICS.items() if task in usable.tasks)
         raise InputError(
             f"metric={metric.name} does not suit {dataset}, a {task} task. Choose from: {choices}."
         )
@@ -249,11 +276,5 @@ def score_all(
     `metric` is the run's metric. The others use its positive class and threshold. If it is a user's
     own, it is computed too.
     """
-    metrics = metrics_for(task)
-    if metric:
-        metrics = [
-            *(other.about(metric.positive).at(metric.threshold) for other in metrics),
-            metric,
-        ]
-    scores = {each.name: each(target, predictions, weights) for each in metrics}
+    scores = {each.name: each(target, predictions, weights) for each in metrics_for(task, metric)}
     return {name: score for name, score in scores.items() if math.isfinite(score)}

@@ -53,6 +53,7 @@ def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, 
     # `split.seed` changes the inner folds, but not the fingerprint of a dataset's own split.
     inner = {"inner": settings.split.seed} if settings.bag.folds else {}
     inner |= {"copies": True} if settings.derived.has_copies else {}
+    inner |= {"seasons": True} if settings.derived.has_dates else {}
     return {"data": data, "split": split, "fold": fold} | inner
 
 
@@ -73,6 +74,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "bag": settings.bag.essentials(),
         "decision": settings.decision.essentials(),
         "class_weight": settings.class_weight,
+        "objective": settings.objective_keys,
         "threshold": _default_threshold_of(settings),
     }
     return {

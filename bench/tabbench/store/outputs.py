@@ -3,6 +3,7 @@
 A command checks each path before it starts its work, and writes it afterwards.
 """
 
+import io
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 from uuid import uuid4
 
 from tabbench.errors import InputError
@@ -64,18 +66,23 @@ def check_files(
     return paths
 
 
-def write_file(path: Path, content: str | bytes) -> None:
+def write_file(path: Path, content: str | bytes | IO[bytes]) -> None:
     """Write an output file. It writes through a link, pipe or device, and keeps a file's mode."""
     data = content.encode() if isinstance(content, str) else content
+
+    def write_to(place: Path) -> None:
+        with place.open("wb") as file:
+            shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
+
     with writing(path):
         if path.exists() and not _can_be_replaced(path):
-            path.write_bytes(data)
+            write_to(path)
             return
         with atomic(target := path.resolve() if path.is_symlink() else path) as draft:
             draft.touch()
             if target.exists():
                 shutil.copymode(target, draft)
-            draft.write_bytes(data)
+            write_to(draft)
 
 
 def check_folder(out: Path, marker: str, results_dir: Path | None, force: bool = False) -> None:

@@ -78,6 +78,7 @@ class Subject(Record):
     fold: int
     seed: int
     metric: str
+    metric_parameter: float | None = None  # its quantile or power
     own_metric: MetricSpec | None = None
     positive: str | None = None
     fingerprints: Fingerprints

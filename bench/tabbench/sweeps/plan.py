@@ -157,7 +157,7 @@ def _check_arguments(runs: Sequence[Run]) -> None:
     data = PlannedData()
     for run in examples.values():
         cheaply = run.settings.preprocess.updated({"text": "ngrams"})  # embedding is the job's work
-        schema = prepare(*data.of(run), cheaply).schema
+        schema = prepare(*data.of(run), cheaply, run.settings.objective).schema
         try:
             model_factory(run.settings)(schema).check()
         except InputError as error:

@@ -37,6 +37,7 @@ class Context:
     length: Length | None = None
     loss: Metric | None = None
     cross_stopping: CrossStopping | None = None
+    directions: tuple[int, ...] = ()  # under `monotone`: 1, −1 or 0 for each column of the matrix
 
     @property
     def watched(self) -> Metric:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from tabbench.data.encoded import Schema
 from tabbench.specs import TrainerSpec
+from tabbench.specs.objective import LARGEST_EXPONENT, Objective
 from tabbench.training.batch import Batch
 from tabbench.training.optimizers import AdamW
 
@@ -75,6 +76,8 @@ class Network(nn.Module):
     is_spent = False
     # The `trainer` keys that it does not support, each with advice. Setting one is an error.
     refused_keys: Mapping[str, str] = {}
+    # The run's loss, which the standard `training_loss` heeds.
+    objective = Objective()
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
@@ -125,7 +128,10 @@ class Network(nn.Module):
         """Update any schedule before a step, from `trainer.step` or `trainer.progress`."""
 
     def training_loss(self, batch: Batch) -> Tensor:
-        return task_loss(self(*batch.inputs), batch.y, weights=batch.weights)
+        output = self(*batch.inputs)
+        if self.objective.loss:
+            return weighted(_named_losses(output, batch.y, self.objective), batch.weights).mean()
+        return task_loss(output, batch.y, weights=batch.weights)
 
     @contextmanager
     def validation_weights(self) -> Iterator[None]:
@@ -179,3 +185,17 @@ def task_loss(
     if y.is_floating_point():
         return F.mse_loss(output, y, reduction=reduction)
     return F.cross_entropy(output, y, reduction=reduction)
+
+
+def _named_losses(output: Tensor, y: Tensor, objective: Objective) -> Tensor:
+    """Each row's pinball loss, or half its deviance up to a constant, for log-predictions."""
+    if not objective.has_log_link:
+        return torch.maximum(
+            objective.quantile * (y - output), (1 - objective.quantile) * (output - y)
+        )
+    log = output.float().clamp(-LARGEST_EXPONENT, LARGEST_EXPONENT)
+
+    def integral(power: float) -> Tensor:
+        return (power * log).exp() / power if power else log
+
+    return integral(2 - objective.power) - y * integral(1 - objective.power)

@@ -13,7 +13,8 @@ from tabbench.errors import DeviceError, InputError, TabbenchError, UnsupportedE
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.method import Fitted, fit_method
-from tabbench.fitting.pipeline import embed_text, sharing_latest, sharing_text
+from tabbench.fitting.pipeline import embed_text
+from tabbench.fitting.preparing import sharing_latest, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.loading.factory import model_factory
 from tabbench.specs import Settings

@@ -15,7 +15,7 @@ from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import make_splits
 from tabbench.data.text.features import TextColumn
 from tabbench.data.text.ngrams import Ngrams
-from tabbench.fitting.pipeline import prepare
+from tabbench.fitting.preparing import prepare
 from tabbench.specs import PreprocessSpec, SplitSpec
 
 FRAME, NEW = make_reviews(), make_reviews(30, seed=1)

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     model = saved_model.load_from(arguments)
-    inputs = saved_model.inputs_of(model, *arguments.run, arguments.file)
+    inputs = model.inputs(*arguments.run, arguments.file)
     (out,) = check_files([arguments.json], inputs, arguments.force)
     reading = saved_model.dataset_keys(arguments.reading)
     evaluation = model.evaluate(arguments.file, by=arguments.by, **reading)

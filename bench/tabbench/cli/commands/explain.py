@@ -12,7 +12,7 @@ from rich.bar import Bar
 from rich.table import Column
 
 from tabbench.cli import flags, saved_model
-from tabbench.cli.console import console, plain_table, say
+from tabbench.cli.console import console, plain_table, progress_line, say
 from tabbench.errors import InputError
 from tabbench.fitting.explanation import Explanation
 from tabbench.reporting.render.output import write_csv
@@ -27,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="FILE", help="labelled rows (default: validation rows)")
     parser.add_argument("--metric", help="the metric to measure by (default: the run's)")
     parser.add_argument("--repeats", type=int, default=5, help="shuffles per column (default: 5)")
+    parser.add_argument(
+        "--time-limit", type=float, default=60, metavar="S", help="seconds to shuffle (default: 60)"
+    )
     parser.add_argument(
         "--top", type=int, default=30, metavar="N", help="columns to show (default: 30)"
     )
@@ -45,20 +48,27 @@ def main(arguments: argparse.Namespace) -> int:
         raise InputError(f"--top {arguments.top}: show at least one column.")
     model = saved_model.load_from(arguments)
     named = arguments.csv, arguments.neighbours, arguments.shapes, arguments.figure
-    inputs = saved_model.inputs_of(model, *arguments.run, *filter(None, [arguments.data]))
+    inputs = model.inputs(*arguments.run, *filter(None, [arguments.data]))
     csv, neighbours, shapes, figure = check_files(named, inputs, arguments.force)
     if figure and figure.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"--figure {figure}: the name must end in .png, .pdf or .svg.")
-    explanation = model.explain(arguments.metric, arguments.repeats, data=arguments.data)
+    with progress_line() as show:
+        explanation = model.explain(
+            arguments.metric,
+            arguments.repeats,
+            data=arguments.data,
+            time_limit=arguments.time_limit,
+            progress=lambda share: show(f"Shuffling the columns: {share:.0%} done"),
+        )
     _show_columns(explanation, arguments.top, "rows" if arguments.data else "validation rows")
+    _show_savings(explanation, arguments.repeats)
     _show_steps(explanation.columns)
     if csv:
         write_csv(explanation.columns, csv)
     if figure:
         from tabbench.reporting.render.curves import draw_importance
 
-        top = explanation.columns.head(arguments.top)
-        draw_importance(figure, top, explanation.metric, explanation.masks, explanation.shapes)
+        draw_importance(figure, explanation, arguments.top)
     if explanation.shapes is not None:
         if shapes:
             write_csv(explanation.shapes, shapes)
@@ -78,7 +88,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _show_columns(explanation: Explanation, top: int, kind: str) -> None:
-    columns = explanation.columns
+    columns = explanation.columns.dropna(subset="importance")
     score = f"{explanation.metric} is {score_text(explanation.score)}"
     say(f"On {explanation.n_rows:,} {kind} {score}. Shuffling a column worsens it by:")
     has_own = "own_share" in columns
@@ -94,6 +104,13 @@ def _show_columns(explanation: Explanation, top: int, kind: str) -> None:
     console.print(table)
     if len(columns) > top:
         say(f"{len(columns) - top} more columns: see --top and --csv.")
+
+
+def _show_savings(explanation: Explanation, repeats: int) -> None:
+    if explanation.repeats < repeats:
+        say(f"To keep to --time-limit, each column was shuffled {explanation.repeats} times.")
+    if skipped := explanation.columns["importance"].isna().sum():
+        say(f"There was no time to shuffle {skipped:,} columns one by one: see --time-limit.")
 
 
 def _size(value: float) -> str:

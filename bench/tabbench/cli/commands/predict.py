@@ -8,19 +8,25 @@ examples:
 """
 
 import argparse
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from tabbench.api.loading import SavedModel
 from tabbench.cli import flags, saved_model
-from tabbench.cli.console import say
-from tabbench.data.loading import read_cells
+from tabbench.cli.console import progress_line, say
+from tabbench.cli.spool import Spool
+from tabbench.data.parts import for_each_part
 from tabbench.data.readers.cells import cell_text, find_column
 from tabbench.errors import InputError
-from tabbench.reporting.render.output import csv_text, write_csv
-from tabbench.store.outputs import check_files, write_file
+from tabbench.store.outputs import check_files
 from tabbench.wording import counted
+
+logger = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,40 +44,90 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--interval", type=float, metavar="SHARE", help="add bounds that hold this share, as in 0.9"
     )
+    parser.add_argument(
+        "--reasons", type=int, metavar="N", help="add the N columns that moved each prediction most"
+    )
     parser.add_argument("--out", "-o", help="a CSV or .parquet file (standard output)")
     flags.add_force(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.reasons is not None and arguments.reasons < 1:
+        raise InputError(f"--reasons {arguments.reasons}: ask for at least one.")
     later = map(Path, [arguments.file, *arguments.reading])
     arguments.run += [path for path in later if path.parent.name == "runs" and path.is_dir()]
     model = saved_model.load_from(arguments)
     named = None if arguments.out in ("", "-") else arguments.out
-    inputs = saved_model.inputs_of(model, *arguments.run, arguments.file)
+    inputs = model.inputs(*arguments.run, arguments.file)
     (out,) = check_files([named], inputs, arguments.force)
     if out and out.suffix.lower() not in ("", ".csv", ".txt", ".parquet"):
         raise InputError(f"--out {out}: cannot write {out.suffix} files. Use .csv or .parquet.")
     reading = saved_model.dataset_keys(arguments.reading)
-    predictions = model.predictions(
-        arguments.file, threshold=arguments.threshold, interval=arguments.interval, **reading
-    )
-    if model.fitted.classes:
-        predictions["prediction"] = _as_spelt(predictions["prediction"], model)
-    if arguments.keep:
-        cells = read_cells(arguments.file, model.fitted.layout, **reading)
-        kept = dict.fromkeys(find_column(name, cells.columns, "--keep") for name in arguments.keep)
-        if clash := [name for name in kept if name in predictions]:
-            raise InputError(f"--keep {clash[0]}: the output has a column of that name already.")
-        predictions = pd.concat([cells[list(kept)].reset_index(drop=True), predictions], axis=1)
-    if not out:
-        print(csv_text(predictions), end="")
-        return 0
-    if out.suffix.lower() == ".parquet":
-        write_file(out, predictions.to_parquet(index=False))
-    else:
-        write_csv(predictions, out)
-    say(f"Wrote {counted(len(predictions), 'prediction')} to {out}")
+    is_parquet = bool(out and out.suffix.lower() == ".parquet")
+    with Spool(is_parquet) as spool, progress_line() as show:
+        predicting = _Predicting(model, arguments, show)
+        parts = for_each_part(
+            arguments.file,
+            model.fitted.layout,
+            lambda features, cells: spool.add(predicting.table_of(features, cells)),
+            **reading,
+        )
+        spool.write(parts, out)
+    if predicting.method:
+        logger.warning("%s", predicting.method)
+    if out:
+        say(f"Wrote {counted(sum(part.rows for part in parts), 'prediction')} to {out}")
     return 0
+
+
+@dataclass
+class _Predicting:
+    """Makes the output for each part of the file. `method` says how any reasons were found."""
+
+    model: SavedModel
+    arguments: argparse.Namespace
+    show: Callable[[str], None]
+    method: str = ""
+
+    def table_of(self, features: pd.DataFrame, cells: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        model, arguments = self.model, self.arguments
+        table = model.table_for(features, arguments.threshold, arguments.interval)
+        if model.fitted.classes:
+            table["prediction"] = _as_spelt(table["prediction"], model)
+        done = f"{features.index[-1] + 1 if len(features) else 0:,} rows"
+        if arguments.reasons:
+            found = model.contributions_for(
+                features, lambda share: self.show(f"Reasons for {done}: {share:.0%} done")
+            )
+            table, self.method = table.join(_largest(found, arguments.reasons)), _method(found)
+        self.show(f"{done} predicted")
+        return _with_kept(table, cells(), arguments.keep) if arguments.keep else table
+
+
+def _with_kept(table: pd.DataFrame, cells: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    kept = dict.fromkeys(find_column(name, cells.columns, "--keep") for name in names)
+    if clash := [name for name in kept if name in table]:
+        raise InputError(f"--keep {clash[0]}: the output has a column of that name already.")
+    return pd.concat([cells[list(kept)].reset_index(drop=True), table], axis=1)
+
+
+def _largest(contributions: pd.DataFrame, count: int) -> pd.DataFrame:
+    """Each row's columns with the largest effects, up or down, as `reason_1`, `effect_1`, ..."""
+    names, effects = contributions.columns[:-1].to_numpy(), contributions.to_numpy()[:, :-1]
+    reasons = {}
+    for place, chosen in enumerate(np.argsort(-abs(effects), kind="stable").T[:count], 1):
+        reasons[f"reason_{place}"] = names[chosen]
+        reasons[f"effect_{place}"] = effects[np.arange(len(effects)), chosen]
+    return pd.DataFrame(reasons)
+
+
+def _method(contributions: pd.DataFrame) -> str:
+    if contributions.attrs.get("method") != "sampled":
+        return "The effects are exact Shapley values, by the booster's own method."
+    error = max(contributions.attrs["standard_error"].values())
+    return (
+        f"The effects are sampled Shapley values, with standard errors of up to about {error:.2g}."
+    )
 
 
 def _as_spelt(labels: pd.Series, model: SavedModel) -> pd.Series:

@@ -9,9 +9,9 @@ from tabbench.cli.views.run import StatusLine, show_decision, show_how_to_predic
 from tabbench.specs import SplitSpec
 from tabbench.specs.race import RaceSpec
 from tabbench.store.runs import MODEL_FOLDER, refit_advice
+from tabbench.store.verdict import Placing, Verdict, reservations
 from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.running import Raced
-from tabbench.sweeps.race.verdict import Placing, Verdict, reservations
 from tabbench.wording import counted, duration, how_to_install, listing, quoted, score_text
 
 _WHY_A_BLEND = (
@@ -83,7 +83,7 @@ def _show_finished(finished: list[Placing], verdict: Verdict) -> None:
 
 
 def _show_others(others: list[Placing], verdict: Verdict) -> None:
-    if begun := [row for row in others if row.state != State.WAITING]:
+    if begun := [row for row in others if row.state not in (State.WAITING, State.LEFT_OUT)]:
         table = plain_table(
             Column("not fully compared", overflow="fold"),
             Column("first fold", justify="right"),
@@ -93,6 +93,8 @@ def _show_others(others: list[Placing], verdict: Verdict) -> None:
             why = row.remark or ("interrupted" if verdict.interrupted else "out of time")
             table.add_row(row.name, _score(row.first_fold), f"{row.state}: {why}")
         console.print("", table, sep="")
+    if reasons := dict.fromkeys(row.remark for row in others if row.state == State.LEFT_OUT):
+        paragraph(f"\nLeft out: {' '.join(reasons)}")
     if waiting := [row.name for row in others if row.state == State.WAITING]:
         paragraph(f"\nNot started, for lack of time: {listing(waiting, 30)}.")
 

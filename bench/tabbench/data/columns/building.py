@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tabbench.data.column_plan import feature_in_order
 from tabbench.data.columns.axes import find_axes, read_dropped
 from tabbench.data.columns.conventions import read_columns
 from tabbench.data.columns.kinds import NUMBERS, Kind, Reading
@@ -27,7 +28,7 @@ from tabbench.data.table import Axis, Fold, Source, Table
 from tabbench.data.text.detection import is_free_text
 from tabbench.errors import InputError, suggest
 from tabbench.specs import DatasetSpec, SplitSpec
-from tabbench.wording import as_override
+from tabbench.wording import as_override, counted
 
 _LASTING_SETTINGS = {"encoding", "header", "sheet", "missing", "max_file_mb", "max_columns"}
 
@@ -53,6 +54,14 @@ def build_table(
         raise InputError(f"dataset.text={target_name} is the target, which cannot be free text.")
     unwanted = {find_column(name, columns, "dataset.drop") for name in dataset.drop}
     task = dataset.task or (source.task if target_name == source.target else None)
+    exposure = dataset.exposure and find_column(dataset.exposure, columns, "dataset.exposure")
+    if exposure:
+        if exposure in (target_name, key, *unwanted) or dataset.task not in (None, "regression"):
+            raise InputError(
+                f"dataset.exposure={exposure} needs a regression, and a column that is not "
+                "dropped, the target or the split's."
+            )
+        task, chosen[exposure] = "regression", "numeric"
 
     kinds = {name: chosen.get(name) for name in columns if name not in unwanted or name == key}
     if split.kind == "group" and key:
@@ -60,8 +69,10 @@ def build_table(
         unwanted.add(key)
     weight = dataset.weight and find_column(dataset.weight, columns, "dataset.weight")
     if weight:
-        if weight in (target_name, key):
-            raise InputError(f"dataset.weight={weight} is the target or splits the rows already.")
+        if weight in (target_name, key, exposure):
+            raise InputError(
+                f"dataset.weight={weight} is the target, the exposure or the split's column."
+            )
         kinds[weight] = "numeric"
         unwanted.add(weight)
     kinds[target_name] = "numeric" if task == "regression" else chosen.get(target_name)
@@ -89,7 +100,7 @@ def build_table(
         "habits": typed.conventions | {"separator": source.separator},
         "header": columns.tolist(),
         "subheader": list(source.subheader),
-    }
+    } | ({"exposure": exposure} if exposure else {})
 
     labels, folds = source.frame[target_name], source.folds
     if source.test:
@@ -104,6 +115,12 @@ def build_table(
         notices += check_labels(target, source, split)
     layout["labels"] = labels_of(target, source, target_name)
     features, rows = to_features(needed, layout), np.flatnonzero(target.known)
+    if exposure and (wrong := rows[~(features[exposure].to_numpy()[rows] > 0)]).size:
+        raise InputError(
+            f"dataset.exposure={exposure} must be above 0, but is missing or not so in "
+            f"{counted(len(wrong), 'row')}, first data row {wrong[0] + 1:,}."
+        )
+    timed = [c for c in layout["columns"] if c["name"] == key and split.kind == "time"]
     axes: tuple[Axis, ...] = ()
     if not (key or as_given or source.test):
         dropped = read_dropped(source, unwanted - {weight, target_name}, dataset)
@@ -123,6 +140,7 @@ def build_table(
         split_key=_split_key(needed[key], target.known, split) if key else None,
         may_be_counts=task is None and is_number and target.task == "multiclass",
         axes=axes,
+        time_feature=feature_in_order(timed[0]) if timed else None,
         positive=positive_class(target, dataset.positive),
         weights=checked_weights(needed[weight].values, rows, f"The weight column {weight!r}")
         if weight

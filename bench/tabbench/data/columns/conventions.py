@@ -27,6 +27,10 @@ _QUESTIONS = {
 _LIST = re.compile(r"\d{1,2}(,[1-9]\d?)+")
 
 
+class AmbiguousError(InputError):
+    """The rows at hand do not say which way to read a column."""
+
+
 @dataclass(frozen=True)
 class Habits:
     """The convention and notation of each column in an earlier file, and its separator."""
@@ -132,7 +136,7 @@ def _decide(
         return choice
     if habit is not None:
         return habit
-    raise InputError(
+    raise AmbiguousError(
         f"Column {name!r} is ambiguous: {quote(source, name, row)}, which {_QUESTIONS[one.kind]}"
     )
 

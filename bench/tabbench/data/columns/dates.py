@@ -35,13 +35,14 @@ _SHORT_YEAR = r"^(?P<start>\d{1,2}\D.*\D|\D.*\D|\d{1,2}\D+)(?P<year>\d\d)$"
 _SERIAL = r"^[1-7]\d{4}(\.\d+)?$"  # what a spreadsheet shows for a date that lost its format
 _SERIAL_OF_1970 = 25_569
 
-PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
-    "days": lambda moments: pd.Index(to_seconds(moments) / DAY),
-    "year": lambda moments: moments.year,
-    "month": lambda moments: moments.month,
-    "day": lambda moments: moments.day,
-    "weekday": lambda moments: moments.day_of_week,
-    "hour": lambda moments: moments.hour + moments.minute / 60,
+# Each takes milliseconds since 1970, as datetime64.
+PARTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "days": lambda moments: moments.astype(np.int64) / 1e3 / DAY,
+    "year": lambda moments: _count(moments, "Y") + 1970,
+    "month": lambda moments: _count(moments, "M") % 12 + 1,
+    "day": lambda moments: _count(moments, "D") - _count(moments.astype("datetime64[M]"), "D") + 1,
+    "weekday": lambda moments: (_count(moments, "D") + 3) % 7,
+    "hour": lambda moments: _count(moments, "h") % 24 + _count(moments, "m") % 60 / 60,
 }
 
 
@@ -130,8 +131,14 @@ def to_seconds(moments: pd.Series | pd.DatetimeIndex) -> np.ndarray:
 
 
 def date_parts(seconds: np.ndarray, parts: Iterable[str]) -> dict[str, np.ndarray]:
-    moments = pd.DatetimeIndex(np.round(seconds * 1e3).astype("datetime64[ms]"))
-    return {part: PARTS[part](moments).to_numpy(np.float64) for part in parts}
+    is_gap = np.isnan(seconds)
+    moments = np.round(np.where(is_gap, 0, seconds) * 1e3).astype("datetime64[ms]")
+    return {part: np.where(is_gap, np.nan, PARTS[part](moments)) for part in parts}
+
+
+def _count(moments: np.ndarray, unit: str) -> np.ndarray:
+    """The whole units since 1970."""
+    return moments.astype(f"datetime64[{unit}]").astype(np.int64)
 
 
 def varying_parts(seconds: np.ndarray) -> list[str]:

@@ -24,7 +24,7 @@ from tabbench.errors import InputError
 from tabbench.wording import quoted
 
 # The categories that `pandas.read_csv` turns into missing values.
-_PANDAS_GAPS = (
+PANDAS_GAPS = (
     *("NA", "None", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A", "#NA", "#N/A N/A"),
     *("-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"),
 )
@@ -49,7 +49,7 @@ def profile(reading: Reading) -> dict[str, Any]:
         unseen = np.count_nonzero(counts == 1)  # as many as a new sample would have (Good, 1953)
     else:
         common = order[:_MOST_SEEN][counts[order[:_MOST_SEEN]] > 1]
-        common = pd.unique(np.append(common, np.flatnonzero(names.isin(_PANDAS_GAPS))))
+        common = pd.unique(np.append(common, np.flatnonzero(names.isin(PANDAS_GAPS))))
         # A row counts as seen only if its category would be among these without that row.
         fewest = np.delete(counts, common).max(initial=1) + 1
         seen, unseen = names[common].tolist(), counts[counts <= fewest].sum()
@@ -89,13 +89,13 @@ def _plain(name: str) -> str:
 def respelt(values: pd.Categorical, column: Column) -> pd.Categorical:
     """Give new categories the spelling that they had in training, missing values included."""
     seen, spellings = column.get("seen", []), column.get("spellings", {})
-    known, gap_words = set(seen), [name for name in seen if name in _PANDAS_GAPS]
+    known, gap_words = set(seen), [name for name in seen if name in PANDAS_GAPS]
     stand_in = gap_words[0] if gap_words and not column["missing"] else None
 
     def as_in_training(name: str) -> str | None:
         if name in known or name in spellings or "seen" not in column:
             return spellings.get(name, name)
-        if name in _PANDAS_GAPS and (gap_words or column.get("missing")):
+        if name in PANDAS_GAPS and (gap_words or column.get("missing")):
             return stand_in
         plain = _plain(name)
         is_only_one = plain in known and column["seen_all"]
@@ -120,7 +120,7 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
     if used.kind == "categorical":
         gaps, counts = _counts(values)
         counts[values.categories.isin(column["seen"])] = 0
-        if _is_many_more(counts.sum(), size, column["unseen"]):
+        if is_many_more(counts.sum(), size, column["unseen"]):
             yield _unseen(column, values.categories[counts.argmax()], counts.sum(), size)
         elif counts.any():
             yield from _near_matches(column, values.categories[counts > 0].tolist())
@@ -129,7 +129,7 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
     else:
         yield from _far_outside(source, column, values)
         gaps = int(np.count_nonzero(~np.isfinite(values)))
-    if not _is_many_more(gaps, size, column["missing"]):
+    if not is_many_more(gaps, size, column["missing"]):
         return
     if used.strays:
         example = str(source.frame[name].iloc[used.strays[0]]).strip()[:40]
@@ -138,7 +138,7 @@ def surprises(source: Source, column: Column, found: Reading, used: Reading) -> 
         )
     else:
         row = int(np.argmax(values.isna() if used.kind == "categorical" else ~np.isfinite(values)))
-        what = f"are empty or missing (the first in data row {row + 1:,})"
+        what = f"are empty or missing (the first in data row {source.first_row + row + 1:,})"
     usual = f"{column['missing']:.0%}"
     yield f"{gaps:,} of {size:,} values of {name!r} {what}; in training {usual} were."
 
@@ -185,14 +185,14 @@ def _unknown_words(column: Column, values: pd.Categorical) -> Iterator[str]:
     codes = values.codes[values.codes >= 0]
     sample = codes[:: len(codes) // _MOST_SEEN + 1]
     is_unknown = without_words(texts := values.categories[sample].tolist(), column["words"])
-    if _is_many_more(int(is_unknown.sum()), len(sample), column["without_words"]):
+    if is_many_more(int(is_unknown.sum()), len(sample), column["without_words"]):
         yield (
             f"{is_unknown.mean():.0%} of the texts in {column['name']!r} have none of the words "
             f"that were common in training ({texts[is_unknown.argmax()][:40]!r})."
         )
 
 
-def _is_many_more(count: int, size: int, usual: float) -> bool:
+def is_many_more(count: int, size: int, usual: float) -> bool:
     """Whether a count is above its usual share by a tenth, and by three standard errors."""
     excess = count - usual * size
     return excess > 0 and excess >= max(
@@ -224,7 +224,7 @@ def _near_matches(column: Column, unseen: list[str]) -> Iterator[str]:
 
 
 def _lost_words(source: Source, column: Column, found: pd.Categorical) -> Iterator[str]:
-    words = [name for name in column["seen"] if name in _PANDAS_GAPS]
+    words = [name for name in column["seen"] if name in PANDAS_GAPS]
     were_several = len(words) + bool(column["missing"]) > 1
     is_from_pandas = source.separator is None and not found.categories.isin(words).any()
     if were_several and is_from_pandas and found.isna().any():

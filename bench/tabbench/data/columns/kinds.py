@@ -131,7 +131,8 @@ def describe_strays(source: Source, name: str, reading: Reading) -> str:
 
 
 def quote(source: Source, name: str, row: int) -> str:
-    return f"data row {row + 1:,} has {str(source.frame[name].iloc[row]).strip()[:40]!r}"
+    cell = str(source.frame[name].iloc[row]).strip()
+    return f"data row {source.first_row + row + 1:,} has {cell[:40]!r}"
 
 
 def _read_typed(cells: pd.Series, spec: DatasetSpec) -> Reading | None:

@@ -4,6 +4,7 @@ A layout is plain JSON, saved with a model. Older models may lack the keys with 
 
     target      the target's name
     labels*     the classes as Python values
+    exposure*   the column to which the expected target is proportional
     header*     the names of all the source's columns, in order
     subheader*  the words of the rows that were skipped below the header
     settings    the dataset's settings that also hold for new files
@@ -18,7 +19,7 @@ A layout is plain JSON, saved with a model. Older models may lack the keys with 
         seen*        its categories, the most common first: all of them, if `seen_all`*
         unseen*      the share of new values that can be expected not to be among those
         spellings    categories by what a spreadsheet would make of them
-        range*, per_cent*, cuts*, shares*, words*, without_words*  see `summaries`
+        range*, typical*, per_cent*, cuts*, shares*, words*, without_words*  see `summaries`
 """
 
 import json
@@ -184,10 +185,8 @@ def read_again(
     return typed
 
 
-def features_like(
-    source: Source, layout: Layout, spec: DatasetSpec
-) -> tuple[pd.DataFrame, list[str]]:
-    """Type new rows as the layout records. Returns their features and any notices."""
+def features_like(source: Source, layout: Layout, spec: DatasetSpec) -> tuple[pd.DataFrame, Typed]:
+    """Type new rows as the layout records. Returns their features, and how they were read."""
     names, columns = source_columns(layout), source.frame.columns
     twice = [
         n for n in names if f"{n}.1" in columns and f"{n}.1" not in layout.get("header", names)
@@ -211,7 +210,8 @@ def features_like(
     features = to_features(typed.readings, layout)
     if len(names) > 1 and (empty := np.flatnonzero(features.isna().all(axis=1))).size:
         notices.append(
-            f"Rows without any value ({len(empty):,}, the first is data row {empty[0] + 1:,}) get "
-            "a prediction too, so that the output lines up with the input."
+            f"Rows without any value ({len(empty):,}, the first is data row "
+            f"{source.first_row + empty[0] + 1:,}) get a prediction too, so that the output "
+            "lines up with the input."
         )
-    return features, notices + typed.notices
+    return features, replace(typed, notices=notices + typed.notices)

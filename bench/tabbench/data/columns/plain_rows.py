@@ -1,47 +1,70 @@
 """A short cut for a service that predicts a row at a time.
 
 Typing a column costs far more than predicting for one cell of it. Where every cell is a usual
-number or a category as training spelt it, there is nothing to type, and nothing to warn of.
+number, an ISO date, a category as training spelt it or a usual gap, there is nothing to type, and
+nothing to warn of.
 """
 
-from collections.abc import Mapping
-from typing import Any
+import math
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
+from tabbench.data.columns.dates import date_parts
+from tabbench.data.columns.familiarity import PANDAS_GAPS, is_many_more
 from tabbench.data.columns.layout import Layout, source_columns
 from tabbench.data.columns.summaries import usual_range
 
 _MOST_ROWS = 16
 _NUMBERS = int, float, np.int64, np.float64
+_ISO = re.compile(r"\d{4}-\d{2}-\d{2}([T ]\d{2}:\d{2}(:\d{2})?)?", re.ASCII)
+
+
+class _NotPlainError(Exception):
+    """A cell needs typing."""
+
+
+class FewRows(dict[str, np.ndarray]):
+    """Features by name, with as much of a DataFrame as predicting uses. It is far quicker."""
+
+    def __len__(self) -> int:
+        return len(next(iter(self.values())))
+
+    @property
+    def index(self) -> range:
+        return range(len(self))
 
 
 class PlainRows:
     def __init__(self, layout: Layout) -> None:
-        columns = layout["columns"]
-        self.names = source_columns(layout)
-        self.index = pd.Index(self.names, dtype=object)
-        self.repeats = {f"{name}.1" for name in self.names} - {*layout.get("header", ())}
-        self.categories = [
-            None if c["kind"] == "numeric" else {*c.get("seen", ())} - {*c.get("spellings", ())}
-            for c in columns
-        ]
-        self.ranges = list(map(usual_range, columns))
+        self.columns, names = layout["columns"], source_columns(layout)
+        self.repeats = {f"{name}.1" for name in names} - {*layout.get("header", ())}
+        self.readers = list(map(_reader_of, self.columns))
         self.has_codes_for_gaps = bool(layout["settings"]["missing"])
 
     def features(self, rows: Any) -> pd.DataFrame | None:
-        """The rows as a frame that a `Preprocessor` accepts, or None if any cell needs typing."""
-        if self.has_codes_for_gaps:
+        """The rows in a form that a `Predictor` accepts, or None if any cell needs typing."""
+        records = _records(rows)
+        are_usual = (isinstance(r, Mapping) and self.repeats.isdisjoint(r) for r in records)
+        if self.has_codes_for_gaps or not records or not all(are_usual):
             return None
-        cells = []
-        for record in _records(rows):
-            if not isinstance(record, Mapping) or not self.repeats.isdisjoint(record):
-                return None
-            cells.append([record.get(name) for name in self.names])
-            if not all(map(_is_plain, cells[-1], self.categories, self.ranges)):
-                return None
-        return pd.DataFrame(cells, columns=self.index, dtype=object) if cells else None
+        features, gaps = FewRows(), np.zeros(len(records), int)
+        with suppress(_NotPlainError, KeyError):
+            for column, read in zip(self.columns, self.readers, strict=True):
+                cells = [record[column["name"]] for record in records]
+                is_gap = [c is None or (isinstance(c, float) and math.isnan(c)) for c in cells]
+                if any(is_gap):
+                    _require_usual_gaps(column, sum(is_gap), len(cells))
+                    gaps += is_gap
+                values = [None if gap else read(c) for c, gap in zip(cells, is_gap, strict=True)]
+                features.update(_features_of(column, values))
+            return cast(pd.DataFrame, features) if gaps.max() < len(self.columns) else None
+        return None
 
 
 def _records(rows: Any) -> list[Any]:
@@ -57,7 +80,48 @@ def _records(rows: Any) -> list[Any]:
     return [dict(zip(names, row, strict=True)) for row in cells]
 
 
-def _is_plain(cell: Any, categories: set[str] | None, usual: tuple[float, float]) -> bool:
-    if categories is None:
-        return type(cell) in _NUMBERS and abs(cell) < 1e300 and usual[0] <= cell <= usual[1]
-    return type(cell) is str and cell in categories
+def _reader_of(column: Mapping[str, Any]) -> Callable[[Any], Any]:
+    """The function that gives a plain cell's number, seconds or category."""
+    (low, high), kind = usual_range(column), column["kind"]
+    categories = {*column.get("seen", ())} - {*column.get("spellings", ())}
+
+    def category(cell: Any) -> str:
+        name = str(cell) if type(cell) is int else cell
+        if type(name) is not str or name not in categories:
+            raise _NotPlainError
+        return name
+
+    def number(cell: Any) -> float:
+        if kind == "date":
+            cell = _seconds(cell)
+        elif kind == "boolean" and type(cell) is bool:
+            cell = int(cell)
+        if not (type(cell) in _NUMBERS and abs(cell) < 1e300 and low <= cell <= high):
+            raise _NotPlainError
+        return cell
+
+    return category if kind in ("categorical", "text") else number
+
+
+def _seconds(cell: Any) -> float | None:
+    if type(cell) is date or (type(cell) is str and _ISO.fullmatch(cell)):
+        with suppress(ValueError):
+            cell = datetime.fromisoformat(str(cell))
+    if not isinstance(cell, datetime) or cell is pd.NaT:
+        return None
+    return (cell if cell.tzinfo else cell.replace(tzinfo=UTC)).timestamp()
+
+
+def _require_usual_gaps(column: Mapping[str, Any], count: int, size: int) -> None:
+    may_be_a_word = column["kind"] == "text" or not {*PANDAS_GAPS}.isdisjoint(
+        column.get("seen", ())
+    )
+    if may_be_a_word or is_many_more(count, size, column.get("missing", 0)):
+        raise _NotPlainError
+
+
+def _features_of(column: Mapping[str, Any], values: list[Any]) -> dict[str, np.ndarray]:
+    if column["kind"] == "date":
+        parts = date_parts(np.array(values, float), column["parts"].values())
+        return {feature: parts[part] for feature, part in column["parts"].items()}
+    return {column["name"]: np.array(values, object if column["kind"] == "categorical" else float)}

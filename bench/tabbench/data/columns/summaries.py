@@ -18,6 +18,7 @@ from tabbench.data.text.ngrams import WORD
 Column = Mapping[str, Any]  # an entry of a layout
 
 _SAMPLE_ROWS, _SAMPLE_TEXTS = 20_000, 2000
+_TYPICAL, _HOUR = 32, 3600
 _MOST_SHARES, _MOST_WORDS = 20, 300
 _FEWEST_TEXTS_WITH_A_WORD = 3
 _LONGEST_TEXT = 1000
@@ -25,7 +26,10 @@ _MARGIN_OF_NUMBERS, _MARGIN_OF_DATES = 0.5, 0.25  # of the range
 
 
 def number_summary(reading: Reading) -> dict[str, Any]:
-    """The `range` of numbers or dates, and the `shares` of the numbers between some `cuts`."""
+    """The `range` and `typical` values of numbers or dates, and the `shares` between some `cuts`.
+
+    The typical values are evenly spaced quantiles.
+    """
     values = reading.values[np.isfinite(reading.values)]
     if not len(values):
         return {}
@@ -38,12 +42,18 @@ def number_summary(reading: Reading) -> dict[str, Any]:
         round(math.floor(low / unit) * unit, digits),
         round(math.ceil(high / unit) * unit, digits),
     ]
-    if reading.kind == "date":
-        return {"range": edges}
     sample = np.sort(values[:: len(values) // _SAMPLE_ROWS + 1])
+    typical = sample[len(sample) * np.arange(1, 2 * _TYPICAL, 2) // (2 * _TYPICAL)]
+    if reading.kind == "date":
+        return {"range": edges, "typical": (typical // _HOUR * _HOUR).tolist()}
+    # Enough digits to tell the values apart, though an outlier has widened the range.
+    spread = float(np.ptp(typical[1:-1])) or 100 * unit
+    rounded = [
+        round(v, max(digits, 1 - math.floor(math.log10(spread))) + 2) for v in typical.tolist()
+    ]
     deciles = sample[len(sample) * np.arange(1, 10) // 10]
     cuts = sorted({round(value, digits + 2) for value in deciles.tolist()})
-    summary = {"range": edges, "per_cent": reading.has_per_cent, "cuts": cuts}
+    summary = {"range": edges, "per_cent": reading.has_per_cent, "cuts": cuts, "typical": rounded}
     return summary | {"shares": _rounded(shares_of(sample, summary))}
 
 

@@ -1,13 +1,14 @@
 """Parquet and Arrow files, and folders of Parquet parts."""
 
 import re
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tabbench.data.readers.opening import File, check_cells, check_columns, check_size
+from tabbench.data.readers.opening import CELLS_A_PART, File, check_cells, check_columns, check_size
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.table import Source
 from tabbench.errors import InputError
@@ -28,6 +29,19 @@ def read_parquet(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
     with file.for_seeking() as content, pq.ParquetFile(content) as parquet:
         check_cells(file.path, parquet.metadata.num_rows, parquet.metadata.num_columns, spec)
         return _from_arrow(file.path, parquet.read())
+
+
+def parquet_batches(file: File, spec: DatasetSpec, wanted: Wanted) -> Iterator[Source]:
+    with (
+        file.for_seeking() as content,
+        pq.ParquetFile(content, buffer_size=2**16, pre_buffer=False) as parquet,
+    ):
+        # A named range is not stored row by row, so only the whole file can give it.
+        indexes = (parquet.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+        if any(isinstance(index, dict) and index["name"] for index in indexes):
+            return
+        for batch in parquet.iter_batches(CELLS_A_PART // parquet.metadata.num_columns + 1):
+            yield _from_arrow(file.path, pa.Table.from_batches([batch]))
 
 
 def read_parquet_parts(folder: Path, spec: DatasetSpec) -> Source:

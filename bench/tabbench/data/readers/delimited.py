@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from tabbench.data.readers.cells import GAP_WORDS, THOUSANDS_POINTS
-from tabbench.data.readers.opening import BLOCK_BYTES, File, check_cells
+from tabbench.data.readers.opening import BLOCK_BYTES, CELLS_A_PART, File, check_cells
 from tabbench.data.readers.outline import HEAD_ROWS, TITLE_ROWS, Outline, Row, Wanted, find_outline
 from tabbench.data.readers.plain_numbers import Columns, plain_columns
 from tabbench.data.table import Source
@@ -45,6 +45,22 @@ def read_delimited(file: File, spec: DatasetSpec, wanted: Wanted) -> Source:
     return text.outline.source(
         file.path, columns.frame(), separator=text.separator, pointed=pointed
     )
+
+
+def delimited_parts(file: File, spec: DatasetSpec, wanted: Wanted) -> Iterator[Source]:
+    """Yield the rows as text. The last part has all the notices."""
+    text, held = open_delimited(file, spec, wanted), list[pa.Table]()
+
+    def part() -> Source:
+        frame = Columns(text.outline.names, {}).filled_from(lambda _: held).frame()
+        return text.outline.source(file.path, frame, separator=text.separator)
+
+    for batch in text.batches({}):
+        if sum(map(len, held)) * batch.num_columns >= CELLS_A_PART:
+            yield part()
+            held.clear()
+        held.append(batch)
+    yield part()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Reading one file of any format."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import arff
 
 from tabbench.data.readers import columnar, formats, workbooks
 from tabbench.data.readers.cells import with_unique_names
-from tabbench.data.readers.delimited import read_delimited
+from tabbench.data.readers.delimited import delimited_parts, read_delimited
 from tabbench.data.readers.opening import File, check_columns, unpack
 from tabbench.data.readers.outline import Wanted
 from tabbench.data.table import Source
@@ -50,16 +51,42 @@ _UNSUPPORTED = {
 
 def read_file(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
     """Read a file in the format of its extension, or else in the one that the settings name."""
-    kind = "parquet" if path.is_dir() else None
-    try:
-        if path.is_dir():
-            source = columnar.read_parquet_parts(path, spec)
-        elif path.is_file() and not path.stat().st_size:
+    if path.is_dir():
+        with _explaining(path, "parquet", spec, wanted):
+            return _checked(path, columnar.read_parquet_parts(path, spec), spec)
+    file, kind = _opened(path, spec, wanted)
+    with _explaining(path, kind, spec, wanted):
+        return _checked(path, _FORMATS[kind][0](file, spec, wanted), spec)
+
+
+def read_parts(path: Path, spec: DatasetSpec, wanted: Wanted) -> Iterator[Source]:
+    """Yield a file's rows in parts, or nothing if it cannot be read so."""
+    if not path.is_file():
+        return
+    file, kind = _opened(path, spec, wanted)
+    readers = {"csv": delimited_parts, "parquet": columnar.parquet_batches}
+    with _explaining(path, kind, spec, wanted):
+        for part in readers[kind](file, spec, wanted) if kind in readers else ():
+            yield _checked(path, part, spec)
+
+
+def _opened(path: Path, spec: DatasetSpec, wanted: Wanted) -> tuple[File, str]:
+    with _explaining(path, None, spec, wanted):
+        if path.is_file() and not path.stat().st_size:
             raise InputError(f"{path} is empty. It needs a header and rows of data.")
-        else:
-            file = unpack(path, spec)
-            kind = _format_of(file, spec)
-            source = _FORMATS[kind][0](file, spec, wanted)
+        file = unpack(path, spec)
+        return file, _format_of(file, spec)
+
+
+def _checked(path: Path, source: Source, spec: DatasetSpec) -> Source:
+    check_columns(path, source.frame.shape[1], spec)
+    return replace(source, frame=with_unique_names(source.frame))
+
+
+@contextmanager
+def _explaining(path: Path, kind: str | None, spec: DatasetSpec, wanted: Wanted) -> Iterator[None]:
+    try:
+        yield
     except (TabbenchError, MemoryError):
         raise
     except Exception as error:  # each library has errors of its own for a damaged file
@@ -71,8 +98,6 @@ def read_file(path: Path, spec: DatasetSpec, wanted: Wanted) -> Source:
             ) from None
         subject = f"{path} as {kind}" if kind else path
         raise InputError(f"Cannot read {subject}: {_cause(error)}.") from error
-    check_columns(path, source.frame.shape[1], spec)
-    return replace(source, frame=with_unique_names(source.frame))
 
 
 def _format_of(file: File, spec: DatasetSpec) -> str:

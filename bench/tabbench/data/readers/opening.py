@@ -24,6 +24,7 @@ from tabbench.specs import DatasetSpec
 from tabbench.wording import quoted
 
 BLOCK_BYTES = 2**21
+CELLS_A_PART = 1_000_000  # of a file that is read in parts
 DAMAGE = OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError
 
 _COMPRESSIONS: dict[str, Callable[[Path], Any]] = {

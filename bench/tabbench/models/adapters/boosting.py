@@ -42,6 +42,8 @@ class Booster(Model):
 
     def check(self) -> None:
         refuse_positional(self.parameters)
+        if loss := self.objective.loss:
+            refuse_idle(self.parameters, {"objective loss_function": f"loss={loss} sets it."})
 
     def refuse_overruled(self, spellings: Sequence[str], supplied: bool = False) -> None:
         """Of one parameter's `spellings`, the library heeds the first that it is given.
@@ -82,6 +84,12 @@ class Booster(Model):
     @property
     def categorical_positions(self) -> list[int]:
         return [self.schema.n_num + i for i in range(len(self.schema.cat_cardinalities))]
+
+    @property
+    def predicts_its_sum(self) -> bool:
+        """Whether the prediction is the plain sum of the trees' leaves."""
+        has_own = any(map(self.arguments.get, (*_CHANGE_THE_LOSS, "linear_tree")))
+        return not (self.schema.n_classes or self.objective.has_log_link or has_own)
 
     def early_stopping(self, context: Context) -> EarlyStopping:
         # Under another objective the standard loss may rise from the first round on.

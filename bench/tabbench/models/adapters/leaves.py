@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-_SPLITS = "left_child", "right_child", "feature", "threshold", "missing_go_to_left"
+SPLITS = "left_child", "right_child", "feature", "threshold", "missing_go_to_left"
 
 
 def take_shares(estimator: Any) -> sparse.csr_array:
@@ -29,8 +29,8 @@ def forest_arrays(
     """All trees' nodes end to end, with their `values` or else the `shares` that were taken."""
     trees = [estimator.tree_ for estimator in estimators]
     nodes = [tree.__getstate__()["nodes"] for tree in trees]
-    arrays = {name: np.concatenate([own[name] for own in nodes]) for name in _SPLITS}
-    arrays |= {name: arrays[name].astype(np.int32) for name in _SPLITS[:3]}
+    arrays = {name: np.concatenate([own[name] for own in nodes]) for name in SPLITS}
+    arrays |= {name: arrays[name].astype(np.int32) for name in SPLITS[:3]}
     arrays["roots"] = np.cumsum([0, *map(len, nodes)])
     if shares is None:
         return arrays | {"values": np.concatenate([tree.value[:, 0] for tree in trees])}
@@ -44,7 +44,7 @@ class Forest:
         self.roots, self.n_outputs, self.trees = arrays["roots"], n_outputs, []
         for start, end in pairwise(self.roots):
             nodes = np.zeros(end - start, NODE_DTYPE)
-            for name in _SPLITS:
+            for name in SPLITS:
                 nodes[name] = arrays[name][start:end]
             _check(nodes, n_features)
             self.trees.append(_tree_of(nodes, n_features))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from tabbench.data.encoded import Rows, Schema
 from tabbench.errors import InputError, TabbenchError
 from tabbench.models.base import Model, vouches_for
 from tabbench.specs import TrainerSpec
+from tabbench.specs.objective import LARGEST_EXPONENT
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.device import (
@@ -28,6 +29,9 @@ from tabbench.training.device import (
 from tabbench.training.loop import Trainer, evaluating, predict
 from tabbench.training.network import Network, Recipe
 from tabbench.training.stopping import EarlyStopping, History
+
+if TYPE_CHECKING:
+    from tabbench.export.graph import GraphRows, Value
 
 _LARGEST_GPU_CHUNK = 32_768  # attention kernels take at most 65,535 rows
 
@@ -45,7 +49,7 @@ class PlainNetwork(Network):
     def forward(self, x_num: Tensor | None, x_cat: Tensor | None) -> Tensor:
         present = x_cat if x_num is None else x_num
         assert present is not None
-        nothing = present.new_empty(len(present), 0)
+        nothing = present.new_empty(present.shape[0], 0)
         output = self.module(
             nothing.float() if x_num is None else x_num, nothing.long() if x_cat is None else x_cat
         )
@@ -81,6 +85,12 @@ class NeuralModel(Model):
         kind = self.module_class if issubclass(self.module_class, Network) else PlainNetwork
         return vouches_for(kind, "training_loss", "run_epoch") and kind.takes_weights
 
+    @property
+    def takes_loss(self) -> bool:
+        hooks = "training_loss", "run_epoch", "predict_batch"
+        own = self.module_class if issubclass(self.module_class, Network) else Network
+        return all(getattr(own, hook) is getattr(Network, hook) for hook in hooks)
+
     def check(self) -> None:
         with seeded(0, self.device):
             network = self._build()
@@ -91,7 +101,7 @@ class NeuralModel(Model):
     def fit(self, train: Rows, val: Rows, context: Context) -> History:
         self.device, self.threads = resolve_device(context.device), context.threads
         self.hardware = describe_device(self.device)
-        if self.schema.task == "regression":
+        if self.schema.task == "regression" and not self.objective.has_log_link:
             self.target_mean, self.target_std = float(train.y.mean()), float(train.y.std()) or 1.0
             train = replace(train, y=(train.y - self.target_mean) / self.target_std)
         train_batch, val_batch = self._on_device(train), self._on_device(val)
@@ -118,6 +128,14 @@ class NeuralModel(Model):
     def predict(self, rows: Rows) -> np.ndarray:
         with using_threads(self.threads):
             return self._predict(self._on_device(rows))
+
+    def to_onnx(self, rows: "GraphRows") -> "Value":
+        from tabbench.export.networks import traced
+
+        output = traced(self.network, self.schema, rows).astype(np.float64)
+        if self.objective.has_log_link:
+            return output.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT).exp()
+        return output if self.schema.n_classes else output * self.target_std + self.target_mean
 
     def explain(self, rows: Rows) -> dict[str, np.ndarray]:
         with using_threads(self.threads), evaluating(self.network):
@@ -148,7 +166,7 @@ class NeuralModel(Model):
             else:
                 shape = schema.n_num, list(schema.cat_cardinalities), schema.d_out
                 network = PlainNetwork(named(*shape, **self.arguments), schema.d_out)
-        size = self.trainer.eval_batch_size
+        network.objective, size = self.objective, self.trainer.eval_batch_size
         if isinstance(size, int):
             network.eval_batch_size = size
         elif size == "auto" and self.device.type == "cuda":
@@ -177,6 +195,8 @@ class NeuralModel(Model):
         return self._in_target_units(predict(self.network, rows).cpu().numpy())
 
     def _in_target_units(self, output: np.ndarray) -> np.ndarray:
+        if self.objective.has_log_link:
+            return np.exp(output.astype(np.float64).clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
         return output.astype(np.float64) * self.target_std + self.target_mean
 
 

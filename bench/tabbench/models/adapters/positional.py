@@ -44,5 +44,6 @@ def refuse_positional(arguments: Mapping[str, Any]) -> None:
     for name in (name for name, value in named.items() if value not in _NAMES_NO_COLUMN):
         raise InputError(
             f"model.{name} names columns by their position, but preprocessing reorders, drops and "
-            "adds columns, so it would apply to the wrong ones. Leave it out."
+            "adds columns, so it would apply to the wrong ones. Leave it out. For a "
+            "direction by column name, there is `monotone`."
         )

@@ -42,11 +42,13 @@ class Tokenizer(nn.Module):
         n_columns = self.n_tokens - len(self.cls)
         if sum(part.shape[1] for part in parts) != n_columns:
             raise ValueError(f"x_num and x_cat must hold {n_columns} columns in all.")
-        tokens = torch.cat([self.cls.expand(len(parts[0]), -1, -1), *parts], dim=1)
+        tokens = torch.cat([self.cls.expand(parts[0].shape[0], -1, -1), *parts], dim=1)
         return tokens if self.bias is None else tokens.add_(self._biases())
 
     def is_smaller(self, tokens: Tensor) -> bool:
         """Whether `projected` saves work on this batch. On a GPU it would only add launches."""
+        if torch.jit.is_tracing():  # an exported model takes batches of any size
+            return False
         return tokens.is_cpu and 2 * self.n_vectors < tokens.shape[:2].numel()
 
     def projected(

@@ -63,7 +63,7 @@ class Attention(nn.Module):
         q, k, v = map(self._by_head, (queries, keys, values))
         p = self.dropout.p if self.training else 0.0
         # The fused CPU kernel is slow on a few tokens, and has no dropout.
-        if q.is_cpu and k.shape[2] < _MANY_TOKENS:
+        if q.is_cpu and k.shape[2] < _MANY_TOKENS and not torch.jit.is_tracing():
             heads = self._attend_at_once(q.flatten(0, 1), k.flatten(0, 1), v.flatten(0, 1), offsets)
         elif q.is_cpu and (p or (offsets is not None and offsets.requires_grad)):
             heads = self._attend_in_blocks(
@@ -80,7 +80,7 @@ class Attention(nn.Module):
     def _attend_at_once(self, q: Tensor, k: Tensor, v: Tensor, offsets: Tensor | None) -> Tensor:
         n_rows = len(q) // self.n_heads
         added = self._barred(q, k) if offsets is None else offsets.repeat(n_rows, 1, 1)
-        scores = torch.baddbmm(added, q, k.mT, alpha=q.shape[-1] ** -0.5)
+        scores = torch.baddbmm(added, q, k.transpose(-2, -1), alpha=q.shape[-1] ** -0.5)
         return torch.bmm(self.dropout(narrow_softmax(scores)), v)
 
     def _attend_in_blocks(self, q: Tensor, k: Tensor, v: Tensor, offsets: Tensor | None) -> Tensor:
@@ -93,7 +93,7 @@ class Attention(nn.Module):
             return narrow_bmm(self.dropout(scores.softmax(dim=-1)), values)
 
         size = len(added) * max(1, _SCORES_AT_ONCE // added.numel())
-        blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.mT, v))
+        blocks = (x.split(size) for x in (q * q.shape[-1] ** -0.5, k.transpose(-2, -1), v))
         if len(q) * added[0].numel() <= _SCORES_KEPT:
             return torch.cat(list(map(attend, *blocks)))
         return torch.cat(list(map(partial(checkpoint, attend, use_reentrant=False), *blocks)))
@@ -114,7 +114,7 @@ class Attention(nn.Module):
         query = self.W_q(x_q[:, 0]).unflatten(-1, by_head)
         query = query * query.shape[-1] ** -0.5
         probe = torch.einsum("bhe,hed->bhd", query, self.W_k.weight.unflatten(0, by_head))
-        weights = self.dropout(narrow_softmax(probe @ tokens.mT))
+        weights = self.dropout(narrow_softmax(probe @ tokens.transpose(-2, -1)))
         heads = torch.einsum(
             "bhd,hed->bhe", weights @ tokens, self.W_v.weight.unflatten(0, by_head)
         )

@@ -114,7 +114,12 @@ class PiecewiseLinearEmbeddings(nn.Module):
             nn.init.uniform_(self.bias, -bound, bound)
 
     def forward(self, x: Tensor) -> Tensor:
-        own_bin = torch.searchsorted(self.starts, x.T.contiguous(), right=True).sub_(1).clamp_(0)
+        if torch.jit.is_tracing():  # ONNX has no search
+            own_bin = (x[..., None] >= self.starts[:, 1:]).sum(-1).T
+        else:
+            own_bin = (
+                torch.searchsorted(self.starts, x.T.contiguous(), right=True).sub_(1).clamp_(0)
+            )
         offsets = torch.arange(0, self.starts.numel(), self.starts.shape[1], device=x.device)
         index = (own_bin.T + offsets).flatten()
         fraction = (x.flatten() - self.starts.flatten()[index]) / self.widths.flatten()[index]

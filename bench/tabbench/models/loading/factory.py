@@ -55,7 +55,7 @@ def model_factory(settings: Settings) -> Callable[[Schema], Model]:
 
     def make_model(schema: Schema) -> Model:
         model = construct(schema)
-        model.chosen = chosen
+        model.chosen, model.objective = chosen, settings.objective
         return model
 
     return make_model

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib.style
@@ -39,6 +40,15 @@ _STYLE = {
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
+@dataclass(frozen=True)
+class Chart:
+    """A figure's place on a page. `name` is also that of its file."""
+
+    name: str
+    title: str
+    caption: str
+
+
 @contextmanager
 def house_style() -> Iterator[None]:
     """Apply the shared style. Figures must be both drawn and saved in this context."""
@@ -56,6 +66,10 @@ def new_figure(height: float, width: float = WIDTH) -> Figure:
 
 def new_axes(height: float, width: float = WIDTH) -> Axes:
     return new_figure(height, width).add_subplot()
+
+
+def figure_of(axes: Axes | None) -> Figure | None:
+    return axes.get_figure(root=True) if axes else None
 
 
 def short(name: str) -> str:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import FigureBase
+from matplotlib.figure import Figure, FigureBase
 from matplotlib.ticker import MaxNLocator
 
+from tabbench.fitting.explanation import Explanation
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.canvas import (
     WIDTH,
@@ -50,13 +51,26 @@ def tuning_progress(board: Leaderboard) -> Axes | None:
 
 
 @house_style()
-def draw_importance(
-    path: Path,
+def draw_importance(path: Path, found: Explanation, most: int) -> None:
+    """Save the importances, and below them an additive model's shapes or else the responses."""
+    columns = found.columns.dropna(subset="importance").head(most)
+    below = found.responses if found.shapes is None else found.shapes
+    is_own = found.shapes is not None
+    save_figure(importance_figure(columns, found.metric, found.masks, below, is_own), path)
+
+
+def responses_figure(responses: pd.DataFrame) -> Figure:
+    draw_shapes(figure := new_figure(shapes_height(responses)), responses, are_own=False)
+    return figure
+
+
+def importance_figure(
     columns: pd.DataFrame,
     metric: str,
-    masks: np.ndarray | None,
+    masks: np.ndarray | None = None,
     shapes: pd.DataFrame | None = None,
-) -> None:
+    are_own: bool = True,
+) -> Figure:
     """Draw each column's importance as a bar, with any masks beside it or shapes below."""
     steps = [] if masks is None else list(masks[:_MASK_ROWS, :, : len(columns)].transpose(1, 2, 0))
     height = 1.5 + 0.28 * len(columns)
@@ -65,11 +79,11 @@ def draw_importance(
         top: FigureBase = figure
     else:
         shown = shapes[shapes["feature"].isin(shapes["feature"].unique()[: len(columns)])]
-        figure = new_figure(height + shapes_height(shown))
+        figure = new_figure(height + shapes_height(shown), max(WIDTH, 7 + 2 * len(steps)))
         top, below = figure.subfigures(
             2, squeeze=False, height_ratios=[height, shapes_height(shown)]
         ).flat
-        draw_shapes(below, shown)
+        draw_shapes(below, shown, are_own)
     bars, *maps = top.subplots(
         1, 1 + len(steps), sharey=True, squeeze=False, width_ratios=[2] + [1] * len(steps)
     )[0]
@@ -82,7 +96,7 @@ def draw_importance(
         axes.set(title=f"step {step}", xlabel="validation rows", xticks=[])
     if steps:
         figure.colorbar(image, ax=maps, label="mask")
-    save_figure(figure, path)
+    return figure
 
 
 def best_so_far(run: StoredRun) -> pd.Series:

@@ -1,6 +1,6 @@
 """Figures of the best models' predictions on one dataset. Each is None if it does not apply."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -15,6 +15,7 @@ from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.canvas import (
     ACCENT,
     MUTED,
+    Chart,
     legend_on_top,
     new_axes,
     new_figure,
@@ -28,6 +29,8 @@ from tabbench.store.predictions import classes_of, read_predictions, scored_rows
 MOST_MODELS, MOST_POINTS = 3, 5000
 _BINS, _FEWEST_IN_A_BIN = 10, 30
 _MOST_CLASSES_ABREAST, _MOST_CLASSES_NAMED = 5, 30
+
+Draw = Callable[[Leaderboard], Axes | None]
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,30 @@ class Predicted:
         shown = np.arange(len(self.classes)) if self.positive is None else [self.positive]
         truths = self.target[:, None] == shown
         return truths.ravel(), self.output[:, shown].ravel(), self.weights.repeat(len(shown))
+
+
+def charts(scope: str) -> list[tuple[Chart, Draw]]:
+    """`scope` is a sentence on which models and rows are drawn."""
+    curves = (
+        "A dot marks the threshold in use, and the dotted line is guessing. More than two classes "
+        "are pooled, each against the rest."
+    )
+    shares = (
+        "On the dotted line, predicted probabilities match observed shares. Each point stands for "
+        "about equally many rows."
+    )
+    cells = (
+        "Rows, or their weight, by actual and predicted class. The shade is the share of the "
+        "actual class. With many classes only the best model is shown."
+    )
+    dots = f"A perfect model lies on the lines. Above {MOST_POINTS:,} rows, a sample is drawn."
+    listed: list[tuple[str, str, str, Draw]] = [
+        ("precision-recall-roc", "Precision-recall and ROC", curves, precision_recall_and_roc),
+        ("calibration", "Calibration", shares, calibration),
+        ("confusion", "Confusion", cells, confusion),
+        ("residuals", "Predicted against actual", dots, residuals),
+    ]
+    return [(Chart(name, title, f"{text} {scope}"), draw) for name, title, text, draw in listed]
 
 
 def precision_recall_and_roc(board: Leaderboard) -> Axes | None:

@@ -24,9 +24,9 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def csv_text(frame: pd.DataFrame) -> str:
+def csv_text(frame: pd.DataFrame, header: bool = True) -> str:
     guarded = frame.apply(_guarded)
-    return guarded.rename(columns=guard).to_csv(index=False, lineterminator="\n")
+    return guarded.rename(columns=guard).to_csv(index=False, header=header, lineterminator="\n")
 
 
 def _guarded(column: pd.Series) -> pd.Series:

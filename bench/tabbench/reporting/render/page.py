@@ -1,129 +1,107 @@
 """The HTML report: one self-contained file."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import jinja2
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import tabbench
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render import curves, diagnostics, figures, regimes
-from tabbench.reporting.render.canvas import house_style, inline_svg, save_figure
+from tabbench.reporting.render.canvas import Chart, figure_of, house_style, inline_svg, save_figure
+from tabbench.reporting.render.diagnostics import Draw
 from tabbench.reporting.render.display import dataset_columns, marked_names, summary_columns
 from tabbench.store.outputs import write_file
 from tabbench.store.runs import refit_advice
 from tabbench.wording import counted, listing
 
-
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    title: str
-    draw: Callable[[Leaderboard], Axes | None]
-    caption: str
-
-
 _SOME_CURVES = (
     f"First fold and seed, for up to {curves.MOST_MODELS} of the best models on up to "
     f"{curves.MOST_DATASETS} datasets. The dot marks the best."
 )
-_LEADERS = (
-    f"For the {diagnostics.MOST_MODELS} best models, each in its best regime, on the test rows of "
-    "all folds under the first seed."
-)
-CHARTS = [
-    Chart(
-        "scores",
-        "Scores",
+_CHARTS: list[tuple[Chart, Draw]] = [
+    (
+        Chart(
+            "scores",
+            "Scores",
+            "Lines are 95% intervals, and grey models are significantly worse than the best. The "
+            "test is paired, so it can separate models whose intervals overlap.",
+        ),
         figures.score_intervals,
-        "Lines are 95% intervals, and grey models are significantly worse than the best. The test "
-        "is paired, so it can separate models whose intervals overlap.",
     ),
-    Chart(
-        "precision-recall-roc",
-        "Precision-recall and ROC",
-        diagnostics.precision_recall_and_roc,
-        "A dot marks the threshold in use, and the dotted line is guessing. More than two classes "
-        f"are pooled, each against the rest. {_LEADERS}",
-    ),
-    Chart(
-        "calibration",
-        "Calibration",
-        diagnostics.calibration,
-        "On the dotted line, predicted probabilities match observed shares. Each point stands for "
-        f"about equally many rows. {_LEADERS}",
-    ),
-    Chart(
-        "confusion",
-        "Confusion",
-        diagnostics.confusion,
-        "Test rows, or their weight, by actual and predicted class. The shade is the share of the "
-        "actual class. With many classes only the best model is shown.",
-    ),
-    Chart(
-        "residuals",
-        "Predicted against actual",
-        diagnostics.residuals,
-        f"A perfect model lies on the lines. {_LEADERS} Above {diagnostics.MOST_POINTS:,} rows, "
-        "a sample is drawn.",
-    ),
-    Chart(
-        "elo",
-        "Elo",
+    (
+        Chart(
+            "elo",
+            "Elo",
+            "A lead of 400 points means odds of 10 to 1 of winning on a dataset. Lines are 95% "
+            "intervals from resampling the datasets. Grey is significantly worse than the best.",
+        ),
         figures.elo_intervals,
-        "A lead of 400 points means odds of 10 to 1 of winning on a dataset. Lines are 95% "
-        "intervals from resampling the datasets. Grey is significantly worse than the best.",
     ),
-    Chart(
-        "regimes",
-        "Default, tuned and ensembled",
+    (
+        Chart(
+            "regimes",
+            "Default, tuned and ensembled",
+            "Further right is better, and lines are 95% intervals. Of several tuning budgets, the "
+            "one that took longest is shown.",
+        ),
         regimes.side_by_side,
-        "Further right is better, and lines are 95% intervals. Of several tuning budgets, the "
-        "one that took longest is shown.",
     ),
-    Chart(
-        "tuning-time",
-        "Score against tuning time",
+    (
+        Chart(
+            "tuning-time",
+            "Score against tuning time",
+            "Up and left is better. Each line leads from a model's defaults through its tuning "
+            "budgets: solid for the best trial, dashed for the ensemble of trials.",
+        ),
         regimes.against_tuning_time,
-        "Up and left is better. Each line leads from a model's defaults through its tuning "
-        "budgets: solid for the best trial, dashed for the ensemble of trials.",
     ),
-    Chart(
-        "critical-difference",
-        "Critical difference",
+    (
+        Chart(
+            "critical-difference",
+            "Critical difference",
+            "A bar joins models of which no two differ significantly. These are Friedman's test "
+            "and Wilcoxon-Holm tests on all pairs, which find fewer gaps than the tests against "
+            "the best.",
+        ),
         figures.critical_difference,
-        "A bar joins models of which no two differ significantly. These are Friedman's test and "
-        "Wilcoxon-Holm tests on all pairs, which find fewer gaps than the tests against the best.",
     ),
-    Chart(
-        "win-rates",
-        "Win rates",
+    (
+        Chart(
+            "win-rates",
+            "Win rates",
+            "The percentage of their common datasets on which the row's model beats the column's. "
+            "An equal score counts half.",
+        ),
         figures.win_rate_matrix,
-        "The percentage of their common datasets on which the row's model beats the column's. "
-        "An equal score counts half.",
     ),
-    Chart(
-        "pareto",
-        "Score against time",
+    (
+        Chart(
+            "pareto",
+            "Score against time",
+            "Up and left is better. The line is the Pareto front: models that no faster model "
+            "matches.",
+        ),
         figures.score_against_time,
-        "Up and left is better. The line is the Pareto front: models that no faster model matches.",
     ),
-    Chart(
-        "learning-curves",
-        "Learning curves",
+    (
+        Chart(
+            "learning-curves",
+            "Learning curves",
+            f"The validation score during training. {_SOME_CURVES}",
+        ),
         curves.learning_curves,
-        f"The validation score during training. {_SOME_CURVES}",
     ),
-    Chart(
-        "tuning",
-        "Tuning progress",
+    (
+        Chart(
+            "tuning",
+            "Tuning progress",
+            f"The best validation score so far. {_SOME_CURVES}",
+        ),
         curves.tuning_progress,
-        f"The best validation score so far. {_SOME_CURVES}",
     ),
 ]
 _TEMPLATES = jinja2.Environment(
@@ -139,17 +117,18 @@ def write_report(
     board: Leaderboard, path: Path, title: str, figure_folder: Path | None, figure_format: str
 ) -> list[Path]:
     """Write the page, and its figures too if given a folder for them. Returns the files."""
-    charts, files = [], [path]
-    with house_style():
-        for chart in CHARTS:
-            if axes := chart.draw(board):
-                figure = cast(Figure, axes.figure)
-                charts.append((chart, inline_svg(figure)))
-                if figure_folder:
-                    files.append(figure_folder / f"{chart.name}.{figure_format}")
-                    save_figure(figure, files[-1])
     grid = board.grid
-    page = _TEMPLATES.get_template("report.html").render(
+    leaders = (
+        f"For the {diagnostics.MOST_MODELS} best models, each in its best regime, on the "
+        f"{grid.scored_on} rows of all folds under the first seed."
+    )
+    wanted = _CHARTS[0], *diagnostics.charts(leaders), *_CHARTS[1:]
+    with house_style():
+        made = ((chart, figure_of(draw(board))) for chart, draw in wanted)
+        charts, files = drawn(made, figure_folder, figure_format)
+    write_page(
+        path,
+        "report.html",
         title=title,
         board=board,
         size=f"{counted(len(grid.models), 'model')} on {counted(len(grid.datasets), 'dataset')}",
@@ -161,10 +140,28 @@ def write_report(
         datasets=list(_dataset_rows(board)),
         problems=_problems(board),
         warnings=_warnings(board),
-        version=tabbench.__version__,
     )
-    write_file(path, page)
-    return files
+    return [path, *files]
+
+
+def drawn(
+    figures: Iterable[tuple[Chart, Figure | None]], folder: Path | None, file_format: str
+) -> tuple[list[tuple[Chart, str]], list[Path]]:
+    """Each chart that has a figure with its SVG, and the files saved in any `folder`."""
+    charts, files = [], []
+    for chart, figure in figures:
+        if figure:
+            charts.append((chart, inline_svg(figure)))
+            if folder:
+                files.append(folder / f"{chart.name}.{file_format}")
+                save_figure(figure, files[-1])
+    return charts, files
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    write_file(
+        path, _TEMPLATES.get_template(template).render(version=tabbench.__version__, **content)
+    )
 
 
 def _winner(board: Leaderboard) -> str | None:

@@ -1,16 +1,18 @@
 """Making names unambiguous: one model per label, and one table and split per dataset name."""
 
 import hashlib
+import re
 
 import numpy as np
 import pandas as pd
 
 from tabbench.errors import InputError
-from tabbench.reporting.scores.table import ROUNDING, RUN_KEY, Scores
+from tabbench.reporting.scores.table import OUT_OF_FOLD, ROUNDING, RUN_KEY, Scores
 from tabbench.store.runs import stored_config
 from tabbench.wording import counted, listing
 
 _SPLIT_KEY = ["dataset", "data_fingerprint", "fold", "split_fingerprint"]
+_TAGGED = rf"(?s)(.+?)(?:@([0-9a-f]{{6}}|(?<={re.escape(OUT_OF_FOLD)}@).+))?\Z"
 
 
 def tell_apart(scores: Scores) -> Scores:
@@ -74,7 +76,7 @@ def named_as_in(reference: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
 def _without_suffixes(rows: pd.DataFrame) -> pd.DataFrame:
     """Strip the suffixes that a scores file got on export, since other runs may change them."""
     parts = rows["dataset"].drop_duplicates().to_frame()
-    parts[["name", "tag"]] = parts["dataset"].str.extract(r"(?s)(.+?)(?:@([0-9a-f]{6}))?\Z")
+    parts[["name", "tag"]] = parts["dataset"].str.extract(_TAGGED)
     parts = rows[["dataset"]].join(parts.set_index("dataset"), on="dataset")
     labels = rows[["model", "config_id"]].drop_duplicates()
     labels["name"] = [m.removesuffix(f"#{id_}") if id_ else m for m, id_ in labels.to_numpy()]
@@ -165,7 +167,9 @@ def _separate_datasets(scores: Scores) -> Scores:
     # Named after its first fold, so that a variant keeps its name as runs are added.
     first = splits.sort_values("fold").groupby([*variant, "turn"])["split_fingerprint"]
     tags = (splits["data_fingerprint"] + first.transform("first")).map(_tag)
-    splits["name"] = splits["dataset"] + "@" + tags
+    words = splits.apply(_in_words, axis=1, rows=rows)
+    is_clear = (words != "") & (tags.groupby([splits["dataset"], words]).transform("nunique") == 1)
+    splits["name"] = splits["dataset"] + "@" + words.where(is_clear, tags)
     rows = _renamed(rows, "dataset", splits, _SPLIT_KEY)
     notes = [_explain_variants(name, group, rows) for name, group in splits.groupby("dataset")]
     return scores.revised(rows, *notes)
@@ -177,6 +181,20 @@ def _describe_split(run: pd.Series) -> str:
         settings = split | dict.fromkeys(["kind", "only", "repeats"])
         return f"{run['split']} {sorted(settings.items())}"
     return f"{run['split']} {run['tag'] or run['source']}"
+
+
+def _in_words(variant: pd.Series, rows: pd.DataFrame) -> str:
+    """Describe what was raced on, as in `price by sold without agent`. Empty for other runs."""
+    alike = rows["folder"][(rows[_SPLIT_KEY] == variant[_SPLIT_KEY]).all(axis=1)]
+    configs = (stored_config(folder) for folder in alike.unique() if folder)
+    config = next((c for c in configs if c.get("dataset") and c.get("split")), None)
+    if not (config and variant["dataset"].endswith(OUT_OF_FOLD)):
+        return ""
+    data, split = config["dataset"], config["split"]
+    facts = {"by": split.get("column"), "without": "+".join(data.get("drop") or ())}
+    facts |= {"per": data.get("exposure"), "weighted by": data.get("weight")}
+    clauses = (f"{word} {name}" for word, name in facts.items() if name)
+    return " ".join([data.get("target") or "target", *clauses])
 
 
 def _tag(fingerprints: str) -> str:

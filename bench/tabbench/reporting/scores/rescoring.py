@@ -23,8 +23,16 @@ def with_scores_in(scores: Scores, wanted: Sequence[str], own: OwnMetrics) -> Sc
     runs = [(Path(folder), r) for folder, r in scores.results.items() if folder in present]
     scores = replace(scores, metrics=scores.metrics | own.metrics(runs))
     specs = own.specs(runs)
-    # Drop the scores that came from another version of a user's metric.
-    outdated = [str(f) for f, r in runs if r.own_metric and r.own_metric != specs.get(r.metric)]
+    # Drop the scores that came from another version of the metric, such as another quantile.
+    outdated = [
+        str(folder)
+        for folder, result in runs
+        if result.own_metric != specs.get(result.metric)
+        or result.metric_parameter != scores.metrics[result.metric].parameter
+    ]
+    for name in sorted({r.metric for f, r in runs if r.metric_parameter and str(f) in outdated}):
+        note = f"{name} is given at {scores.metrics[name].parameter:g}, as in the latest run."
+        scores = scores.revised(scores.rows, note)
     rows = scores.rows
     is_outdated = rows["folder"].isin(outdated) & (rows["metric"] == rows["run_metric"])
     scores = scores.revised(rows[~(is_outdated & rows["value"].notna())])

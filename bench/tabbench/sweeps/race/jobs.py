@@ -11,10 +11,10 @@ import numpy as np
 from tabbench.data.preprocess import import_libraries
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
-from tabbench.errors import InputError, StoreError
+from tabbench.errors import InputError, StoreError, TabbenchError, UnsupportedError
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure
-from tabbench.fitting.pipeline import Prepare, sharing_latest, sharing_text
+from tabbench.fitting.preparing import Prepare, sharing_latest, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.loading.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
@@ -50,6 +50,7 @@ class Job:
     member: int | None
     allowance: float
     probe_rows: np.ndarray | None = None
+    tries_export: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Report:
     error: str | None = None
     is_late: bool = False
     is_wrong_input: bool = False
+    is_unsupported: bool = False
     was_killed: bool = False
 
 
@@ -85,9 +87,16 @@ def do_job(job: Job | ShiftCheck, table: Table, split: Split) -> Report | list[S
                 if job.member is not None:
                     return _fit(job, bag, job.member)
                 result = execute(job.run, table, split, prepare=bag.prepare)
-                return Report(time.monotonic() - started, result=result, error=result.error)
+                return Report(
+                    time.monotonic() - started,
+                    result=result,
+                    error=result.error,
+                    is_unsupported=result.status == "unsupported",
+                )
         except StoreError:
             raise
+        except UnsupportedError as error:
+            return Report(time.monotonic() - started, error=str(error), is_unsupported=True)
         except TimeoutError:
             return Report(time.monotonic() - started, is_late=True)
         except (Exception, SystemExit) as error:
@@ -102,6 +111,13 @@ def _fit(job: Job, bag: Bag, number: int) -> Report:
     seconds = max(time.monotonic() - started, member.fit.seconds)
     if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
         seconds = min(seconds, 1.5 * member.fit.seconds)
+    if job.tries_export and not number:
+        from tabbench.runs.exporting import exported
+
+        try:
+            exported(member.fit.pipeline)
+        except TabbenchError as error:
+            raise UnsupportedError(str(error.__cause__ or error)) from error
     if job.probe_rows is None:
         return Report(seconds, member.fit.seconds)
     probe = member.held_out[bag.folds[number].val.searchsorted(job.probe_rows)]

@@ -14,6 +14,7 @@ from tabbench.data.splits import InnerFolds, Split, sample_of
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.bag import Bag
+from tabbench.fitting.preparing import trend_feature
 from tabbench.models.foundation.local_weights import is_on_disk
 from tabbench.runs.blending import ScoredRun
 from tabbench.runs.plan import Run, plan_runs
@@ -31,6 +32,8 @@ from tabbench.sweeps.race.shifts import Shift
 _JOURNAL_FILE = "finished.json"
 _QUICK_CELLS, _QUICK_ROWS = 500_000, (1000, 20_000)  # that the fallback learns from
 _PROBE_ROWS = 4000
+# In place of CatBoost's own handling of categories, which cannot be exported.
+_AS_NUMBERS = {"preprocess.encoding": "target", "preprocess.onehot_up_to": 12}
 _QUICKLY = {"model.n_estimators": 50, "model.learning_rate": 0.2, "model.max_bin": 63}
 
 
@@ -42,6 +45,7 @@ class State(StrEnum):
     DONE = "finished"
     DROPPED = "dropped"
     FAILED = "failed"
+    LEFT_OUT = "left out"  # since it cannot do what was asked
     REPLACED = "replaced"  # by the same entry with more members
 
 
@@ -123,6 +127,17 @@ class Lineup:
         self.most_rows = len(self.folds[-1].train)  # that a member can learn from
         for entry in entries:
             self.add(entry, {})
+        if trend_feature(table, self.settings.objective) and "preprocess.trend" not in spec.typed:
+            self._add_trend(entries)
+
+    def _add_trend(self, entries: list[PortfolioEntry]) -> None:
+        """Trees cannot extend a trend, so one entry of trees also races on what a trend leaves."""
+        trees = (e for e in entries if self._base(e).about.family == "trees")
+        if entry := min(trees, key=lambda entry: entry.name != entry.model, default=None):
+            named = entry.model_copy(update={"name": f"{entry.name}_trend"})
+            candidate = self.add(named, {"preprocess.trend": True})
+            self.candidates.remove(candidate)
+            self.candidates.insert(1, candidate)
 
     @cached_property
     def method(self) -> str:
@@ -162,8 +177,14 @@ class Lineup:
             if candidate.run.run_id == run.run_id:
                 return candidate
         run = run.model_copy(update={"members": self.folder / MEMBERS_FOLDER})
-        self.candidates.append(Candidate(entry, run, may_blend=self.spec.may_blend(run.settings)))
-        return self.candidates[-1]
+        candidate, about = (
+            Candidate(entry, run, may_blend=self.spec.may_blend(run.settings)),
+            run.settings.about,
+        )
+        if self.spec.exportable and about.keeps_rows:
+            candidate.state, candidate.remark = State.LEFT_OUT, f"{about.name} cannot be exported."
+        self.candidates.append(candidate)
+        return candidate
 
     def add_fallback(self) -> Candidate:
         cells = self.table.features.shape[1] + 1000 * len(self.table.text)
@@ -181,7 +202,9 @@ class Lineup:
             earlier = []
         for entry in earlier:
             self.add(entry, {})
-        for candidate in sorted(self.candidates, key=self.size):
+        for candidate in sorted(self.having(State.WAITING, State.DONE), key=self.size):
+            if self.spec.must_try_export(candidate.run.settings):
+                continue
             try:
                 result = stored_result(candidate.run, self.table.layout)
                 if result and result.status == "done":
@@ -241,6 +264,8 @@ class Lineup:
         changes = {
             key: value for key, value in entry.settings.items() if key not in self.spec.typed
         }
+        if self.spec.exportable and self._base(entry).about.requires == "catboost":
+            changes |= {k: v for k, v in _AS_NUMBERS.items() if k not in self.spec.typed}
         try:
             return varied(self._base(entry), changes | further | {"jobs": 1, "name": None})
         except InputError as error:

@@ -9,6 +9,7 @@ from tabbench.data.loading import load_table
 from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
+from tabbench.export.requirements import require_exportable
 from tabbench.specs import Settings
 from tabbench.specs.race import RaceSpec
 from tabbench.store.origin import RACE_FILE
@@ -37,6 +38,8 @@ def run_races(
         check_folder(out, RACE_FILE, Path(specs[0].settings.results_dir), force)
     for spec in specs:
         table = read(spec.settings)
+        if spec.exportable:
+            require_exportable(table.layout)
         splits = make_splits(table, spec.settings.split)
         is_one_of_many = len(specs) * len(splits) > 1
         if out and is_one_of_many:

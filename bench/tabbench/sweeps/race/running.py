@@ -25,6 +25,7 @@ from tabbench.store.locks import locked
 from tabbench.store.origin import RACE_FILE
 from tabbench.store.result import Result, read_result
 from tabbench.store.runs import LOG_FILE, MEMBERS_FOLDER, MODEL_FOLDER
+from tabbench.store.verdict import Verdict
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.bag_schedule import BagSchedule
 from tabbench.sweeps.race.jobs import Job, Report, do_job
@@ -33,7 +34,6 @@ from tabbench.sweeps.race.long_schedule import LongSchedule
 from tabbench.sweeps.race.shifts import ShiftCheck, plan_check
 from tabbench.sweeps.race.sizing import workers_for
 from tabbench.sweeps.race.verdict import (
-    Verdict,
     forecast_of,
     gain_over_best,
     gain_with_rows,
@@ -131,7 +131,8 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
     def start(candidate: Candidate, job: Job) -> None:
         owners[job.run.run_id] = candidate
         settings = job.run.settings.model_copy(update={"threads": threads})
-        job = replace(job, run=job.run.model_copy(update={"settings": settings}))
+        run = job.run.model_copy(update={"settings": settings})
+        job = replace(job, run=run, tries_export=spec.must_try_export(settings))
         workers.start(job, job.allowance + _GRACE if math.isfinite(job.allowance) else None)
 
     def record(ended: Ended[Any]) -> None:
@@ -165,8 +166,10 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
         work(schedule.leeway)
     if lineup.to_blend(State.DONE):
         return []
-    if len(failed := lineup.having(State.FAILED)) == len(lineup.candidates):
-        kind = InputError if schedule.wrong_input else TabbenchError
+    if len(failed := lineup.having(State.FAILED, State.LEFT_OUT)) == len(lineup.candidates):
+        kind = (
+            InputError if schedule.wrong_input or not lineup.having(State.FAILED) else TabbenchError
+        )
         cause = schedule.wrong_input or failed[0].remark
         raise kind(f"Every model failed. {cause} The logs are in {lineup.folder / MEMBERS_FOLDER}.")
     for candidate in lineup.candidates:
@@ -195,6 +198,7 @@ def _place(lineup: Lineup, interrupted: bool) -> tuple[Path, dict[str, str]]:
         "limits": [spec.time_limit, spec.predict_limit],
         "interrupted": interrupted,
     }
+    asked |= {"exportable": True} if spec.exportable else {}
     if barred := sorted(name for name, one in spec.models.items() if not spec.may_blend(one)):
         asked["only_ranked"] = barred
     config_id = digest(asked | {"race": lineup.method}, 8)
@@ -231,7 +235,7 @@ def _blend(
     folder, ids = _place(lineup, interrupted)
     limits = [f"{spec.time_limit:g} s", *(["interrupted"] if interrupted else [])]
     limits += [f"predict_limit={spec.predict_limit:g}"] if spec.predict_limit else []
-    limits += ["keep_rows"] if spec.keep_rows else []
+    limits += [key for key in ("keep_rows", "exportable") if getattr(spec, key)]
     name = settings.name if settings.name and not interrupted else f"race ({', '.join(limits)})"
     done = lineup.to_blend(State.DONE)
     if spec.is_long and not spec.predict_limit:  # the others would narrow the rows to one fold

@@ -56,6 +56,8 @@ class Schedule(ABC):
             self.wrong_input = self.wrong_input or report.error
         candidate.to_start, candidate.state = [], State.FAILED if report.error else State.DROPPED
         candidate.remark, candidate.was_killed = report.error or NO_TIME, report.was_killed
+        if report.is_unsupported:
+            candidate.state = State.LEFT_OUT
 
     def start_bag(self, candidate: Candidate) -> None:
         candidate.state, candidate.to_start = State.BAGGING, self.lineup.unfitted(candidate)

@@ -1,59 +1,20 @@
-"""race.json: how a race ended, for each candidate and for the blend."""
+"""Judging a race that has ended: its standings, its gains, and the score to expect."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tabbench.fitting.cross_fitting import folds_over
 from tabbench.fitting.estimates import Scored, known
 from tabbench.runs.blending import Blended, ScoredRun, blend_runs, held_out_arrays, shared_rows
 from tabbench.stats.metrics import Metric
-from tabbench.store.forecast import Expected, Forecast
-from tabbench.store.result import FORMAT, Record
+from tabbench.store.forecast import Estimate, Expected
+from tabbench.store.verdict import Placing
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.shifts import Shift, shifted
-from tabbench.wording import split_by
-
-
-class Placing(Record):
-    """Only a finished candidate has an out-of-fold `score`. `first_fold` is on fewer rows."""
-
-    name: str
-    model: str
-    state: str
-    remark: str = ""
-    score: float | None = None
-    first_fold: float | None = None
-    rows: int | None = None  # that each of its members learns from
-    weight: float = 0
-    run: str | None = None
-    may_blend: bool = True
-    was_killed: bool = False
-
-
-class Verdict(Forecast):
-    """How a race ended.
-
-    `gain` is the share by which the blend's out-of-fold error is below that of the best
-    single model that may join it. `gain_with_rows` is the further share that the models which keep
-    training rows would have taken off. `earlier_seconds` is the time of fits that it took up.
-    """
-
-    format: int = FORMAT
-    time_limit: float
-    seconds: float
-    checked: list[str] = []  # the columns by which later rows and new groups were tried
-    constant: float | None = None  # the score of always predicting the same
-    beats_constant: bool | None = None
-    gain: float | None
-    gain_with_rows: float | None = None
-    earlier_seconds: float = 0
-    predict_seconds: float
-    standings: list[Placing]
-    interrupted: bool = False
-    notices: list[str] = []
 
 
 def standings_of(lineup: Lineup, blended: Blended) -> list[Placing]:
@@ -130,9 +91,10 @@ def forecast_of(lineup: Lineup, blended: Blended, shifts: Sequence[Shift]) -> di
         scored, metric = _decided_by_others(scored, folds, metric), metric.at(None)
     else:
         metric = metric.at(result.threshold)
-    expected = Expected(
-        **dict(scored.estimate(metric)), basis="test" if is_tested else "out-of-fold"
-    )
+    estimate = scored.estimate(metric)
+    if not (is_tested or metric.from_labels):
+        estimate = _on_more_rows(estimate, blended, metric)
+    expected = Expected(**dict(estimate), basis="test" if is_tested else "out-of-fold")
     return {
         "expected": expected,
         "expected_later": shifted(expected, shifts, "time", metric),
@@ -143,6 +105,25 @@ def forecast_of(lineup: Lineup, blended: Blended, shifts: Sequence[Shift]) -> di
     }
 
 
+def _on_more_rows(estimate: Estimate, blended: Blended, metric: Metric) -> Estimate:
+    """Correct for the luck of one holdout, by the member that has held out the most rows.
+
+    The blend's error is taken to be the same share of that member's there as on the shared rows.
+    """
+    widest = max((run for run, _ in blended.members), key=lambda run: len(run.held_out))
+    shared, split = pd.Index(blended.predictions["row"]), blended.result.split
+    if len(widest.held_out) < 2 * len(shared) or estimate.score is None or not metric.is_built_in:
+        return estimate
+    there = metric.error(Scored.stored(widest.on(shared), split).score(metric))
+    if not there > 0:
+        return estimate
+    everywhere = Scored.stored(widest.predictions, split).estimate(metric)
+    scores = np.array([everywhere.score, everywhere.low, everywhere.high], float)
+    share = metric.error(estimate.score) / there
+    score, low, high = (known(metric.score_with(share * error)) for error in metric.error(scores))
+    return Estimate(score=score, low=low, high=high)
+
+
 def _decided_by_others(scored: Scored, folds: np.ndarray, metric: Metric) -> Scored:
     """Probabilities of 0 and 1, each by the threshold that is best for the other folds."""
     labels = np.empty(len(folds), int)
@@ -151,17 +132,3 @@ def _decided_by_others(scored: Scored, folds: np.ndarray, metric: Metric) -> Sco
         threshold = metric.best_threshold(others.target, others.output, others.weights)
         labels[own] = metric.at(threshold).labels(scored.output[own])
     return replace(scored, output=np.eye(2)[labels])
-
-
-def reservations(verdict: Verdict) -> Iterator[str]:
-    """Say where the expected score would not hold, and if it is no better than a constant's."""
-    for kind, other in (("time", verdict.expected_later), ("group", verdict.expected_new_groups)):
-        if other:
-            rows = "later rows, by" if kind == "time" else "new values of"
-            yield (
-                f"On {rows} {other.column!r}, expect {verdict.metric} {other.text}, going by a "
-                "quick model. If your new rows are of that kind, race for them with "
-                f"{split_by(kind, other.column)}."
-            )
-    if verdict.beats_constant is False:
-        yield "No model beats a constant by more than chance. Do not rely on these predictions."

@@ -1,0 +1,1 @@
+"""Turning the steps of a prediction into the nodes of an ONNX graph."""
