@@ -91,15 +91,19 @@ def outputs_of(saved: Path, folder: Path) -> pd.DataFrame:
     return pd.DataFrame(np.asarray(model.predict_proba(rows)), columns=[*map(str, model.classes)])
 
 
-def race(portfolio: Path | None, limit: int, folder: Path, about: pd.Series) -> dict[str, float]:
+def race(
+    portfolio: Path | None, limit: int, folder: Path, about: pd.Series, switch: str = ""
+) -> dict[str, float]:
+    """`switch` is a setting to turn on, such as `keep_rows`."""
+    tag = f"{limit}-{switch}" if switch else str(limit)
     command = [sys.executable, "-m", "tabbench", "race", "dataset.path=train.parquet"]
     command += [f"dataset.target={about['target']}", f"dataset.task={about['task']}"]
-    command += [f"time_limit={limit}", f"results_dir=runs-{limit}", "--out", f"model-{limit}"]
+    command += [f"time_limit={limit}", f"results_dir=runs-{tag}", "--out", f"model-{tag}"]
     command += ["--portfolio", str(portfolio)] if portfolio else []
-    seconds = on_one_core(command, folder, f"race-{limit}.log")
-    expected = json.loads((folder / f"model-{limit}" / "race.json").read_text())["expected"]
+    seconds = on_one_core(command + [f"{switch}=true"] * bool(switch), folder, f"race-{tag}.log")
+    expected = json.loads((folder / f"model-{tag}" / "race.json").read_text())["expected"]
     return {
-        "error": error_of(outputs_of(folder / f"model-{limit}", folder), folder, about),
+        "error": error_of(outputs_of(folder / f"model-{tag}", folder), folder, about),
         "expected": METRICS[DEFAULT_METRIC[about["task"]]].error(expected["score"]),
         "seconds": seconds,
     }

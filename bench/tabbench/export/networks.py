@@ -45,7 +45,7 @@ class _Reshaping(TorchFunctionMode):
 def traced(network: Network, schema: Schema, rows: GraphRows) -> Value:
     """Add what `predict_batch` does.
 
-    It uses the tracing exporter, since the default one takes about a second for each network of a blend.
+    It uses the tracing exporter, since the default one takes about a second for each network.
     """
     module, file = _Predicting(deepcopy(network).cpu(), schema.d_out).eval(), io.BytesIO()
     x_cat = torch.zeros(_EXAMPLE_ROWS, len(schema.cat_cardinalities), dtype=torch.int64)
