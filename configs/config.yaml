@@ -109,6 +109,7 @@ results_dir: results
 name: null # the leaderboard label
 save_model: null # on, except in sweeps over several datasets
 force: false # redo finished runs
+track: null # also send settings, curves and scores to tensorboard or mlflow
 
 hydra:
   output_subdir: null

@@ -7,3 +7,4 @@ only: null # a list of folds, numbered on through the repeats
 column: null
 test_size: 0.2 # with 0, a bag is scored on its out-of-fold predictions
 val_size: 0.2 # of the rows that are not for testing
+train_size: null # keep at most this number or share of the training rows

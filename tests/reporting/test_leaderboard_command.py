@@ -122,7 +122,10 @@ def test_the_winners_run_is_chosen_without_test_scores(store_run):
         ),
         ({"a": [1], "b": [1]}, "a shares first place with b on d0"),
         ({"a": [1], "b": [None, 1]}, "nothing to rank"),
-        ({"a": [1, "failed"], "b": [2, "failed"]}, "a ranks first on 1 of 2 datasets"),
+        (
+            {"a": [1, "failed"], "b": [2, "failed"]},
+            "a ranks first by its mean rank over 1 of 2 datasets",
+        ),
     ],
 )
 def test_thin_results_get_a_modest_verdict(scores_file, table, verdict):

@@ -49,6 +49,7 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="keep only the datasets that this model was run on",
     )
+    parser.add_argument("--against", metavar="MODEL", help="test each model against this one")
     parser.add_argument(
         "--complete-only",
         action="store_true",
@@ -78,5 +79,6 @@ def read_leaderboard(arguments: argparse.Namespace) -> Leaderboard:
         arguments.current_only,
         arguments.config_dir,
         arguments.datasets_of,
+        arguments.against,
     )
     return build_leaderboard(read_sources(arguments.sources), selection)

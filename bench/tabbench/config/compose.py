@@ -5,8 +5,10 @@ compositions and not 1,000.
 """
 
 import logging
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ from tabbench.specs.base import flatten
 from tabbench.specs.method import normalised, reopened
 from tabbench.specs.space import SEARCHABLE_BLOCKS
 from tabbench.stats.metrics import METRICS
-from tabbench.store.code import fingerprint_to_run
+from tabbench.store.code import SOURCE_FOLDER, fingerprint_to_run
 from tabbench.store.runs import CONFIG_FILE, read_settings
 
 logger = logging.getLogger(__name__)
@@ -54,6 +56,11 @@ def settings_from(
     path = Path(location).expanduser()
     path = path / CONFIG_FILE if path.is_dir() else path
     settings = read_settings(path)
+    if (source := path.parent / SOURCE_FOLDER).is_dir() and not find_spec(settings.model_package):
+        raise InputError(
+            f"The module {settings.model_package} cannot be found. The run keeps a copy of it: if "
+            f"you trust that, add --config-dir {shlex.quote(str(source))}"
+        )
     config, defaults = reopened(settings)
     del config["derived"]
     if (folder := path.resolve().parent).parent.name in ("runs", "studies"):

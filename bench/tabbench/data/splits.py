@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,6 +29,12 @@ class Split:
     test: np.ndarray
     is_refit: bool = False  # then `val` are merely some of the training rows
     copies: np.ndarray | None = None  # in an inner fold, what `copies_in` says of its bag's rows
+    whole: str | None = None  # under `split.train_size`, the fingerprint with all training rows
+
+    @property
+    def identity(self) -> str:
+        """What runs must share to be compared. Fewer training rows count as a setting."""
+        return self.whole or self.fingerprint
 
     @cached_property
     def fingerprint(self) -> str:
@@ -63,6 +69,10 @@ def make_splits(table: Table, spec: SplitSpec) -> list[Split]:
                     f"Fold {number} of {table.name} has no {part} rows. Use more rows, or change "
                     "split.test_size, split.val_size or split.folds."
                 )
+        if size := spec.train_size:
+            count = size if isinstance(size, int) else max(2, round(size * len(split.train)))
+            kept = sample_of(table, split.train, count, spec, number)
+            split = replace(split, train=kept, whole=split.fingerprint)
         splits.append(split)
     return splits
 

@@ -45,7 +45,9 @@ def _method_label(settings: Settings, ranges: dict[str, Any]) -> str:
     changes = short if len(short) == len(full) else full  # two blocks may share a key's name
     if settings.class_weight:
         changes["class_weight"] = settings.class_weight
-    changes |= settings.objective_keys
+    changes |= settings.objective_keys | settings.split.model_dump(
+        include={"train_size"}, exclude_none=True
+    )
     if settings.metric:
         changes["metric"] = settings.metric
     changes |= settings.decision.essentials()

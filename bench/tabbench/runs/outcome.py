@@ -158,11 +158,14 @@ def _tune(run: Run, table: Table, split: Split, listener: Listener) -> "Tuned":
 
 
 def _describe_study(run: Run, tuned: "Tuned") -> dict[str, Any]:
+    from tabbench.tuning.importance import setting_importance
+
     blended = [{"trial": number, "weight": weight} for number, weight in tuned.weights.items()]
     return {
         "study": run.study_folder().name,
         "best_trial": tuned.best.number,
         "best_settings": tuned.best.settings,
+        "setting_importance": setting_importance(run.settings, tuned.trials),
     } | ({"blended_trials": blended} if run.settings.tune.ensemble else {})
 
 

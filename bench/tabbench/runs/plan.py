@@ -153,14 +153,14 @@ def _runs_of(
     runs = []
     for split in splits:
         one_fold = settings.split.model_copy(update={"only": (split.fold,)})
-        fingerprints = Fingerprints(data=table.fingerprint, split=split.fingerprint)
+        fingerprints = Fingerprints(data=table.fingerprint, split=split.identity)
         has_copies = bool(settings.bag.folds) and copies_in(table, split) is not None
         facts = {"has_copies": has_copies, "has_dates": table.has_dates}
         derived = settings.derived.model_copy(update=facts)
         own = {"split": one_fold, "derived": derived, "seeds": 1}
         for seed in range(settings.seed, settings.seed + settings.seeds):
             single = settings.model_copy(update=own | {"seed": seed})
-            run_id = identity.run_id(single, table.fingerprint, split.fingerprint, split.fold)
+            run_id = identity.run_id(single, table.fingerprint, split.identity, split.fold)
             folder = store.folder_for(
                 run_id, model=settings.about.name, dataset=table.name, fold=split.fold, seed=seed
             )

@@ -13,6 +13,7 @@ from tabbench.fitting.failures import describe_failure, is_models_failure
 from tabbench.fitting.progress import Listener
 from tabbench.runs.log import logging_to
 from tabbench.runs.plan import Run
+from tabbench.runs.tracking import Tracker, require_tracker
 from tabbench.store.code import OwnCode
 from tabbench.store.files import remove, write_text
 from tabbench.store.locks import locked
@@ -99,19 +100,23 @@ def execute_locked(
         return stored
     for notice in (notices := bag_notices(table, split, run.settings.split, run.settings.bag)):
         logger.warning("%s", notice)
+    require_tracker(run.settings)
     write_settings(run.folder / CONFIG_FILE, run.settings)
     write_text(run.folder / STARTED_FILE, as_planned(run).model_dump_json())
     source = OwnCode.of(run.settings.model_class)  # now, as it may be edited during training
     commit = source and source.commit()
+    tracker, outcome = Tracker(run, listener), None
     try:
         with logging_to(run.folder / LOG_FILE):
-            outcome = _try(run, table, split, listener, prepare)
+            outcome = _try(run, table, split, tracker, prepare)
     except InputError:
         remove(run.folder / STARTED_FILE)
         if not (run.folder / RESULT_FILE).exists():
             remove(run.folder / CONFIG_FILE)
             remove(run.folder / LOG_FILE)
         raise
+    finally:
+        tracker.finish(outcome)
     if source:
         source.copy_to(run.folder)
     rows = {"train": len(split.train), "val": len(split.val), "test": len(split.test)}

@@ -1,6 +1,6 @@
 """Where the data comes from and how its rows are split."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
@@ -119,6 +119,7 @@ class SplitSpec(Spec):
     column: str | None = None
     test_size: float = Field(default=0.2, ge=0, lt=1)
     val_size: float = Field(default=0.2, gt=0, lt=1)
+    train_size: Annotated[int, Field(ge=2)] | Annotated[float, Field(gt=0, lt=1)] | None = None
 
     @field_validator("only", mode="before")
     @classmethod

@@ -76,6 +76,7 @@ class Settings(Spec):
     name: str | None = None
     save_model: bool | None = None
     force: bool = False
+    track: Literal["tensorboard", "mlflow"] | None = None
     derived: Derived = Derived()
 
     def __setstate__(self, state: dict[Any, Any]) -> None:

@@ -22,7 +22,7 @@ from tabbench.stats.metrics import Metric
 from tabbench.stats.significance import ALPHA
 
 FEWEST_DATASETS = 6  # with five, one of two equal models wins them all 1 time in 16
-_MOST_ENUMERATED, _RANDOM_SIGNS = 12, 2000
+_MOST_ENUMERATED, _RANDOM_SIGNS = 14, 8192
 # With fewer degrees of freedom, resamples cannot estimate how the pairs' gaps correlate.
 _FREEDOM_TO_RESAMPLE = 50
 # These are tested as squares: the root hides how much a large error depends on a few rows.
@@ -62,6 +62,9 @@ def over_folds(scores: np.ndarray, test_to_train: float, best: int) -> np.ndarra
 
 def over_datasets(gaps: np.ndarray, best: int) -> np.ndarray:
     """Test on (D, K, K) gaps, by Wilcoxon's test. NaN where no outcome could be significant."""
+    gaps = gaps[~np.isnan(gaps[:, best]).all(axis=1)]  # the others say nothing of the best
+    if len(gaps) < FEWEST_DATASETS:
+        return np.full(gaps.shape[1], np.nan)
     rivals, ranks, signs = gaps[:, :, best].T, _unit_ranks(gaps), _signs(len(gaps))
     met = (~np.isnan(rivals)).sum(axis=1)
     alone = np.where(met >= FEWEST_DATASETS, list(map(significance.wilcoxon, rivals)), np.nan)
@@ -119,7 +122,12 @@ def _step_down(alone: np.ndarray, field: list[int], shares: np.ndarray | float =
     """Correct the single-pair p-values `alone`, from the clearest gap down."""
     own = _corrected(alone[field[1:]], np.arange(1, len(field)), shares)
     p_values = np.full(len(alone), np.nan)
-    p_values[field[1:]] = np.maximum.accumulate(own[::-1])[::-1]
+    # A lead over every rival needs no correction (Hung and Fithian, 2019). So that verdict rests
+    # on the pairs alone, and on no random draw.
+    over_all = alone[field[1:]].max(initial=0)
+    p_values[field[1:]] = np.maximum.accumulate(own[::-1])[::-1].clip(
+        max=over_all if over_all < ALPHA else 1
+    )
     return p_values
 
 

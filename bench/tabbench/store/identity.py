@@ -74,6 +74,7 @@ def _fit_of(settings: Settings) -> dict[str, Any]:
         "bag": settings.bag.essentials(),
         "decision": settings.decision.essentials(),
         "class_weight": settings.class_weight,
+        "train_size": settings.split.train_size,
         "objective": settings.objective_keys,
         "threshold": _default_threshold_of(settings),
     }

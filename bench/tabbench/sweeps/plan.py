@@ -20,6 +20,7 @@ from tabbench.errors import InputError, StoreError
 from tabbench.models.loading.factory import model_factory, require_installed
 from tabbench.runs.plan import Run, check_names, plan_runs
 from tabbench.runs.runner import adopt_reading, as_planned, stored_result
+from tabbench.runs.tracking import require_tracker
 from tabbench.specs import ClusterSpec, Settings
 from tabbench.store.code import is_unchanged
 from tabbench.store.result import read_result
@@ -41,6 +42,7 @@ class Sweep:
     unreadable: list[tuple[Run, str]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     layouts: dict[str, Layout] = field(default_factory=dict)  # by the table's fingerprint
+    rows: dict[str, int] = field(default_factory=dict)  # that a run learns from, likewise
 
     def rename_finished(self) -> None:
         """Update finished runs to the current names and settings for reading the table."""
@@ -129,7 +131,7 @@ class PlannedData:
         if table.fingerprint != run.fingerprints.data:
             raise InputError(f"The data of {dataset.path or run.dataset} {_STALE}")
         (split,) = make_splits(table, split_spec)
-        if split.fingerprint != run.fingerprints.split:
+        if split.identity != run.fingerprints.split:
             raise InputError(f"The split of {run.dataset} {_STALE}")
         return table, split
 
@@ -137,6 +139,7 @@ class PlannedData:
 def _check_models(everything: Sequence[Settings]) -> None:
     for settings in {(s.about.name, s.model_class): s for s in everything}.values():
         require_installed(settings.about)
+        require_tracker(settings)
         if not settings.model_class.startswith("tabbench."):
             model_factory(settings)
     for name in {settings.preprocess.text for settings in everything} - {"ngrams"}:
@@ -152,7 +155,7 @@ def _check_arguments(runs: Sequence[Run]) -> None:
             examples.setdefault(run.config_id, run)
     if not examples:
         return
-    from tabbench.fitting.pipeline import prepare  # slow, and seldom needed
+    from tabbench.fitting.preparing import prepare  # slow, and seldom needed
 
     data = PlannedData()
     for run in examples.values():
@@ -176,6 +179,8 @@ def _planned_runs(everything: Sequence[Settings], sweep: Sweep) -> Iterator[Run]
         table = load_table(dataset, split)
         splits = make_splits(table, split)
         sweep.layouts.setdefault(table.fingerprint, table.layout)
+        rows = len(splits[0].train) + len(splits[0].val)
+        sweep.rows[table.fingerprint] = max(rows, sweep.rows.get(table.fingerprint, 0))
         runs = [
             run for settings in group for run in plan_runs(settings, table, splits, sweep.store)
         ]

@@ -18,9 +18,9 @@ from submitit.helpers import Checkpointable, clean_env
 import tabbench
 from tabbench.errors import InputError
 from tabbench.runs.plan import Run
-from tabbench.specs.space import search_space
 from tabbench.store.files import remove, writing
 from tabbench.store.sweeps import Ending, SweepFolder, cause_of_death
+from tabbench.sweeps.cost import tasks_of
 from tabbench.sweeps.local import Endings, run_in_workers
 from tabbench.sweeps.plan import Sweep
 from tabbench.sweeps.slurm_site import SlurmError, SlurmSite, inherited_variables
@@ -59,13 +59,8 @@ def find_queued(sweep: Sweep, site: SlurmSite) -> list[Job]:
 
 
 def submit(runs: Sequence[Run], folder: SweepFolder, site: SlurmSite) -> list[Job]:
-    tasks: dict[tuple[object, ...], list[Run]] = defaultdict(list)
-    for run in runs:
-        # Runs that share a study share a task: a second one would hold its node and wait.
-        method = run.study_folder().name if search_space(run.settings) else run.config_id
-        tasks[method, run.fingerprints.data, run.fingerprints.split].append(run)
     by_needs: dict[tuple[int, int], list[list[Run]]] = defaultdict(list)
-    for task in tasks.values():
+    for task in (tasks := tasks_of(runs)):
         by_needs[site.needs(task[0])].append(task)
     jobs: list[Job] = []
     size = site.max_array_size

@@ -82,6 +82,13 @@ class Trainer:
             with averaged, network.validation_weights():
                 if validate(stopping, loss):
                     best = {name: value.clone() for name, value in network.state_dict().items()}
+            if recorded := network.take_recorded():
+                row = stopping.history.curve[-1]
+                if taken := recorded.keys() & {*row, "member"}:
+                    raise InputError(
+                        f"history.csv has a column {min(taken)} already. Record another name."
+                    )
+                row |= recorded
             if network.is_spent and not self.context.length:
                 break
         network.load_state_dict(best)

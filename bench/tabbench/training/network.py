@@ -81,8 +81,25 @@ class Network(nn.Module):
 
     @classmethod
     def from_schema(cls, schema: Schema, **settings: Any) -> Self:
-        """Build the network for a task from the `model` block of its YAML file."""
-        raise NotImplementedError
+        """Build the network for a task from the `model` block of its YAML file.
+
+        By default it has a plain module's contract: it is built as `cls(n_num, cat_cardinalities,
+        d_out, **settings)`, always gets two tensors, and returns (B, d_out).
+        """
+        network = cls(schema.n_num, list(schema.cat_cardinalities), schema.d_out, **settings)
+        network.register_forward_pre_hook(_with_both_inputs)
+        network.register_forward_hook(_with_flat_values)
+        return network
+
+    def record(self, **values: Tensor | float) -> None:
+        """Add columns to history.csv: each has the mean of what was recorded in the epoch."""
+        for name, value in values.items():
+            kept = value.detach() if isinstance(value, Tensor) else value
+            vars(self).setdefault("_recorded", {}).setdefault(name, []).append(kept)
+
+    def take_recorded(self) -> dict[str, float]:
+        recorded = vars(self).pop("_recorded", {})
+        return {name: float(sum(values) / len(values)) for name, values in recorded.items()}
 
     def recipe(self, spec: TrainerSpec, n_rows: int) -> Recipe:
         return Recipe.standard(spec, n_rows)
@@ -164,6 +181,22 @@ class Network(nn.Module):
         return super().load_state_dict(state_dict, strict, assign)
 
 
+def both_inputs(x_num: Tensor | None, x_cat: Tensor | None) -> tuple[Tensor, Tensor]:
+    """The inputs, with a tensor of no columns in place of None."""
+    present = x_cat if x_num is None else x_num
+    assert present is not None
+    nothing = present.new_empty(present.shape[0], 0)
+    return nothing.float() if x_num is None else x_num, nothing.long() if x_cat is None else x_cat
+
+
+def _with_both_inputs(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return (*both_inputs(*inputs[:2]), *inputs[2:]) if inputs[1:] else inputs
+
+
+def _with_flat_values(_: nn.Module, inputs: object, output: Any) -> Any:
+    return output[:, 0] if isinstance(output, Tensor) and output.shape[1:] == (1,) else output
+
+
 def weighted(losses: Tensor, weights: Tensor | None) -> Tensor:
     """Each row's losses (B, ...) times its weight.
 
@@ -179,6 +212,8 @@ def task_loss(
     output: Tensor, y: Tensor, reduction: str = "mean", weights: Tensor | None = None
 ) -> Tensor:
     """Squared error for values, cross-entropy for class indices."""
+    if y.ndim == 1 and output.shape[1:] == (1,):  # or it would be compared with every target
+        output = output[:, 0]
     if weights is not None:
         losses = weighted(task_loss(output, y, "none"), weights)
         return losses if reduction == "none" else getattr(losses, reduction)()

@@ -56,7 +56,14 @@ def main(arguments: argparse.Namespace) -> int:
 def _race_in(arguments: argparse.Namespace) -> Path | None:
     """The folder of the race's model that the arguments name, unless they ask for a comparison."""
     source, *others = (Path(name).expanduser() for name in arguments.sources or [DEFAULT_SOURCE])
-    if others or arguments.metric or arguments.model or arguments.dataset or not source.is_dir():
+    if (
+        others
+        or arguments.metric
+        or arguments.model
+        or arguments.dataset
+        or arguments.against
+        or not source.is_dir()
+    ):
         return None
     race = source if (source / RACE_FILE).is_file() else latest_race(source)
     return race if race and (race / MODEL_FOLDER).is_dir() else None

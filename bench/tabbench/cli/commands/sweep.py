@@ -11,7 +11,7 @@ from contextlib import closing
 
 from tabbench.cli import options
 from tabbench.cli.commands.leaderboard import show_leaderboard_of
-from tabbench.cli.views.sweep import follow, show_jobs, show_plan
+from tabbench.cli.views.sweep import follow, show_cost, show_jobs, show_plan
 from tabbench.config.compose import compose_settings
 from tabbench.store.sweeps import Ending
 from tabbench.sweeps import slurm
@@ -35,6 +35,8 @@ def main(arguments: argparse.Namespace) -> int:
     show_plan(sweep)
     status = int(bool(sweep.unreadable))
     if arguments.dry_run:
+        if sweep.pending:
+            show_cost(sweep)
         return status
     sweep.rename_finished()
     if sweep.pending:

@@ -10,6 +10,7 @@ from rich.table import Table
 from tabbench.cli.console import console, paragraph, plain_table, say
 from tabbench.reporting.ranking.leaderboard import Leaderboard
 from tabbench.reporting.render.display import Column, dataset_columns, marked_names, summary_columns
+from tabbench.reporting.render.markup import Sheet
 from tabbench.store.runs import MODEL_FOLDER, refit_advice
 
 _SHORT_TITLES = {
@@ -40,6 +41,13 @@ def show_leaderboard(board: Leaderboard) -> None:
     for note in board.notes:
         paragraph(note, "yellow")
     _show_winning_runs(board)
+
+
+def show_sheet(sheet: Sheet) -> None:
+    paragraph(sheet.caption, "bold")
+    console.print(table_of(sheet.columns), "", sep="")
+    for remark in sheet.remarks:
+        paragraph(remark)
 
 
 def table_of(columns: Sequence[Column]) -> Table:

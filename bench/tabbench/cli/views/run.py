@@ -152,6 +152,8 @@ def _show_tuning(result: Result, folder: Path) -> None:
     say(f"Tuned in {result.seconds.tune:.1f} s. Best of {count}: {winner}")
     # As overrides, so that they can be pasted into a command.
     say("  " + shlex.join(f"{k}={show_value(v)}" for k, v in details["best_settings"].items()))
+    if shares := details.get("setting_importance"):
+        say("What mattered most: " + ", ".join(f"{k} ({v:.0%})" for k, v in [*shares.items()][:3]))
     if blended := details.get("blended_trials"):
         say("Blend of trials " + ", ".join(f"{b['trial']} ({b['weight']:.0%})" for b in blended))
     say(f"Trials in {folder.parents[1] / 'studies' / details['study']}")

@@ -11,9 +11,10 @@ from tabbench.cli.console import console, plain_table, say, warn
 from tabbench.runs.plan import Run
 from tabbench.store.runs import LOG_FILE
 from tabbench.store.sweeps import Ending
+from tabbench.sweeps.cost import cost_of
 from tabbench.sweeps.plan import Sweep
 from tabbench.sweeps.slurm import Job
-from tabbench.wording import counted
+from tabbench.wording import counted, duration, listing
 
 
 def show_plan(sweep: Sweep) -> None:
@@ -38,6 +39,30 @@ def show_plan(sweep: Sweep) -> None:
     for run, message in sweep.unreadable:
         say(f"Skipping {run.title}: {message}", "red")
     say("")
+
+
+def show_cost(sweep: Sweep) -> None:
+    cost = cost_of(sweep.pending, sweep.rows, sweep.store)
+    source = (
+        "stored runs" if cost.is_from_stored_runs else "our leaderboard's times on small tables"
+    )
+    hours = f"{cost.cpu_seconds / 3600:,.{2 if cost.cpu_seconds < 36_000 else 0}f}"
+    say(
+        f"Up to {counted(cost.fits, 'fit')}: about {hours} CPU-hours "
+        f"({duration(cost.cpu_seconds)}), going by {source}."
+    )
+    if cost.unknown:
+        say(f"That time leaves out {listing(cost.unknown)}. Store one run of each to include it.")
+    longest, limit = (
+        f"The longest task takes about {duration(cost.longest)}",
+        sweep.cluster.timeout_min,
+    )
+    if sweep.cluster.kind != "slurm":
+        say(f"{longest}.")
+    elif cost.longest <= 60 * limit:
+        say(f"{longest}, of the cluster's limit of {limit} min.")
+    else:
+        warn(f"{longest}, over cluster.timeout_min={limit}. It will need to be requeued.")
 
 
 def show_jobs(submitted: Sequence[Job], queued: Sequence[Job], sweep: Sweep) -> None:

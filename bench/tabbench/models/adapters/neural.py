@@ -27,7 +27,7 @@ from tabbench.training.device import (
     using_threads,
 )
 from tabbench.training.loop import Trainer, evaluating, predict
-from tabbench.training.network import Network, Recipe
+from tabbench.training.network import Network, Recipe, both_inputs
 from tabbench.training.stopping import EarlyStopping, History
 
 if TYPE_CHECKING:
@@ -47,16 +47,12 @@ class PlainNetwork(Network):
         self.d_out = d_out
 
     def forward(self, x_num: Tensor | None, x_cat: Tensor | None) -> Tensor:
-        present = x_cat if x_num is None else x_num
-        assert present is not None
-        nothing = present.new_empty(present.shape[0], 0)
-        output = self.module(
-            nothing.float() if x_num is None else x_num, nothing.long() if x_cat is None else x_cat
-        )
+        inputs = both_inputs(x_num, x_cat)
+        output = self.module(*inputs)
         if output.shape[1:] != (self.d_out,) and (output.ndim, self.d_out) != (1, 1):
             raise InputError(
                 f"{type(self.module).__name__}.forward returned shape {tuple(output.shape)}, "
-                f"but (rows, d_out) is {(len(present), self.d_out)}."
+                f"but (rows, d_out) is {(len(inputs[0]), self.d_out)}."
             )
         return output.flatten() if self.d_out == 1 else output
 

@@ -26,6 +26,7 @@ _UNITS = {"group": "group", "time": "time block"}
 
 class Standing(StrEnum):
     BEST = "best"
+    BASELINE = "baseline"
     WORSE = "worse"
     BETTER = "better"  # beats the best head to head, though it ranks lower overall
     CLOSE = "no clear gap"
@@ -62,6 +63,27 @@ def weigh_evidence(grid: Grid, best: int) -> Evidence:
         )
         standings = _standings(grid, best, unknown, unknown, untested)
         return Evidence(f"Not tested. {refusal}", standings, unknown, np.c_[unknown, unknown])
+
+
+def weigh_against(grid: Grid, baseline: int, usual: Evidence) -> Evidence:
+    """Test each model against one that was named beforehand, pair by pair."""
+    name, count = grid.models[baseline], len(grid.models)
+    p_values, standings, method = np.full(count, np.nan), [Standing.BASELINE] * count, usual.method
+    for model in set(range(count)) - {baseline}:
+        rows = grid.rows[grid.rows["model"].isin([name, grid.models[model]])]
+        pair = Grid(rows, {metric.name: metric for metric in grid.metrics})
+        found, other = (
+            weigh_evidence(pair, pair.models.index(name)),
+            pair.models.index(grid.models[model]),
+        )
+        p_values[model], standings[model] = found.p_values[other], found.standings[other]
+        method = method if np.isnan(p_values[model]) else found.method
+    p_values = holm(p_values)
+    standings = [
+        Standing.CLOSE if p >= ALPHA else s for s, p in zip(standings, p_values, strict=True)
+    ]
+    method = method.replace(_CORRECTED, f"against {name}, with Holm's correction, at 5%")
+    return Evidence(method, standings, p_values, usual.intervals)
 
 
 def pairs_told_apart(grid: Grid) -> np.ndarray | None:

@@ -11,16 +11,16 @@ import pandas as pd
 from tabbench.errors import InputError
 from tabbench.fitting.own_metrics import OwnMetrics
 from tabbench.reporting.ranking.caveats import caveats
-from tabbench.reporting.ranking.evidence import Evidence, weigh_evidence
+from tabbench.reporting.ranking.evidence import Evidence, weigh_against, weigh_evidence
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.ranking.ranks import leaderboard_columns
-from tabbench.reporting.ranking.verdict import ranked_by, verdict
+from tabbench.reporting.ranking.verdict import ranked_by, verdict, verdict_against
 from tabbench.reporting.scores.outdated import with_outdated_marked, without_outdated
 from tabbench.reporting.scores.selection import Selection, select, with_one_metric
 from tabbench.reporting.scores.sources import read_sources
 from tabbench.reporting.scores.table import Scores, StoredRun
 from tabbench.store.runs import MODEL_FOLDER
-from tabbench.wording import counted, listing
+from tabbench.wording import counted, listing, names_matching
 
 Words = str | Sequence[str] | None
 
@@ -31,6 +31,7 @@ class Leaderboard:
 
     scores: Scores
     grid: Grid
+    against: str | None = None  # the model to test the others against, in place of the best
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -43,10 +44,15 @@ class Leaderboard:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return weigh_evidence(self.grid, self.order[0])
+        usual = weigh_evidence(self.grid, self.order[0])
+        if self.against is None:
+            return usual
+        return weigh_against(self.grid, self.grid.models.index(self.against), usual)
 
     @cached_property
     def verdict(self) -> str:
+        if self.against:
+            return verdict_against(self.against, self.table, self.evidence)
         return verdict(self.grid, self.table, self.evidence)
 
     @property
@@ -92,9 +98,15 @@ def build_leaderboard(scores: Scores, selection: Selection) -> Leaderboard:
     if selection.complete_only:
         ranked = _on_complete_datasets(ranked)
     grid = Grid(ranked.rows, ranked.metrics)
-    return Leaderboard(
-        ranked.revised(selected.rows[selected.rows["dataset"].isin(grid.datasets)]), grid
+    against = (
+        names_matching(selection.against, grid.models, "model") if selection.against else [None]
     )
+    if against[1:]:
+        raise InputError(
+            f"--against takes one model, but that matches {listing(map(str, against))}."
+        )
+    shown = ranked.revised(selected.rows[selected.rows["dataset"].isin(grid.datasets)])
+    return Leaderboard(shown, grid, against[0])
 
 
 def leaderboard_table(
@@ -109,6 +121,7 @@ def leaderboard_table(
     trust: Words = None,
     config_dir: str | Path | Sequence[str | Path] = (),
     datasets_of: Words = None,
+    against: str | None = None,
 ) -> pd.DataFrame:
     """Rank the models in results folders and CSV files, as `tabbench leaderboard --csv` does.
 
@@ -122,7 +135,7 @@ def leaderboard_table(
     folders = [config_dir] if isinstance(config_dir, str | Path) else config_dir
     filters = metric, models, datasets, tasks, complete_only, assume_same_splits
     own = OwnMetrics.read(folders, trust)
-    selection = Selection(*filters, own, current_only, folders, datasets_of)
+    selection = Selection(*filters, own, current_only, folders, datasets_of, against)
     board = build_leaderboard(read_sources(sources), selection)
     table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}

@@ -1,7 +1,8 @@
 """What a leaderboard means, in sentences."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
+import numpy as np
 import pandas as pd
 
 from tabbench.reporting.ranking.evidence import Evidence, Standing
@@ -28,8 +29,13 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
         where = f"on {grid.datasets[0]} ({grid.metrics[0].name} {score})"
     else:
         covered = f"{winner['datasets']} of " if winner["missing"] else ""
-        where = f"on {covered}{len(grid.datasets)} datasets (mean rank {winner['mean_rank']:.2f})"
+        wins = np.count_nonzero(grid.unbeaten[:, best])
+        where = (
+            f"by its mean rank over {covered}{len(grid.datasets)} datasets "
+            f"({winner['mean_rank']:.2f}; the best on {wins} of them)"
+        )
     if table["rank"].count() == 1:
+        where = where if len(grid.datasets) == 1 else f"on {counted(winner['datasets'], 'dataset')}"
         return f"{winner['model']} is the only model with a score {where}."
     equals = table["model"][table["rank"].eq(1).fillna(False)].iloc[1:].tolist()
     lead = f"shares first place with {listing(equals, 4)}" if equals else "ranks first"
@@ -50,6 +56,19 @@ def verdict(grid: Grid, table: pd.DataFrame, evidence: Evidence) -> str:
     if Standing.WORSE not in evidence.standings:
         return f"{winner['model']} {lead} {where}; every other model failed."
     return f"{winner['model']} {lead} {where}, and its lead over every other model is significant."
+
+
+def verdict_against(baseline: str, table: pd.DataFrame, evidence: Evidence) -> str:
+    names: dict[Standing, list[str]] = defaultdict(list)
+    for model, name in table["model"].items():
+        names[evidence.standings[model]].append(name)
+    del names[Standing.BASELINE]
+    clear = Standing.BETTER, Standing.WORSE
+    parts = [
+        f"{'significantly ' * (s in clear)}{s.value}: {listing(own, 12)}"
+        for s, own in names.items()
+    ]
+    return f"Against {baseline}, {'; '.join(parts) or 'there is no other model'}."
 
 
 def ranked_by(grid: Grid) -> str:

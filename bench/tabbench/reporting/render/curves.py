@@ -44,7 +44,17 @@ def learning_curves(board: Leaderboard) -> Axes | None:
 
 
 def tuning_progress(board: Leaderboard) -> Axes | None:
-    panels = _draw(_collect(board, best_so_far), board.scores.metrics, "trials", "steps-post")
+    ordered = sorted(
+        board.runs, key=lambda r: (r.result.trials, "blended_trials" not in r.result.details)
+    )
+    longest = {run.result.details.get("study"): run.model for run in ordered}
+
+    def once(run: StoredRun) -> pd.Series:
+        """Regimes and budgets share a study, which is drawn under the longest one's name."""
+        is_drawn = longest[run.result.details.get("study")] == run.model
+        return best_so_far(run) if is_drawn else pd.Series()
+
+    panels = _draw(_collect(board, once), board.scores.metrics, "trials", "steps-post")
     for axes in panels:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     return panels[0] if panels else None
@@ -165,8 +175,6 @@ def _draw(panels: Panels, metrics: dict[str, Metric], x_label: str, drawstyle: s
             (lines[model],) = axes.plot(
                 curve, color=colour, drawstyle=drawstyle, marker="o", ms=4, markevery=[best]
             )
-            # Draw shorter curves on top, since two budgets of one study start alike.
-            lines[model].set_zorder(2 + 1 / len(curve))
         axes.set(title=short(dataset), xlabel=x_label, ylabel=f"validation {metric}")
         axes.grid(alpha=0.3)
     legend_on_top(axes, {model: lines[model] for model in models})

@@ -1,14 +1,16 @@
 """A leaderboard's cells as text, for the terminal, Markdown, LaTeX and HTML alike."""
 
-from collections.abc import Callable, Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 import pandas as pd
 
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.ranking.matrix import OUTDATED
-from tabbench.reporting.ranking.ranks import mean_seconds
+from tabbench.reporting.ranking.matrix import OUTDATED, Grid
+from tabbench.reporting.ranking.ranks import mean_seconds, seconds_to_make
+from tabbench.store.result import Regime
 from tabbench.wording import duration, p_value_text, score_text
 
 
@@ -35,7 +37,7 @@ def summary_columns(board: Leaderboard) -> list[Column]:
         number_column("tune", np.where(tuning > 0, tuning, np.nan), duration),
         number_column("fit", table["fit_seconds"], duration),
         number_column("predict", table["predict_seconds"], duration),
-        Column("vs best", standings),
+        Column("vs baseline" if board.against else "vs best", standings),
     ]
     return [column for column in columns if any(column.cells)]
 
@@ -53,15 +55,60 @@ def dataset_columns(board: Leaderboard) -> list[Column]:
 def model_columns(board: Leaderboard) -> list[Column]:
     """Return a column per model: its mean and deviation on each dataset, then its mean rank."""
     grid = board.grid
+    shared, are_alike = _on_shared_folds(grid)
     cells = np.vectorize(_score_cell, [object])(
-        grid.scores, grid.failed, grid.partial, grid.deviations
+        shared.scores, grid.failed, grid.partial, shared.deviations
     )
+    is_best = shared.unbeaten & are_alike[:, None]
     metrics = [f"{m.name} {'↑' if m.higher_is_better else '↓'}" for m in grid.metrics]
     ranks = number_column("", board.table["mean_rank"], "{:.2f}".format).cells
     columns = [Column("dataset", [*grid.datasets, "mean rank"]), Column("metric", [*metrics, ""])]
     for model, name, rank in zip(board.order, marked_names(board), ranks, strict=True):
-        bold = np.flatnonzero(grid.unbeaten[:, model]).tolist()
-        columns.append(Column(name, [*cells[:, model], rank], list(grid.scores[:, model]), bold))
+        bold = np.flatnonzero(is_best[:, model]).tolist()
+        columns.append(Column(name, [*cells[:, model], rank], list(shared.scores[:, model]), bold))
+    return columns
+
+
+def _on_shared_folds(grid: Grid) -> tuple[Grid, np.ndarray]:
+    """The grid of the folds that all of a dataset's scores have, and which datasets have any."""
+    rows = grid.rows
+    failed = (rows["status"] == "failed").groupby([rows["dataset"], rows["model"]]).transform("any")
+    scored = rows[rows["value"].notna() & (rows["fold"] != "") & ~failed]
+    models = scored.groupby("dataset")["model"].transform("nunique")
+    is_shared = scored.groupby(["dataset", "fold"])["model"].transform("nunique") == models
+    has_any = is_shared.groupby(scored["dataset"]).transform("any")
+    kept = Grid(rows.drop(scored.index[has_any & ~is_shared]), {m.name: m for m in grid.metrics})
+    return kept, ~pd.Index(grid.datasets).isin(scored["dataset"][~has_any])
+
+
+def regime_columns(board: Leaderboard) -> list[Column]:
+    """Return a row per model and a column per regime, each at its longest budget."""
+    grid, table = board.grid, board.table
+    is_single = len(grid.datasets) == 1
+    entries = pd.DataFrame(
+        {
+            "method": grid.methods,
+            "regime": list(grid.rows.groupby("model")["regime"].max()[grid.models]),
+            "seconds": seconds_to_make(grid),
+            "value": grid.scores[0] if is_single else table["mean_rank"].sort_index(),
+        }
+    ).loc[board.order]
+    entries["regime"] = entries["regime"].replace("", "default")
+    methods = entries["method"].unique()
+    longest = entries.sort_values("seconds").groupby(["regime", "method"])["value"].last()
+    show = score_text if is_single else "{:.2f}".format
+    regimes = [regime for regime in get_args(Regime) if regime in longest]
+    numbers = [number_column(regime, longest[regime].reindex(methods), show) for regime in regimes]
+    return [Column("model", list(methods)), *numbers]
+
+
+def group_columns(board: Leaderboard, groups: Mapping[str, Leaderboard]) -> list[Column]:
+    """Return each model's mean rank in each group of datasets, with the best in bold."""
+    columns = [Column("model", marked_names(board))]
+    for name, group in groups.items():
+        ranks = group.table.set_index("model")["mean_rank"].reindex(board.table["model"])
+        column = number_column(f"{name} ({len(group.grid.datasets)})", ranks, "{:.2f}".format)
+        columns.append(replace(column, bold=np.flatnonzero(ranks == ranks.min()).tolist()))
     return columns
 
 

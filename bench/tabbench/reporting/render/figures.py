@@ -152,7 +152,8 @@ def pareto_front(seconds: np.ndarray, errors: np.ndarray) -> list[int]:
     """The positions, fastest first, of the models that no faster model matches."""
     front: list[int] = []
     for model in np.lexsort((errors, seconds)).tolist():
-        if not front or errors[model] < errors[front[-1]]:
+        # Means of equal ranks can differ in their last digits.
+        if not front or errors[model] < errors[front[-1]] - 1e-9 * abs(errors[model]):
             front.append(model)
     return front
 

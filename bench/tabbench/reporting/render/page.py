@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 import tabbench
 from tabbench.reporting.ranking.leaderboard import Leaderboard
-from tabbench.reporting.render import curves, diagnostics, figures, regimes
+from tabbench.reporting.render import curves, diagnostics, figures, regimes, studies
 from tabbench.reporting.render.canvas import Chart, figure_of, house_style, inline_svg, save_figure
 from tabbench.reporting.render.diagnostics import Draw
 from tabbench.reporting.render.display import dataset_columns, marked_names, summary_columns
@@ -102,6 +102,23 @@ _CHARTS: list[tuple[Chart, Draw]] = [
             f"The best validation score so far. {_SOME_CURVES}",
         ),
         curves.tuning_progress,
+    ),
+    (
+        Chart(
+            "settings",
+            "What tuning changes",
+            "Each searched setting's share in what makes a trial one of the best, as a mean "
+            "over studies.",
+        ),
+        studies.importance_of_settings,
+    ),
+    (
+        Chart(
+            "training-rows",
+            "Error against training rows",
+            "Each line joins the runs that differ only in split.train_size.",
+        ),
+        studies.error_by_training_rows,
     ),
 ]
 _TEMPLATES = jinja2.Environment(

@@ -1,8 +1,9 @@
 """Which rows enter a leaderboard, and the metric that each dataset is ranked by."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,10 @@ from tabbench.reporting.scores.rescoring import with_scores_in
 from tabbench.reporting.scores.table import OUT_OF_FOLD, Scores
 from tabbench.stats.metrics import DEFAULT_METRIC, METRICS
 from tabbench.wording import listing, names_matching
+
+_PROTOCOL = re.compile(
+    r",?(?<=[,[])((bag|members|max_rows)=[\dx]+|refit)(?=[],])| \(tuned[^()]*\)$"
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Selection:
     current_only: bool = False
     config_dirs: Sequence[str | Path] = ()
     datasets_of: Sequence[str] = ()
+    against: str | None = None
 
     @property
     def metric_names(self) -> list[str]:
@@ -48,10 +54,25 @@ def select(scores: Scores, selection: Selection) -> Scores:
             f"--dataset '*{OUT_OF_FOLD}'"
         )
         scores = scores.revised(scores.rows, note)
+    if selection.datasets_of:
+        scores = scores.revised(scores.rows, *_other_splits(named.rows, keep, selection))
     if not keep.all():
         named = tell_apart(scores.revised(scores.rows[keep]))  # fewer names may clash now
     joined = join_sources(named, selection.assume_same_splits)
     return with_scores_in(joined, selection.metric_names, selection.own)
+
+
+def _other_splits(rows: pd.DataFrame, keep: pd.Series, selection: Selection) -> list[str]:
+    """A note on the runs that `--datasets-of` leaves out, though their dataset's name is kept."""
+    wanted = passes_filters(rows, replace(selection, datasets_of=()))
+    lost = rows[wanted & ~keep & rows["given_dataset"].isin(rows["given_dataset"][keep])]
+    if lost.empty:
+        return []
+    return [
+        f"--datasets-of leaves out the runs of {listing(lost['model'], 3)} on "
+        f"{listing(lost['given_dataset'])}, which used other data or splits. To compare with them, "
+        "repeat their split: for our leaderboard that is suite=reference."
+    ]
 
 
 def passes_filters(rows: pd.DataFrame, selection: Selection) -> pd.Series:
@@ -114,9 +135,17 @@ def _matching(rows: pd.DataFrame, column: str, words: Sequence[str]) -> pd.Serie
     if not words:
         return pd.Series(True, index=rows.index)
     given = rows[f"given_{column}"]
-    names = sorted({*rows[column].unique(), *given.unique()})
+    plain = (
+        given.map({n: _without_protocol(n) for n in given.unique()}) if column == "model" else given
+    )
+    names = sorted({*rows[column].unique(), *given.unique(), *plain.unique()})
     wanted = [name for word in words for name in names_matching(word, names, column)]
-    return rows[column].isin(wanted) | given.isin(wanted)
+    return rows[column].isin(wanted) | given.isin(wanted) | plain.isin(wanted)
+
+
+def _without_protocol(label: str) -> str:
+    """A label as it would be if the model were neither bagged, refitted nor tuned."""
+    return _PROTOCOL.sub("", label).replace("[,", "[").removesuffix("[]")
 
 
 def _in_tasks(rows: pd.DataFrame, words: Sequence[str]) -> pd.Series:

@@ -112,6 +112,7 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
     limits = [block.get("time_limit") for block in blocks]
     machine = result.hardware
     threads = counted(int(machine["threads"]), "thread") if "threads" in machine else None
+    used = sum(len(names) for kind, names in result.columns.items() if kind != "dropped")
     is_tested = result.scored_part == "test"
     return {
         "dataset": tidy(result.dataset) + ("" if is_tested else OUT_OF_FOLD),
@@ -127,6 +128,8 @@ def _describe(result: Result, config: dict[str, Any]) -> dict[str, Any]:
         "split": result.split,
         "fit_rows": result.rows.get("train", np.nan) + result.rows.get("val", 0),
         "test_rows": result.rows.get("test", np.nan),
+        "columns": used or np.nan,
+        "categorical_columns": len(result.columns.get("categorical", ())) if used else np.nan,
         "config_id": result.config_id,
         "data_fingerprint": result.fingerprints.data + ("" if is_tested else "f"),  # kept apart
         "split_fingerprint": result.fingerprints.split,

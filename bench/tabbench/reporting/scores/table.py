@@ -30,6 +30,8 @@ COLUMNS: dict[str, str | float] = {
     "split": "",
     "fit_rows": np.nan,
     "test_rows": np.nan,
+    "columns": np.nan,
+    "categorical_columns": np.nan,
     "config_id": "",
     "data_fingerprint": "",
     "split_fingerprint": "",
@@ -75,7 +77,7 @@ class Scores:
         ]
 
     def for_csv(self) -> pd.DataFrame:
-        counts = dict.fromkeys(["fit_rows", "test_rows"], "Int64")
+        counts = dict.fromkeys(["fit_rows", "test_rows", "columns", "categorical_columns"], "Int64")
         rows = self.rows[list(COLUMNS)].round(dict.fromkeys(counts, 0)).astype(counts)
         # A user's metric needs its direction in the file.
         for name in self.metrics.keys() - METRICS:
