@@ -90,7 +90,12 @@ for _, name, _ in pkgutil.walk_packages(tabbench.__path__, "tabbench."):
         "catboost ebm foundation.checkpoints foundation.in_context foundation.pretrained "
         "kumo tabicl tabpfn xgboost xrfm"
     )
-    assert plain_python("-c", code).split() == [f"tabbench.models.{m}" for m in optional.split()]
+    exporting = "boosters features graph networks preprocessing scaling trees"
+    assert plain_python("-c", code).split() == [
+        *(f"tabbench.export.{module}" for module in exporting.split()),
+        *(f"tabbench.models.{module}" for module in optional.split()),
+        "tabbench.runs.exporting",
+    ]
 
 
 def test_a_race_leads_to_predictions_without_any_extra(plain_python):

@@ -217,3 +217,21 @@ def test_a_races_blend_never_goes_against_a_direction(task):
             assert change.min() > -1e-6, (folder, name)
             has_moved |= change.max() > 1e-3
         assert has_moved
+
+
+def test_rows_without_a_target_or_an_exposure_harm_neither_reasons_nor_scores():
+    frame = claims(300)[0]
+    frame.loc[:99, ["y", "years"]] = np.nan
+    model, _ = fitted("linear", frame, loss="poisson", **{"dataset.exposure": "years"})
+    new = claims(50, seed=1)[0]
+    new.loc[0, ["y", "years"]] = 0
+    np.testing.assert_allclose(model.contributions(new).sum(axis=1), model.predict(new), atol=1e-9)
+    assert "poisson_deviance" in model.evaluate(new).scores
+
+
+def test_an_ensemble_is_chosen_at_its_own_runs_quantile():
+    for name, quantile in (("linear", 0.9), ("dummy", 0.9), ("lightgbm", 0.1)):
+        fitted(name, claims(300)[0], loss="quantile", quantile=quantile)
+    assert tabbench("ensemble", "--model", "linear,dummy").status == 0
+    (result,) = Path("results/runs").glob("*ensemble*/result.json")
+    assert json.loads(result.read_text())["metric_parameter"] == 0.9

@@ -113,6 +113,11 @@ def test_a_log_link_is_in_the_file(name):
     assert_agrees(trained(name, messy("regression"), loss="gamma"), new_rows("regression"))
 
 
+def test_lightgbms_split_just_below_zero_is_kept():
+    frame = pd.DataFrame({"x": np.resize([-1.0, 0, 1], 300)}).assign(y=lambda rows: rows["x"] < 0)
+    assert_agrees(trained("lightgbm", frame), pd.DataFrame({"x": [-1e-35, -2e-35, 0]}))
+
+
 def test_a_wide_transformer_compresses_its_keys_in_the_file_too():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 140))).add_prefix("x")
     assert_agrees(trained("ftt", frame.assign(y=frame["x0"] > 0), **{"model.n_layers": 1}), frame)

@@ -76,7 +76,7 @@ def test_mlflow_gets_them_too():
     run = api.run("lightgbm", make_frame(), "y", track="mlflow", settings=QUICK | {"bag.folds": 2})
     from mlflow import MlflowClient  # only now, since the run has turned its telemetry off
 
-    client = MlflowClient(f"sqlite:///{Path('results/mlflow.db').resolve()}")
+    client = MlflowClient(f"sqlite:///{Path('results/mlflow/runs.db').resolve()}")
     (found,) = client.search_runs([client.get_experiment_by_name("tabbench").experiment_id])
     assert (found.info.status, found.data.params["model.n_estimators"]) == ("FINISHED", "5")
     assert found.data.metrics["test/roc_auc"] == run.scores["test"]["roc_auc"]

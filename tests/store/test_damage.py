@@ -25,7 +25,8 @@ def quick(monkeypatch):
     """Resampling and drawing would take most of the time. Two charts read files."""
     monkeypatch.setattr(elo, "_RESAMPLES", 10)
     readers = curves.learning_curves, curves.tuning_progress
-    monkeypatch.setattr(page, "CHARTS", [chart for chart in page.CHARTS if chart.draw in readers])
+    monkeypatch.setattr(page, "CHARTS", [pair for pair in page.CHARTS if pair[1] in readers])
+    monkeypatch.setattr(page.diagnostics, "charts", lambda scope: [])
     monkeypatch.setattr(page, "inline_svg", lambda figure: "")
 
 

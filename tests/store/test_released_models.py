@@ -13,6 +13,8 @@ import pytest
 
 import tabbench as api
 from helpers import ROOT, settings_for, tabbench
+from tabbench.reporting.scores.sources import read_sources
+from tabbench.store.result import read_result
 
 SAMPLE = ROOT / "tests" / "stored" / "format1-models"
 HOUSES = pd.read_csv(SAMPLE / "houses.csv")
@@ -166,3 +168,22 @@ def test_names_keep_their_import_paths(module):
         pytest.importorskip(module.rpartition(".")[2])
     home = import_module(f"tabbench{module}")
     assert [name for name in NAMES[module].split() if not hasattr(home, name)] == []
+
+
+def test_a_stored_run_goes_without_seasons_until_it_is_forced():
+    shutil.copytree(SECOND, ".", dirs_exist_ok=True)
+    commands = [line.split() for line in Path("commands.txt").read_text().splitlines()]
+    command = next(command for command in commands if command[1] == "model=mlp")
+    before = set(Path("results/runs").iterdir())
+    assert tabbench(*command, "force=true").status == 0
+    (new,) = set(Path("results/runs").iterdir()) - before
+    (old,) = (run for run in before if read_result(run).label == read_result(new).label)
+    inputs = [api.load(run).fitted.preprocessor.sources for run in (old, new)]
+    assert inputs[0] != inputs[1]
+    assert (
+        api.refit(old, "again", data="houses.csv").fitted.preprocessor.numeric
+        == api.load(old).fitted.preprocessor.numeric
+    )
+    assert [
+        folder for folder in read_sources(["results"]).results if Path(folder) in (old, new)
+    ] == [str(new)]

@@ -1,5 +1,6 @@
 """Races on long tables: their plan, and their decisions under a made-up clock and made-up fits."""
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -74,3 +75,11 @@ def test_a_long_race_gives_members_of_nearly_all_rows_and_learns_many_categories
     # Means of nine rows an item leave an error of 0.46. The commonest 1,000 items alone leave 0.75.
     assert (race.model.predict(new) - new["y"]).std() < 0.55
     assert "rarely or never seen" not in caplog.text
+
+
+def test_a_long_race_tries_the_export_of_what_might_not_have_one():
+    entries = [{"model": "linear"}, {"model": "lightgbm", "settings": {"model.linear_tree": True}}]
+    Path("two.yaml").write_text(json.dumps(entries))
+    keys = {"exportable": True, "bag.members": 1, "space": None, "jobs": 1}
+    race = api.race(make_frame(), "y", time_limit=3000, portfolio="two.yaml", settings=keys)
+    assert race.ranking["state"].tolist() == ["finished", "left out"]

@@ -32,7 +32,7 @@ def table_of(kind):
 
 @pytest.mark.parametrize("kind", BENCHMARK["KINDS"])
 def test_the_interval_holds_the_true_score(kind):
-    keys = {"model": "lightgbm", "time_limit": 3000, "settings": ONCE}
+    keys = {"model": "linear,lightgbm", "time_limit": 3000, "settings": ONCE}
     assert BENCHMARK["race_on"](kind, 0, "results", **keys)["holds"]
 
 

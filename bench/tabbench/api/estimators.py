@@ -78,6 +78,8 @@ class _Estimator(BaseEstimator):
         settings = compose_for_frame({**keys, **(self.settings or {})}, self.config_dir)
         if {"seed", "seeds"} & set(self.settings or {}):
             raise InputError("An estimator takes its seed from `random_state`, not `settings`.")
+        if settings.track:
+            raise InputError("track follows stored runs, so it needs `tabbench.run`.")
         if (settings.dataset.task == "regression") != (self._task == "regression"):
             raise InputError(
                 f"dataset.task={settings.dataset.task} does not suit a {type(self).__name__}."

@@ -57,6 +57,7 @@ def compose_races(
             models=by_model,
             fallback=fallback[_FALLBACK],
             typed=typed,
+            is_own_portfolio=bool(portfolio),
             named=frozenset(str(name) for o in overrides if o.key == "model" for name in o.values),
             absent=_absent(entries, by_model),
         )

@@ -20,7 +20,7 @@ _HARMONICS = 3
 class ColumnPlan:
     """`left_out` features are not used, and no generated feature is made of the `ordered` ones.
 
-    `times` count the days of a date, and `seasons` are made of those.
+    `times` are the days of each date, and a time split's own feature.
     """
 
     left_out: frozenset[str] = frozenset()
@@ -46,6 +46,7 @@ def plan_columns(
             seasons += _waves(days) if span >= _FEWEST_CYCLES * DAYS_A_YEAR else []
         elif span > DAYS_A_YEAR:
             seasons.append(Generated("season", (days,)))
+    times |= {table.time_feature} if table.time_feature else set()
     return ColumnPlan(
         frozenset(map(str, left_out)), frozenset(directions), frozenset(times), tuple(seasons)
     )

@@ -35,14 +35,17 @@ def read_labelled(
         max_classes=len(cells),
     )
     typed = read_columns(replace(source, frame=labels), {"target": None}, spec)
-    if not len(labelled := np.flatnonzero(~pd.isna(typed.readings["target"].values))):
+    features, counts = read_like(rows, layout, **reading), ~pd.isna(typed.readings["target"].values)
+    if exposure := layout.get("exposure"):  # without any, a row says nothing of the model
+        counts &= features[exposure].to_numpy() != 0
+    if not len(labelled := np.flatnonzero(counts)):
         raise InputError(f"No row has a value in {layout['target']!r}.")
     table = table_from_frame(labels.iloc[labelled].assign(feature=0), "target", spec, as_given=True)
     table = replace(table, rows=labelled[table.rows])
     known = np.array([class_index(classes, label, "The label ") for label in table.classes])
     return replace(
         table,
-        features=read_like(rows, layout, **reading).iloc[table.rows].reset_index(drop=True),
+        features=features.iloc[table.rows].reset_index(drop=True),
         target=known[table.target] if classes else table.target,
         task="regression" if not classes else "binary" if len(classes) == 2 else "multiclass",
         classes=tuple(classes),

@@ -22,7 +22,8 @@ def typical_cells(layout: Layout, shares: np.ndarray) -> dict[str, np.ndarray]:
     Numbers and dates are float64, and categories are strings, with None for a gap.
     """
     pairs = zip(layout["columns"], shares.T, strict=True)
-    return {column["name"]: _cells_at(column, own) for column, own in pairs}
+    filled = {layout.get("exposure"): {"missing": 0}}  # only rows without a target lacked it
+    return {c["name"]: _cells_at(c | filled.get(c["name"], {}), own) for c, own in pairs}
 
 
 def evenly_spread(count: int, columns: int, random: np.random.RandomState) -> np.ndarray:

@@ -26,6 +26,7 @@ from tabbench.specs import PreprocessSpec
 
 _NO_PLAN = ColumnPlan()
 _ROWS_AT_ONCE = 16_384
+_FEW_ROWS = 16  # for which asking the system for its memory would take the longest
 LARGEST_INPUT = 1e140  # so that sums of squares stay finite, even of the largest float
 BY_TARGET = "target", "statistics"
 _MOST_WITH_STATISTICS = 100_000  # categories of a column
@@ -257,14 +258,9 @@ def _operands(
     return dict(zip(numeric, numbers.T, strict=True)), codes
 
 
-@cache
-def _total_memory() -> int:
-    return psutil.virtual_memory().total
-
-
 def _allocate(n_rows: int, width: int) -> np.ndarray:
-    needed, memory = 4 * n_rows * width, _total_memory()
-    if needed > memory:
+    needed = 4 * n_rows * width
+    if n_rows > _FEW_ROWS and needed > (memory := psutil.virtual_memory().total):
         raise InputError(
             f"Encoding gives {n_rows:,} rows of {width:,} columns, which take "
             f"{needed / 1e9:,.1f} GB, but this machine has {memory / 1e9:,.1f} GB. Lower "

@@ -22,6 +22,7 @@ _XGBOOST_LINKS = {"binary:logistic": "logit", "multi:softprob": "softmax"} | {
 # The bits of LightGBM's `decision_type`, and its codes for what counts as missing.
 _IS_CATEGORICAL, _DEFAULT_LEFT, _MISSING_SHIFT = 1, 2, 2
 _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
+_AS_ZERO = float(np.float32(1e-35))  # LightGBM reads a value of at most this size as 0
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def _lightgbm_tree(fields: dict[str, str], output: int) -> Tree:
 
     # Where training had no gap, a gap counts as 0.
     gap_goes_left = np.where(missing == _NAN_IS_MISSING, kinds & _DEFAULT_LEFT > 0, cuts >= 0)
+    cuts = np.where(cuts == -_AS_ZERO, np.nextafter(cuts, -1), cuts)
     splits = padded(listed("split_feature")), padded(cuts), padded(gap_goes_left)
     values = np.append(np.zeros(len(kinds)), leaves)[:, None]
     return Tree(child("left_child"), child("right_child"), *splits, values, output, categories)

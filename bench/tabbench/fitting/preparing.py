@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabbench.data.column_plan import directions_of, plan_columns
+from tabbench.data.column_plan import ColumnPlan, directions_of, plan_columns
 from tabbench.data.encoded import Rows, Schema
 from tabbench.data.preprocess import Preprocessor
 from tabbench.data.splits import Split
@@ -71,6 +71,7 @@ def prepare(
         y_train, y_val = scale.for_model(y_train, features), scale.for_model(y_val, val_features)
     units = _units_of(table, split, split.train)
     plan = plan_columns(table, features, spec.scaling != "none", directions)
+    plan = plan if objective.has_seasons else ColumnPlan()
     preprocessor, train = Preprocessor.fit(
         features, y_train, not known, spec, text_fits, plan=plan, **units
     )
@@ -95,7 +96,7 @@ def _scale_for(
         if not (time := trend_feature(table, objective)):
             raise UnsupportedError(
                 "preprocess.trend is for a regression under split=time, with the usual loss or "
-                "loss=quantile."
+                "loss=quantile. The split's column must not be dropped."
             )
         trend = Trend.fit(features[time], scale.for_model(y, features), directions.get(time, 0))
         scale = replace(scale, trend=trend)

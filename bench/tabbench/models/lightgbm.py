@@ -83,6 +83,8 @@ class LightGBM(SteppedBooster):
             raise InputError(f"LightGBM has no parameter model.{name}. {advice}")
         refuse_idle(given, {" ".join(_spelt_anyhow(k)): advice for k, advice in _IDLE.items()})
         super().check()
+        if loss := self.objective.loss:
+            refuse_idle(given, {"alpha": f"loss={loss} sets it."})
         in_force = {f"{main_of[name]}={value}".lower() for name, value in given.items()}
         for names, conditions in _CONDITIONAL.items():
             if in_force.isdisjoint(conditions):

@@ -74,6 +74,8 @@ def build_ensembles(store: RunStore, request: Request) -> Iterator[Stored]:
         )
         folder = store.folder_for(run_id, model=NAME, dataset=runs[0][1].dataset, fold=fold, seed=0)
         metric = _metric_for([c.result for c in candidates], request.metric, metrics)
+        if metric.is_built_in:  # at these runs' quantile, and not another's in the folder
+            metric = request.own.metrics(runs)[metric.name]
         positive = positive_of([run for run in stored if run[1].fingerprints.data == prints.data])
         metric = as_stored(metric, candidates[0].predictions, positive)
         blended = blend_runs(_without_weak_holdouts(candidates, metric), metric, request.decision)

@@ -26,8 +26,8 @@ from tabbench.specs import DatasetSpec
 TOLERANCE = 1e-4
 _CHECKED_ROWS, _SHARE_OF_ODD_CELLS = 2000, 0.05
 _NOT_WRITTEN = (
-    "It was not written. A module of your own must not branch on its inputs, and must count its "
-    "rows by x.shape[0], not len(x)."
+    "It was not written. If the model includes a module of your own, that must not branch on its "
+    "inputs, and must count its rows by x.shape[0], not len(x)."
 )
 _MOST_BYTES = 2**31  # of a protocol buffer
 
@@ -128,7 +128,8 @@ def _cells_to_check(
 def _difference(
     content: bytes, model: Predictor, cells: Mapping[str, np.ndarray], labels: np.ndarray
 ) -> float:
-    """Compare the file with the model. A value's difference is a share of its size or spread."""
+    """Compare the file with the model. A value's difference is a share of its size, or of the
+    median size if that is larger."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     inputs = {n: np.where(pd.isna(v), "", v) if v.dtype == object else v for n, v in cells.items()}

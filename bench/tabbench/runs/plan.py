@@ -155,11 +155,11 @@ def _runs_of(
         one_fold = settings.split.model_copy(update={"only": (split.fold,)})
         fingerprints = Fingerprints(data=table.fingerprint, split=split.identity)
         has_copies = bool(settings.bag.folds) and copies_in(table, split) is not None
-        facts = {"has_copies": has_copies, "has_dates": table.has_dates}
-        derived = settings.derived.model_copy(update=facts)
+        derived = settings.derived.model_copy(update={"has_copies": has_copies, "seasons": None})
         own = {"split": one_fold, "derived": derived, "seeds": 1}
         for seed in range(settings.seed, settings.seed + settings.seeds):
             single = settings.model_copy(update=own | {"seed": seed})
+            single = _with_seasons(single, table, split, store) if table.has_dates else single
             run_id = identity.run_id(single, table.fingerprint, split.identity, split.fold)
             folder = store.folder_for(
                 run_id, model=settings.about.name, dataset=table.name, fold=split.fold, seed=seed
@@ -180,6 +180,21 @@ def _runs_of(
                 )
             )
     return runs
+
+
+def _with_seasons(settings: Settings, table: Table, split: Split, store: RunStore) -> Settings:
+    """Use the seasons of dates, unless this run or its study is stored without them."""
+
+    def is_stored(one: Settings) -> bool:
+        given = one, table.fingerprint, split.identity, split.fold
+        studies = (store.root / "studies").glob(f"[!.]*-{identity.study_id(*given)}")
+        return identity.run_id(*given) in store.folders or bool(search_space(one) and any(studies))
+
+    new, old = (
+        settings.model_copy(update={"derived": settings.derived.model_copy(update={"seasons": on})})
+        for on in (True, False)
+    )
+    return old if is_stored(old) and not (settings.force or is_stored(new)) else new
 
 
 def check_names(runs: Iterable[Run], store: RunStore) -> None:

@@ -57,6 +57,8 @@ def refit(
         (settings.updated(all_rows | (known_length if part.epochs else {})), part)
         for settings, part in origin.recipe
     ]
+    if table.has_dates:  # a run that does not mention seasons was made without them
+        recipe = [(s.updated({"derived.seasons": bool(s.derived.seasons)}), p) for s, p in recipe]
     rows = np.arange(len(table))
     everything = Split(recipe[0][0].split.kind, 0, rows, rows[:0], rows[:0])
     predictor, seconds, _ = fit_recipe(recipe, table, everything, listener)

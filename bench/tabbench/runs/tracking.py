@@ -144,9 +144,11 @@ class _MLflow:
         from mlflow import MlflowClient
         from mlflow.entities import Param
 
-        local = run.folder.parents[1].resolve() / "mlflow.db"
+        local = run.folder.parents[1].resolve() / "mlflow"
         with locked(local):  # parallel runs would each create the database and the experiment
-            self.client = MlflowClient(os.getenv("MLFLOW_TRACKING_URI") or f"sqlite:///{local}")
+            self.client = MlflowClient(
+                os.getenv("MLFLOW_TRACKING_URI") or f"sqlite:///{local}/runs.db"
+            )
             name = os.getenv("MLFLOW_EXPERIMENT_NAME") or "tabbench"
             known = self.client.get_experiment_by_name(name)
             experiment = known.experiment_id if known else self.client.create_experiment(name)

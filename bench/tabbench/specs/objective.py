@@ -11,12 +11,13 @@ LARGEST_EXPONENT = 30  # under a log link, so that a wild input gives a finite p
 
 @dataclass(frozen=True)
 class Objective:
-    """The settings `loss`, `loss_power`, `quantile` and `monotone`."""
+    """The settings `loss`, `loss_power`, `quantile`, `monotone` and `derived.seasons`."""
 
     loss: Loss | None = None
     loss_power: float = 1.5
     quantile: float = 0.5
     monotone: tuple[tuple[str, int], ...] = ()
+    has_seasons: bool = True
 
     @property
     def has_log_link(self) -> bool:
@@ -25,7 +26,7 @@ class Objective:
 
     @property
     def power(self) -> float:
-        """The loss grows with the target's unit to the power of 2 less this, as Tweedie's does."""
+        """The Tweedie power p: a target that is c times as large has c ** (2 − p) times the loss."""
         return {None: 0, "poisson": 1, "quantile": 1, "gamma": 2}.get(self.loss, self.loss_power)
 
     @property

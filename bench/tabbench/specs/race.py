@@ -60,6 +60,7 @@ class RaceSpec(RaceLimits):
     models: dict[str, Settings]
     fallback: Settings
     typed: frozenset[str]
+    is_own_portfolio: bool = False
     absent: tuple[str, ...] = ()
     named: frozenset[str] = frozenset()  # the models that the user has asked for by name
 
@@ -69,9 +70,10 @@ class RaceSpec(RaceLimits):
         return is_allowed or not settings.about.keeps_rows
 
     def must_try_export(self, settings: Settings) -> bool:
-        """A user's class may inherit `about.exports` from one of ours, so that proves nothing."""
-        is_known = settings.about.exports and settings.model_package == "tabbench"
-        return self.exportable and not is_known
+        """`about.exports` holds only for our own classes, under our own settings."""
+        is_changed = any(key.startswith(("model.", "preprocess.")) for key in self.typed)
+        is_ours = settings.model_package == "tabbench" and not (is_changed or self.is_own_portfolio)
+        return self.exportable and not (settings.about.exports and is_ours)
 
     @property
     def settings(self) -> Settings:

@@ -42,7 +42,7 @@ class Derived(Spec):
     code_alias: str | None = None  # the hash of that source in stored runs of format 1
     config_dirs: tuple[str, ...] = ()
     has_copies: bool = False  # whether the inner folds keep copies of a row together
-    has_dates: bool = False  # whether the table has any, so that their seasons count
+    seasons: bool | None = None  # of a table's dates; False in a run that was stored without them
     own_metric: MetricSpec | None = None  # the declaration of `metric`, if it is the user's own
 
 
@@ -127,7 +127,9 @@ class Settings(Spec):
     @property
     def objective(self) -> Objective:
         monotone = tuple(sorted((self.monotone or {}).items()))
-        return Objective(self.loss, self.loss_power, self.quantile, monotone)
+        return Objective(
+            self.loss, self.loss_power, self.quantile, monotone, self.derived.seasons is not False
+        )
 
     @property
     def objective_keys(self) -> dict[str, Any]:

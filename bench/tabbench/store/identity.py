@@ -50,10 +50,11 @@ def method_of(settings: Settings) -> dict[str, Any]:
 
 
 def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, Any]:
-    # `split.seed` changes the inner folds, but not the fingerprint of a dataset's own split.
-    inner = {"inner": settings.split.seed} if settings.bag.folds else {}
+    # `split.seed` changes inner folds and samples, but not the fingerprint of a dataset's own split.
+    is_drawn = settings.bag.folds or settings.split.train_size
+    inner = {"inner": settings.split.seed} if is_drawn else {}
     inner |= {"copies": True} if settings.derived.has_copies else {}
-    inner |= {"seasons": True} if settings.derived.has_dates else {}
+    inner |= {"seasons": True} if settings.derived.seasons else {}
     return {"data": data, "split": split, "fold": fold} | inner
 
 

@@ -22,6 +22,7 @@ _CHANGE_THE_LOSS = (
     *("is_unbalance", "unbalance", "unbalanced_sets"),
     *("pos_bagging_fraction", "pos_subsample", "neg_bagging_fraction", "neg_subsample"),
 )
+_SET_BY_A_LOSS = "objective loss_function quantile_alpha tweedie_variance_power"
 SET_ROUNDS = "Set model.n_estimators."
 SET_PATIENCE = "Early stopping is tabbench's own: set trainer.patience."
 SET_METRIC = "Scoring is tabbench's own: set metric."
@@ -43,7 +44,7 @@ class Booster(Model):
     def check(self) -> None:
         refuse_positional(self.parameters)
         if loss := self.objective.loss:
-            refuse_idle(self.parameters, {"objective loss_function": f"loss={loss} sets it."})
+            refuse_idle(self.parameters, {_SET_BY_A_LOSS: f"loss={loss} sets it."})
 
     def refuse_overruled(self, spellings: Sequence[str], supplied: bool = False) -> None:
         """Of one parameter's `spellings`, the library heeds the first that it is given.

@@ -98,15 +98,8 @@ def build_leaderboard(scores: Scores, selection: Selection) -> Leaderboard:
     if selection.complete_only:
         ranked = _on_complete_datasets(ranked)
     grid = Grid(ranked.rows, ranked.metrics)
-    against = (
-        names_matching(selection.against, grid.models, "model") if selection.against else [None]
-    )
-    if against[1:]:
-        raise InputError(
-            f"--against takes one model, but that matches {listing(map(str, against))}."
-        )
     shown = ranked.revised(selected.rows[selected.rows["dataset"].isin(grid.datasets)])
-    return Leaderboard(shown, grid, against[0])
+    return Leaderboard(shown, grid, _baseline(selection.against, grid.models))
 
 
 def leaderboard_table(
@@ -140,6 +133,17 @@ def leaderboard_table(
     table = board.for_csv().reset_index(drop=True)
     table.attrs = {"verdict": board.verdict, "notes": board.notes}
     return table
+
+
+def _baseline(name: str | None, labels: list[str]) -> str | None:
+    """The row with this label, or else this model's only row."""
+    if name is None or name in labels:
+        return name
+    own = [label for label in labels if label.startswith((f"{name}[", f"{name} ("))]
+    first, *others = own or names_matching(name, labels, "model")
+    if others:
+        raise InputError(f"--against takes one row, but that matches {listing([first, *others])}.")
+    return first
 
 
 def _on_complete_datasets(scores: Scores) -> Scores:

@@ -22,7 +22,7 @@ _SOME_CURVES = (
     f"First fold and seed, for up to {curves.MOST_MODELS} of the best models on up to "
     f"{curves.MOST_DATASETS} datasets. The dot marks the best."
 )
-_CHARTS: list[tuple[Chart, Draw]] = [
+CHARTS: list[tuple[Chart, Draw]] = [
     (
         Chart(
             "scores",
@@ -139,7 +139,7 @@ def write_report(
         f"For the {diagnostics.MOST_MODELS} best models, each in its best regime, on the "
         f"{grid.scored_on} rows of all folds under the first seed."
     )
-    wanted = _CHARTS[0], *diagnostics.charts(leaders), *_CHARTS[1:]
+    wanted = *CHARTS[:1], *diagnostics.charts(leaders), *CHARTS[1:]
     with house_style():
         made = ((chart, figure_of(draw(board))) for chart, draw in wanted)
         charts, files = drawn(made, figure_folder, figure_format)

@@ -52,6 +52,7 @@ def read_runs(folders: Iterable[Path]) -> Scores:
                 results[str(folder)] = result
         except StoreError as error:
             problems.append(str(error))
+    results = _latest_of_each(results)
     one_of_each = {result.config_id: folder for folder, result in results.items()}
     configs = {config_id: stored_config(folder) for config_id, folder in one_of_each.items()}
     runs = pd.DataFrame(
@@ -72,6 +73,17 @@ def read_runs(folders: Iterable[Path]) -> Scores:
     )
     notes = [f"Left out {counted(len(problems), 'unreadable run')}. {p}" for p in problems[:1]]
     return Scores(with_all_columns(rows), results, tuple(notes))
+
+
+def _latest_of_each(results: dict[str, Result]) -> dict[str, Result]:
+    """A run that is repeated with seasons, or with copies kept together, has a new id."""
+
+    def key(result: Result) -> tuple[object, ...]:
+        return result.config_id, result.label, result.fingerprints, result.fold, result.seed
+
+    in_order = sorted(results.values(), key=lambda r: (r.status == "done", r.finished or ""))
+    latest = {key(result): result.run_id for result in in_order}
+    return {folder: r for folder, r in results.items() if r.run_id == latest[key(r)]}
 
 
 def _read_source(path: Path) -> Scores:

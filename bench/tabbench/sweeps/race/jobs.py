@@ -14,6 +14,7 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError, TabbenchError, UnsupportedError
 from tabbench.fitting.bag import Bag
 from tabbench.fitting.failures import describe_failure
+from tabbench.fitting.pipeline import Pipeline
 from tabbench.fitting.preparing import Prepare, sharing_latest, sharing_text
 from tabbench.fitting.progress import Listener
 from tabbench.models.loading.factory import model_factory
@@ -86,6 +87,8 @@ def do_job(job: Job | ShiftCheck, table: Table, split: Split) -> Report | list[S
             with ending_by(started + job.allowance):
                 if job.member is not None:
                     return _fit(job, bag, job.member)
+                if job.tries_export and settings.bag.members == 1:  # it had no job for its member
+                    _require_exportable(bag.member(0, Listener()).fit.pipeline)
                 result = execute(job.run, table, split, prepare=bag.prepare)
                 return Report(
                     time.monotonic() - started,
@@ -112,13 +115,17 @@ def _fit(job: Job, bag: Bag, number: int) -> Report:
     if len(sys.modules) > libraries + _FEW_MODULES:  # a late import, which no other fit will pay
         seconds = min(seconds, 1.5 * member.fit.seconds)
     if job.tries_export and not number:
-        from tabbench.runs.exporting import exported
-
-        try:
-            exported(member.fit.pipeline)
-        except TabbenchError as error:
-            raise UnsupportedError(str(error.__cause__ or error)) from error
+        _require_exportable(member.fit.pipeline)
     if job.probe_rows is None:
         return Report(seconds, member.fit.seconds)
     probe = member.held_out[bag.folds[number].val.searchsorted(job.probe_rows)]
     return Report(seconds, member.fit.seconds, probe)
+
+
+def _require_exportable(pipeline: Pipeline) -> None:
+    from tabbench.runs.exporting import exported
+
+    try:
+        exported(pipeline)
+    except TabbenchError as error:
+        raise UnsupportedError(str(error.__cause__ or error)) from error

@@ -10,6 +10,7 @@ from tabbench.data.splits import Split, make_splits
 from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.export.requirements import require_exportable
+from tabbench.runs.tracking import require_tracker
 from tabbench.specs import Settings
 from tabbench.specs.race import RaceSpec
 from tabbench.store.origin import RACE_FILE
@@ -36,6 +37,7 @@ def run_races(
     """Yield each race as it ends. Each has the whole limit, the first counted from `started`."""
     if out:
         check_folder(out, RACE_FILE, Path(specs[0].settings.results_dir), force)
+    require_tracker(specs[0].settings)
     for spec in specs:
         table = read(spec.settings)
         if spec.exportable:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from tabbench.data.encoded import share_of_units
 from tabbench.data.splits import Split, copies_in
@@ -22,6 +23,7 @@ from tabbench.specs import Settings
 from tabbench.specs.method import varied
 from tabbench.specs.race import RaceSpec
 from tabbench.stats.metrics import Metric
+from tabbench.stats.significance import ALPHA
 from tabbench.store.forecast import Estimate, Expected, Shifted
 from tabbench.sweeps.race.sizing import Pace
 from tabbench.training.context import Length
@@ -33,7 +35,7 @@ _PLANNED_SHARE, _LARGEST_SHARE = 0.04, 0.1  # of the time limit
 _ROUNDS, _HELD_OUT = 50, 0.3
 _FEWEST_ROWS, _MOST_ROWS = 100, 100_000
 _QUICKLY = {"model.learning_rate": 0.15, "model.max_bin": 63, "model.min_child_samples": 10}
-_WATCHED_ROWS = 16
+_WATCHED_ROWS, _FEWEST_PERIODS = 16, 4
 _LEAST_CHANGE = 0.02  # of the error
 
 
@@ -63,7 +65,8 @@ def plan_check(spec: RaceSpec, table: Table, threads: int) -> ShiftCheck | None:
     a_row = 2 * len(table.axes) * Pace.of(table, threads).of_booster(1, _ROUNDS)
     rows = int(np.clip(_PLANNED_SHARE * spec.time_limit / a_row, _FEWEST_ROWS, _MOST_ROWS))
     settings = varied(
-        spec.fallback, _QUICKLY | {"threads": threads, "preprocess.statistics_above": 60}
+        spec.fallback,
+        _QUICKLY | {"threads": threads, "preprocess.statistics_above": 60, "monotone": None},
     )
     return ShiftCheck(settings, rows, _LARGEST_SHARE * spec.time_limit)
 
@@ -158,10 +161,22 @@ def _carried_over(expected: Expected, shift: Shift, metric: Metric) -> Shifted:
     def moved(score: float | None, by: float) -> float | None:
         return None if score is None else float(metric.within_range(np.array(score + by)))
 
+    low, high = _for_a_new_period(other)
     return Shifted(
         column=shift.column,
         score=moved(other.score, lasting),
-        low=moved(other.low, min(lead, 0)),
-        high=moved(other.high, max(lead, 0)),
+        low=moved(low, min(lead, 0)),
+        high=moved(high, max(lead, 0)),
         periods=[moved(score, lasting) for score in other.periods],
     )
+
+
+def _for_a_new_period(estimate: Estimate) -> tuple[float | None, float | None]:
+    """Widen an interval over time to Student's for one more period, which the range of five
+    would hold only two times in three."""
+    periods, low, high = [s for s in estimate.periods if s is not None], estimate.low, estimate.high
+    if len(periods) < _FEWEST_PERIODS or low is None or high is None:
+        return low, high
+    spread = np.std(periods, ddof=1) * np.sqrt(1 + 1 / len(periods))
+    reach = special.stdtrit(len(periods) - 1, 1 - ALPHA / 2) * spread
+    return min(low, np.mean(periods) - reach), max(high, np.mean(periods) + reach)
