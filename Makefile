@@ -71,12 +71,12 @@ reference: $(INSTALLED)
 ifneq ($(TALENT),)
 	$(SWEEP) dataset=talent "dataset.path=$(TALENT)/cpu_act,$(TALENT)/mfeat-factors"
 endif
-	$(BIN)/tabbench sweep model=lightgbm,mlp suite=uci split=cv split.folds=3 split.only=0 \
-		protocol=tabarena tune.trials=10 jobs=$(JOBS) $(ALIKE) results_dir=$(RUNS)-regimes
+	$(BIN)/tabbench sweep model=lightgbm,xgboost,catboost,mlp_plr suite=reference_tuned \
+		tune.trials=20 tune.regimes=true jobs=$(JOBS) $(ALIKE) results_dir=$(RUNS)-tuned
 	$(BIN)/tabbench leaderboard $(RUNS) --scores $(OUT)/scores.csv > /dev/null
 	$(BIN)/tabbench leaderboard $(RANKED) --csv $(OUT)/leaderboard.csv
-	$(BIN)/tabbench leaderboard $(RUNS)-regimes --csv $(OUT)/regimes.csv \
-		--scores $(OUT)/regimes-scores.csv
+	$(BIN)/tabbench leaderboard $(RUNS)-tuned --csv $(OUT)/tuned.csv --scores $(OUT)/tuned-scores.csv
+	$(BIN)/python bench/quality/fit_times.py $(OUT)/scores.csv > configs/fit_times.yaml
 	$(BIN)/tabbench report $(RANKED) --out $(RUNS)/report.html --figures $(RUNS)/figures \
 		--figure-format svg
 	cp $(RUNS)/figures/elo.svg $(RUNS)/figures/pareto.svg $(OUT)/

@@ -123,6 +123,19 @@ def test_a_quantile_lies_above_its_share_of_the_rows(name):
     assert result.metric_parameter == 0.9
 
 
+@pytest.mark.parametrize("keys", [{}, {"refit": True}])
+def test_a_booster_that_follows_its_rows_closely_keeps_its_quantile(keys):
+    def draw(count, seed):
+        x = np.random.default_rng(seed).normal(size=(count, 6))
+        return (
+            pd.DataFrame(x).add_prefix("x").assign(y=np.sin(2 * x).sum(axis=1) + x[:, 0] * x[:, 1])
+        )
+
+    model, _ = fitted("lightgbm", draw(2000, 0), loss="quantile", quantile=0.9, **keys)
+    new = draw(4000, 1)
+    assert 0.87 < (new["y"] <= model.predict(new)).mean() < 0.94
+
+
 def test_runs_at_two_quantiles_are_ranked_at_one():
     frame = claims(400, loss="gamma")[0]
     first, _ = fitted("linear", frame, loss="quantile", quantile=0.1)

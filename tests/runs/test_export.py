@@ -118,6 +118,12 @@ def test_lightgbms_split_just_below_zero_is_kept():
     assert_agrees(trained("lightgbm", frame), pd.DataFrame({"x": [-1e-35, -2e-35, 0]}))
 
 
+def test_the_seasons_of_repeated_dates_keep_their_quantiles():
+    days = pd.date_range("2020", periods=12, freq="70D").repeat(50)
+    frame = make_frame("regression", 600).assign(day=days)
+    assert_agrees(trained("linear", frame, **{"preprocess.scaling": "quantile"}), frame)
+
+
 def test_a_wide_transformer_compresses_its_keys_in_the_file_too():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 140))).add_prefix("x")
     assert_agrees(trained("ftt", frame.assign(y=frame["x0"] > 0), **{"model.n_layers": 1}), frame)

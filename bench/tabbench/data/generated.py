@@ -13,6 +13,8 @@ from tabbench.data.scaling import LARGEST, Arrays
 
 ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 WAVES = {"sin": np.sin, "cos": np.cos}
+# A sine's last digits differ between machines, which would move a repeated value off its quantile.
+WAVE_STEPS = 2**20
 DAYS_A_YEAR = 365.2425
 HASH_FACTOR, HASH_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
 _FOLDS = 5
@@ -67,7 +69,10 @@ class Generated:
         if not self.keys:
             years = columns[self.numbers[0]] / DAYS_A_YEAR
             season = years - np.floor(years)
-            return WAVES[self.kind](2 * np.pi * self.harmonic * season) if self.harmonic else season
+            if not self.harmonic:
+                return season
+            wave = WAVES[self.kind](2 * np.pi * self.harmonic * season)
+            return np.rint(wave * WAVE_STEPS) / WAVE_STEPS
         groups, keys = fitted["groups"], hashed(columns, self.keys)
         place = groups.searchsorted(keys).clip(max=len(groups) - 1)
         found = fitted["table"][np.where(groups[place] == keys, place, -1)]

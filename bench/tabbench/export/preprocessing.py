@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabbench.data import categories
-from tabbench.data.generated import DAYS_A_YEAR, HASH_FACTOR, HASH_SHIFT, Generated
+from tabbench.data.generated import DAYS_A_YEAR, HASH_FACTOR, HASH_SHIFT, WAVE_STEPS, Generated
 from tabbench.data.preprocess import BY_TARGET, LARGEST_INPUT, Categorical, Preprocessor
 from tabbench.data.scaling import LARGEST, Arrays
 from tabbench.export.features import GraphFeatures
@@ -82,7 +82,8 @@ def _generated(fitted: Preprocessor, number: int, features: GraphFeatures) -> Va
             return season
         # Older runtimes have no cosine of float64.
         phase = np.pi / 2 if feature.kind == "cos" else 0
-        return (2 * np.pi * feature.harmonic * season + phase).apply("Sin")
+        wave = (2 * np.pi * feature.harmonic * season + phase).apply("Sin")
+        return (wave * WAVE_STEPS).apply("Round") / WAVE_STEPS
     groups, table = (fitted.arrays[f"generated/{number}/{key}"] for key in ("groups", "table"))
     place = _hashed(feature, fitted, features).position_among(groups.view(np.int64).tolist())
     return operands[0] - place.looked_up_in(table) if operands else place.looked_up_in(table)

@@ -2,7 +2,7 @@
 
 A booster of a regression has an exact method. For any other model, a made-up row is turned into the
 real one column by column, in a random order and in its reverse, and each column is credited with
-the change that it makes (Štrumbelj and Kononenko, 2014). A blend's values are the weighted mean of
+the change that it makes. A blend's values are the weighted mean of
 its members', so each member gets its own few orders, and more members cost little more.
 """
 

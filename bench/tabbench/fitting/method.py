@@ -99,7 +99,9 @@ def fit_recipe(
 
     Returns the predictor, the seconds that it took, and how many rows it has learnt from.
     """
-    lengths = [Length(part.epochs, part.rows) if part.epochs else None for _, part in recipe]
+    lengths = [
+        Length(part.epochs, part.rows, part.shift) if part.epochs else None for _, part in recipe
+    ]
     prepare = sharing_text()
     bags = [
         Bag(settings, table, split, keep_in, prepare, Refit(part.copies, length))
@@ -190,6 +192,7 @@ def _fit_bag(bag: Bag, listener: Listener) -> Fitted:
             progress.members(len(fits), len(bag), score)
     best_epochs = [fit.history.best_epoch for fit in fits if fit.history.best_epoch]
     epochs = round(np.mean(best_epochs)) if best_epochs else None
+    shift = float(np.mean([pipeline.quantile_shift for pipeline in pipelines]))
     predictor, rows = blend(pipelines), np.flatnonzero(counts)
     return Fitted(
         predictor=predictor,
@@ -197,7 +200,9 @@ def _fit_bag(bag: Bag, listener: Listener) -> Fitted:
         rows=rows,
         held_out=(totals[rows].T / counts[rows]).T,
         fits=tuple(fits),
-        recipe=(Ingredient(copies=len(fits), epochs=epochs, rows=round(np.mean(sizes))),),
+        recipe=(
+            Ingredient(copies=len(fits), epochs=epochs, rows=round(np.mean(sizes)), shift=shift),
+        ),
         n_seen=int(is_seen.sum()),
         seconds=sum(fit.seconds for fit in fits),
     )

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load_file, save
 
+from tabbench.data.encoded import Rows
 from tabbench.data.preprocess import Preprocessor, import_libraries
 from tabbench.data.splits import Split
 from tabbench.data.table import Table
@@ -71,6 +72,7 @@ class Pipeline:
     files: Path | None = None
     target_unit: float = 1.0
     trend: Trend | None = None
+    quantile_shift: float = 0.0  # a part of `target_offset`
 
     @property
     def scale(self) -> TargetScale:
@@ -138,6 +140,7 @@ class Pipeline:
             "known_classes": self.known_classes,
             "layout": self.layout,
             "target_offset": self.target_offset,
+            "quantile_shift": self.quantile_shift,
             "target_unit": self.target_unit,
             "trend": self.trend and asdict(self.trend),
         }
@@ -167,6 +170,7 @@ class Pipeline:
             fold,
             Decision.load(folder),
             target_offset=manifest.get("target_offset", 0.0),
+            quantile_shift=manifest.get("quantile_shift", 0.0),
             target_unit=manifest.get("target_unit", 1.0),
             trend=Trend(**manifest["trend"]) if manifest.get("trend") else None,
         )
@@ -229,6 +233,7 @@ def fit_pipeline(
         if train.weights is not None:
             require_takes_weights(model, settings.about.name)
         history = model.fit(train, val, context)
+        shift = length.shift if length else _quantile_shift(settings, table, split, model, val)
     pipeline = Pipeline(
         settings,
         prepared.preprocessor,
@@ -236,11 +241,28 @@ def fit_pipeline(
         table.classes,
         prepared.known_classes,
         table.layout,
-        target_offset=prepared.scale.offset,
+        target_offset=prepared.scale.offset + shift,
+        quantile_shift=shift,
         target_unit=prepared.scale.unit,
         trend=prepared.scale.trend,
     )
     return Fit(pipeline, history, context.threads, time.monotonic() - started)
+
+
+def _quantile_shift(
+    settings: Settings, table: Table, split: Split, model: Model, val: Rows
+) -> float:
+    """The constant that puts the asked share of the validation rows below the predictions.
+
+    A flexible model follows its training rows so closely that its quantiles are too narrow.
+    """
+    if settings.loss != "quantile" or split.is_refit or not settings.about.early_stopping:
+        return 0.0
+    weights = np.ones(len(val)) if val.weights is None else val.weights
+    if (by_exposure := exposure_factors(table, split.val, settings)) is not None:
+        weights = weights * by_exposure
+    errors = val.y - np.ravel(model.predict(val))
+    return float(np.quantile(errors, settings.quantile, weights=weights, method="inverted_cdf"))
 
 
 def _in_models_terms(settings: Settings, table: Table, split: Split, prepared: Prepared) -> Metric:

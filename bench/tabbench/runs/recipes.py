@@ -86,6 +86,7 @@ def _merged(recipes: Sequence[RefitRecipe]) -> RefitRecipe:
             copies=math.ceil(sum(part.copies for part in parts) / max(len(parts), len(recipes))),
             epochs=round(fmean(part.epochs or 0 for part in parts)) or None,
             rows=round(fmean(part.rows for part in parts)),
+            shift=fmean(part.shift for part in parts),
         )
         merged.append((entries[0][0], mean))
     return merged

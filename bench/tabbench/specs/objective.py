@@ -26,7 +26,7 @@ class Objective:
 
     @property
     def power(self) -> float:
-        """The Tweedie power p: a target that is c times as large has c ** (2 − p) times the loss."""
+        """The Tweedie power p: c times the target has c ** (2 − p) times the loss."""
         return {None: 0, "poisson": 1, "quantile": 1, "gamma": 2}.get(self.loss, self.loss_power)
 
     @property

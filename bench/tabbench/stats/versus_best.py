@@ -122,8 +122,8 @@ def _step_down(alone: np.ndarray, field: list[int], shares: np.ndarray | float =
     """Correct the single-pair p-values `alone`, from the clearest gap down."""
     own = _corrected(alone[field[1:]], np.arange(1, len(field)), shares)
     p_values = np.full(len(alone), np.nan)
-    # A lead over every rival needs no correction (Hung and Fithian, 2019). So that verdict rests
-    # on the pairs alone, and on no random draw.
+    # A lead over every rival must pass each pair's test, and so needs no correction. That verdict
+    # thus rests on the pairs alone, and on no random draw.
     over_all = alone[field[1:]].max(initial=0)
     p_values[field[1:]] = np.maximum.accumulate(own[::-1])[::-1].clip(
         max=over_all if over_all < ALPHA else 1

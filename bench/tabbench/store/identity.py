@@ -50,7 +50,7 @@ def method_of(settings: Settings) -> dict[str, Any]:
 
 
 def _rows_of(settings: Settings, data: str, split: str, fold: int) -> dict[str, Any]:
-    # `split.seed` changes inner folds and samples, but not the fingerprint of a dataset's own split.
+    # `split.seed` changes inner folds and samples, but not the fingerprint of a source's split.
     is_drawn = settings.bag.folds or settings.split.train_size
     inner = {"inner": settings.split.seed} if is_drawn else {}
     inner |= {"copies": True} if settings.derived.has_copies else {}

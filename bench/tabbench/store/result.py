@@ -62,6 +62,7 @@ class Ingredient(Record):
     epochs: int | None = None
     rows: int
     calibration: Calibration | None = None
+    shift: float = 0.0  # added to a quantile, as the validation rows showed to be needed
 
 
 class Subject(Record):

@@ -15,10 +15,14 @@ def _ignore(step: int, score: float) -> None:
 
 @dataclass(frozen=True)
 class Length:
-    """The epochs or rounds after which training on `rows` rows was at its best."""
+    """The epochs or rounds after which training on `rows` rows was at its best.
+
+    Under `loss=quantile`, `shift` is what the predictions then lacked on validation rows.
+    """
 
     epochs: int
     rows: int
+    shift: float = 0.0
 
 
 @dataclass(frozen=True)

@@ -104,13 +104,15 @@ class LongSchedule(Schedule):
         if not entry.places:  # the user's own settings stay as they are
             return changes
         if rate := entry.settings.get(RATE):
-            needed = (self._learning() or (LONG_LEARNING if is_first else 0)) / max(rounds, 1)
+            # With a tree for each class, large steps overshoot on the rare ones.
+            assumed = LONG_LEARNING if is_first and trees == 1 else 0
+            needed = (self._learning() or assumed) / max(rounds, 1)
             changes[RATE] = round(float(np.clip(needed, rate, _HIGHEST_RATE)), 3)
         if share := entry.settings.get("model.colsample_bytree"):
             changes["model.colsample_bytree"] = round(
                 min(share, column_share(self.lineup.table)), 2
             )
-        return sized_by_rows(entry.settings, rows) | changes
+        return sized_by_rows(entry.settings, rows, trees) | changes
 
     def _add_members(self, left: float) -> bool:
         """Share some of the time among the leaders, by what a further member may gain for its time.

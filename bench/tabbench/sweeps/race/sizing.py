@@ -20,6 +20,7 @@ _FEWEST_FOLDS, _MOST_HELD_OUT = 10, 20_000
 _MOST_WORKERS, _CELLS_A_THREAD = 16, 5_000_000
 _BYTES_OF_LIBRARIES, _BYTES_A_CELL = 7e8, 40
 _MOST_COLUMNS = 50  # that a tree of the first booster chooses among
+_FEWEST_LEAVES = 8
 _TYPICAL_ROWS = 100_000  # for which the long portfolio's sizes are written
 LONG_LEARNING = 25  # a booster that learns for longer has a table with little noise
 RATE = "model.learning_rate"
@@ -82,12 +83,15 @@ def workers_for(spec: RaceSpec, table: Table) -> tuple[int, int]:
     return count, threads or max(1, cores // count)
 
 
-def sized_by_rows(settings: dict[str, Any], rows: int) -> dict[str, Any]:
-    """Larger trees and batches for more rows, in place of those in an entry's `settings`."""
+def sized_by_rows(settings: dict[str, Any], rows: int, trees: int = 1) -> dict[str, Any]:
+    """Larger trees and batches for more rows, in place of those in an entry's `settings`.
+
+    Where a round has several `trees`, one for each class, each is smaller.
+    """
     growth = float(np.clip((rows / _TYPICAL_ROWS) ** 0.4, 0.5, 4))
     sizes = {}
     if leaves := settings.get("model.num_leaves"):
-        sizes["model.num_leaves"] = round(leaves * growth)
+        sizes["model.num_leaves"] = max(_FEWEST_LEAVES, round(leaves * growth / trees**0.3))
     if batch := settings.get("trainer.batch_size"):
         sizes["trainer.batch_size"] = int(batch * 2 ** round(np.log2(growth)))
     return sizes
