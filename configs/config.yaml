@@ -88,6 +88,7 @@ class_weight: null # for training: balanced, or a weight by class, as in {spam: 
 decision:
   threshold: null # a probability, or auto for the best on held-out rows; null goes by the metric
   calibrate: false # rescale the probabilities on held-out rows
+  calibrate_if_poor: true # do so anyway if their log loss there is worse than a constant's
 
 tune:
   trials: 0 # in all, earlier ones included; 0 is no tuning, null as many as the time allows

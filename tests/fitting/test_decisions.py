@@ -88,6 +88,7 @@ def test_calibration_undoes_a_known_distortion_and_lifts_zeros():
     ids=["holdout", "bag", "blend"],
 )
 def test_the_decision_is_made_on_held_out_rows_and_survives_saving_and_refitting(keys):
+    keys = keys | {"decision.calibrate_if_poor": False}
     frame = rare()
     run = api.run("knn", frame, "y", metric="f1", settings=keys | {"model.prior_votes": 0}).folder
     result, val, test = read_result(run), stored(run, "val"), stored(run, "test")

@@ -234,3 +234,24 @@ def test_an_argument_that_names_columns_by_position_is_refused(model, argument):
     make_frame(n_rows=60).to_csv("t.csv", index=False)
     outcome = tabbench("run", f"model={model}", *DATA, f"+model.{argument}")
     assert (outcome.status, "by their position" in outcome.err) == (2, True)
+
+
+def test_one_equal_row_is_one_vote():
+    frame = rare(300)
+    model = api.load(api.run("knn", frame, "y"))
+    training = frame.drop(pd.read_parquet(model.folder / "predictions.parquet")["row"])
+    prior, row = (training["y"].sum() + 1) / (len(training) + 2), training.query("y == 0")[:20]
+    # Rounding leaves some rows a tiny distance from themselves.
+    assert np.isclose(model.predict_proba(row)[:, 1], prior / 2 / 1.5).any()
+
+
+def test_probabilities_that_are_worse_than_a_constant_are_calibrated():
+    frame, keys = rare(1000, noise=3), {"model.n_neighbors": 2, "model.prior_votes": 0.01}
+    raw, usual = (
+        api.run("knn", frame, "y", settings=keys | own)
+        for own in ({"decision.calibrate_if_poor": False}, {})
+    )
+    constant = log_loss(frame["y"], [frame["y"].mean()] * 1000)
+    assert usual.scores["test"]["log_loss"] < 1.05 * constant < raw.scores["test"]["log_loss"] / 2
+    before, after = (predictions(run, "test")["proba_1"].to_numpy() for run in (raw, usual))
+    assert np.diff(after[before.argsort()]).min() > -1e-12

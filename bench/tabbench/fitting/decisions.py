@@ -69,12 +69,15 @@ def decide(
 ) -> tuple[Decision, list[str]]:
     """Fit a decision on held-out rows. Also return a notice for each part that had too few rows."""
     notices, calibration = [], None
-    if spec.calibrate:
+    is_poor = (
+        task != "regression" and spec.calibrate_if_poor and _is_poor(target, held_out, weights)
+    )
+    if spec.calibrate or is_poor:
         second_largest = np.sort(np.bincount(target, minlength=2))[-2]
         if len(target) >= _FEWEST_TO_CALIBRATE and second_largest >= FEWEST_OF_A_CLASS:
             calibration = Calibration.fit(target, held_out, weights)
             held_out = calibration(held_out)
-        else:
+        elif spec.calibrate:
             notices.append(
                 f"The probabilities are not calibrated: that takes {_FEWEST_TO_CALIBRATE} held-out "
                 f"rows, with {FEWEST_OF_A_CLASS} in two classes each. bag.folds=8 holds out more."
@@ -88,6 +91,16 @@ def decide(
                 "of each class. bag.folds=8 holds out more."
             )
     return Decision(metric.positive if task == "binary" else None, threshold, calibration), notices
+
+
+def _is_poor(
+    target: np.ndarray, proba: np.ndarray, weights: Weights, shares: np.ndarray | None = None
+) -> bool:
+    """Whether the log loss is worse than that of always giving the classes' `shares`."""
+    shares = np.bincount(target, weights, proba.shape[1]) if shares is None else shares
+    constant = np.broadcast_to(shares / shares.sum(), proba.shape)
+    own, floor = (METRICS["log_loss"](target, output, weights) for output in (proba, constant))
+    return own > _MARGIN * floor
 
 
 def threshold_metric(metric: Metric) -> Metric:
@@ -108,9 +121,7 @@ def cautions_about(predictions: pd.DataFrame) -> list[str]:
     target, proba, weights = scorer_arrays(test, "test")
     known = pd.Index(classes).get_indexer(predictions["target"])
     shares = np.bincount(known, predictions.get("weight"), len(classes))
-    constant = np.broadcast_to(shares / shares.sum(), proba.shape)
-    own, floor = (METRICS["log_loss"](target, output, weights) for output in (proba, constant))
-    if own > _MARGIN * floor:
+    if _is_poor(target, proba, weights, shares):
         cautions.append(
             "The probabilities have a worse log loss than a constant would. "
             "Try decision.calibrate=true."

@@ -28,6 +28,8 @@ from tabbench.training.context import Length
 
 logger = logging.getLogger(__name__)
 
+_UNCALIBRATED = {"calibrate": False, "calibrate_if_poor": False}
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -150,12 +152,14 @@ def blend_fitted(
         seconds=sum(part.seconds for part in parts),
     )
     # Each part is calibrated already, where that was asked for.
-    return _with_decision(mean, settings, settings.decision.updated({"calibrate": False}), table)
+    return _with_decision(mean, settings, settings.decision.updated(_UNCALIBRATED), table)
 
 
 def _with_decision(fitted: Fitted, settings: Settings, spec: DecisionSpec, table: Table) -> Fitted:
     target, weights = table.target[fitted.rows], table.weights_of(fitted.rows)
     metric = settings.metric_on(table)
+    if settings.class_weight:  # it shifts the probabilities on purpose
+        spec = spec.updated({"calibrate_if_poor": False})
     decision, notices = decide(spec, metric, table.task, target, fitted.held_out, weights)
     predictor = validated = deciding(fitted.predictor, decision)
     if fitted.validated is not fitted.predictor:

@@ -18,6 +18,8 @@ from tabbench.store.predictions import classes_of, read_predictions, scorer_arra
 from tabbench.store.rows import read_rows
 from tabbench.wording import score_text
 
+WITHOUT_COPIES = "Without the"  # how the warning about copies among the test rows starts
+
 
 def check_scoring(settings: Settings, table: Table) -> None:
     """Refuse a metric or a transformation that this table's target does not allow."""
@@ -102,6 +104,6 @@ def copies_caution(
     if not metric.error(without) > metric.error(whole):
         return []
     return [
-        f"Without the {np.count_nonzero(~is_new):,} test rows that are copies of training rows, "
-        f"{metric.name} is {score_text(without)}, not {score_text(whole)}."
+        f"{WITHOUT_COPIES} {np.count_nonzero(~is_new):,} test rows that are copies of training "
+        f"rows, {metric.name} is {score_text(without)}, not {score_text(whole)}."
     ]

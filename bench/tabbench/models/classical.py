@@ -172,23 +172,26 @@ class KNearest(VotingEstimator):
         size = max(_SEARCH_ROWS, _SEARCH_PRODUCTS // max(self.arrays["x"].size, 1))
         with threadpool_limits(self.threads):
             blocks = [self._vote(x[start : start + size]) for start in range(0, len(x), size)]
-        return self.with_prior(np.concatenate(blocks), self.search.n_neighbors)
+        return np.concatenate(blocks)
 
     def _vote(self, x: np.ndarray) -> np.ndarray:
-        if "weights" not in self.arrays:
+        if not self.arrays.keys() & {"weights", "prior"}:
             return predict_with(self.search, x, self.schema)
         distances, nearest = self.search.kneighbors(x)
-        y, votes = self.arrays["y"][nearest], self.arrays["weights"][nearest]
+        y, voters = self.arrays["y"][nearest], self.search.n_neighbors
+        votes = self.arrays["weights"][nearest] if "weights" in self.arrays else np.ones(y.shape)
         if self.search.weights == "distance":  # as in scikit-learn, equal rows vote alone
             is_equal = distances == 0
+            count = is_equal.sum(axis=1, keepdims=True)
+            voters = np.where(count, count, voters)
             closeness = 1 / np.where(is_equal, 1, distances)
-            votes = votes * np.where(is_equal.any(axis=1, keepdims=True), is_equal, closeness)
+            votes = votes * np.where(count, is_equal, closeness)
         votes = votes / votes.sum(axis=1, keepdims=True)
         if self.schema.task == "regression":
             return (votes * y).sum(axis=1)
         proba = np.zeros((len(x), self.schema.n_classes))
         np.add.at(proba, (np.arange(len(x))[:, None], y), votes)
-        return proba
+        return self.with_prior(proba, voters)
 
 
 class RandomForest(VotingEstimator):

@@ -206,6 +206,7 @@ def _decision_for(results: Sequence[Result], asked: DecisionSpec) -> DecisionSpe
     return DecisionSpec(
         threshold=threshold if task == "binary" else None,
         calibrate=asked.calibrate and task != "regression",
+        calibrate_if_poor=asked.calibrate_if_poor,
     )
 
 

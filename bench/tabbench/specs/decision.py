@@ -14,6 +14,7 @@ class DecisionSpec(Spec):
 
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["auto"] | None = None
     calibrate: bool = False
+    calibrate_if_poor: bool = True
 
     def threshold_under(self, metric: Metric, task: Task) -> Threshold:
         """Return the threshold to use under this metric. None predicts the likeliest class."""

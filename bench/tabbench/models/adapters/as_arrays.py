@@ -77,7 +77,7 @@ class VotingEstimator(ArrayEstimator):
             self.arrays["prior"] = votes * totals / totals.sum()
         return history
 
-    def with_prior(self, shares: np.ndarray, voters: int) -> np.ndarray:
+    def with_prior(self, shares: np.ndarray, voters: int | np.ndarray) -> np.ndarray:
         """The probabilities, from the `shares` of the classes among so many voters."""
         if (prior := self.arrays.get("prior")) is None:
             return shares

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import scipy
 
+from tabbench.fitting.scoring import WITHOUT_COPIES
 from tabbench.reporting.ranking.matrix import Grid
 from tabbench.reporting.scores.table import BLEND, OUT_OF_FOLD, StoredRun
 from tabbench.wording import listing
@@ -104,10 +105,19 @@ def _mixed_hardware(rows: pd.DataFrame) -> str:
 def _cautions(runs: Sequence[StoredRun]) -> Iterator[str]:
     """Yield a line per kind of warning. Constant baselines are skipped: theirs are expected."""
     kinds: dict[str, list[StoredRun]] = {}
+    copied = []
     for run in runs:
         is_constant = run.result.scores.get(run.result.scored_part, {}).get("roc_auc") == 0.5
         for caution in [] if is_constant else run.result.cautions:
-            kinds.setdefault(caution, []).append(run)
+            if caution.startswith(WITHOUT_COPIES):  # it is about the data, and differs for each run
+                copied.append(run.dataset)
+            else:
+                kinds.setdefault(caution, []).append(run)
+    if copied:
+        yield (
+            f"Some test rows of {listing(copied)} are copies of training rows, which flatters the "
+            "scores. Each run's result.json also has its score without them."
+        )
     for caution, concerned in list(kinds.items())[:_MOST_CAUTIONS]:
         runs_named = listing((f"{run.model} on {run.dataset}" for run in concerned), most=4)
         yield f"{runs_named}: {caution}"

@@ -118,9 +118,9 @@ def _thresholds(predictions: pd.DataFrame, result: Result) -> list[dict[str, Any
     scored = Scored.stored(predictions, result.split)
     positive = classes_of(predictions).index(str(result.positive))
     proba, in_use = scored.output[:, positive], result.threshold or 0.5
-    # Quantiles too, as with a rare class nearly all probabilities are small.
-    cuts = [0.1, 0.3, 0.5, 0.7, 0.9, *np.quantile(proba, [0.5, 0.75, 0.9, 0.95, 0.99])]
-    rounded = {float(f"{cut:.{1 if cut < 0.1 else 2}g}") for cut in cuts}
+    # With a rare class nearly all probabilities are small, so their quantiles serve too.
+    small = [cut for cut in np.quantile(proba, [0.5, 0.75, 0.9, 0.95, 0.99]) if cut < 0.1]
+    rounded = {0.1, 0.2, 0.3, 0.5, 0.7, 0.9, *(float(f"{cut:.1g}") for cut in small)}
     return [
         {
             "cut": cut,
