@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint perf perf-gpu reference
+.PHONY: install demo test lint perf perf-gpu gpu-check reference
 
 install: $(INSTALLED)
 
@@ -35,8 +35,6 @@ perf: $(VENV)/.peers
 	$(BIN)/python bench/perf/versus.py
 	$(BIN)/python bench/perf/networks.py
 
-GPU_PAIRS := $(BIN)/python bench/perf/versus.py ftt_paper mlp resnet tabnet tabm realmlp --device cuda
-
 # The lock file's xgboost-cpu has no GPU mode. Without --no-deps, xgboost would bring an NCCL that
 # overwrites torch's.
 $(VENV)/.gpu: $(VENV)/.peers
@@ -44,12 +42,12 @@ $(VENV)/.gpu: $(VENV)/.peers
 	$(BIN)/python -m pip install --quiet --no-deps $$(grep -o '^xgboost==[0-9.]*' requirements.lock)
 	touch $@
 
+gpu-check: $(INSTALLED)
+	$(BIN)/python bench/perf/gpu_check.py
+
+# The last part of gpu-check, once the packages that it compares with are installed.
 perf-gpu: $(VENV)/.gpu
-	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name())"
-	$(BIN)/pytest --quiet tests/training/test_accelerators.py
-	$(GPU_PAIRS)
-	$(GPU_PAIRS) --set trainer.precision=tf32 --set trainer.eval_batch_size=auto \
-		--set trainer.cuda_graph=true
+	$(BIN)/python bench/perf/gpu_check.py timings --seconds 3600
 
 # TabPFN, TabICL and Kumo need their weights from a model hub: MODELS=all includes them. TALENT may
 # name the folder that holds TALENT's cpu_act and mfeat-factors, to add them to scores.csv.

@@ -58,22 +58,18 @@ class Ended(Generic[_Job]):
 
 
 class Workers(Generic[_Job]):
-    """`count` processes that call `work(job, *shared)`. Leaving the `with` block kills them.
+    """Processes that call `work(job, *shared)`. Leaving the `with` block kills them.
 
-    `everything` has all the settings that they will fit, which decide whether they are assigned
-    GPUs. The arrays in `shared`, such as a table's, are mapped into each worker's memory, not
-    copied.
+    There is one for each of the `cards`, which is the GPU that it sees. The arrays in `shared`,
+    such as a table's, are mapped into each worker's memory, not copied.
     """
 
     def __init__(
-        self,
-        work: Callable[..., Any],
-        count: int,
-        everything: Sequence[Settings],
-        shared: tuple[Any, ...] = (),
+        self, work: Callable[..., Any], cards: Sequence[gpus.Card], shared: tuple[Any, ...] = ()
     ) -> None:
-        self.work, self.count, self._shared = work, count, shared
-        self._environments = _environments(everything, count)
+        self.work, self.count, self._shared = work, len(cards), shared
+        own = ({} if card is None else {"CUDA_VISIBLE_DEVICES": card} for card in cards)
+        self._environments = [os.environ | variables for variables in own]
         self._pools: dict[int, ProcessPool] = {}  # one per worker, so that each keeps its GPU
         self._active: dict[Future[Any], tuple[int, _Job, float]] = {}
         self._folder: Path | None = None
@@ -95,9 +91,14 @@ class Workers(Generic[_Job]):
     def busy(self) -> int:
         return len(self._active)
 
-    def start(self, job: _Job, timeout: float | None = None) -> None:
+    def idle(self, among: range | None = None) -> list[int]:
+        """The places of the workers that have no job, `among` some or all of them."""
+        taken = {place for place, *_ in self._active.values()}
+        return [place for place in among or range(self.count) if place not in taken]
+
+    def start(self, job: _Job, timeout: float | None = None, among: range | None = None) -> None:
         """Give a job to an idle worker, which is killed if the job exceeds `timeout` seconds."""
-        place = min({*range(self.count)} - {place for place, *_ in self._active.values()})
+        place = self.idle(among)[0]
         if place not in self._pools or not self._pools[place].active:
             if place in self._pools:
                 self._pools[place].join()
@@ -204,14 +205,6 @@ def _await_fork_server() -> None:
         empty = _Process()
         empty.start()
         empty.join()
-
-
-def _environments(everything: Sequence[Settings], count: int) -> list[dict[str, str]]:
-    """Return each worker's environment. It sees only its own GPU, unless a run names a GPU."""
-    devices = {settings.device for settings in everything if settings.about.gpu} - {"cpu", "mps"}
-    names = gpus.visible() if devices and devices <= {"auto", "cuda"} else []
-    own = [{"CUDA_VISIBLE_DEVICES": name} for name in names] or [{}]
-    return [os.environ | own[number % len(own)] for number in range(count)]
 
 
 def _start_worker(environment: dict[str, str], ignore_sigterm: bool, folder: Path | None) -> None:

@@ -35,6 +35,8 @@ class Scripted(Model):
         self.seed = context.seed
         with Path("fits.txt").open("a") as fits:
             fits.write(f"{context.seed} {os.getpid()}\n")
+        with Path("gpus.txt").open("a") as gpus:
+            gpus.write(f"{os.getpid()} {gpu['at import']}\n")
         cue = Path("cues", f"fit {len(Path('fits.txt').read_text().splitlines())}")
         cue = cue if cue.exists() else Path("cues", str(context.seed))
         self.action = cue.read_text() if cue.exists() else None

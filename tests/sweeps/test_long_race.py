@@ -13,6 +13,7 @@ from helpers import CATALOG, make_frame, make_table
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races
 from tabbench.data.splits import make_splits
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.long_schedule import LongSchedule
 from tabbench.sweeps.race.sizing import planned_for
@@ -29,7 +30,7 @@ def lineup_for(rows, limit):
 def test_only_a_long_table_starts_with_one_holdout():
     assert not lineup_for(1500, 60).spec.is_long
     lineup = lineup_for(30_000, 60)
-    candidate, _ = LongSchedule(lineup, 1, 1).next_job(60)
+    candidate, _ = LongSchedule(lineup, Crew.on_cores(1), 1).next_job(60)
     assert candidate.entry.model == "lightgbm"
     assert (lineup.size(candidate), lineup.rows_of(candidate)) == (1, 27_000)
     assert candidate.run.settings.trainer.time_limit < 60
@@ -38,7 +39,7 @@ def test_only_a_long_table_starts_with_one_holdout():
 def test_the_first_booster_gets_as_many_rows_as_its_time_allows():
     def rows_in(seconds):
         lineup = lineup_for(400_000, 60)
-        candidate, _ = LongSchedule(lineup, 1, 1).next_job(seconds)
+        candidate, _ = LongSchedule(lineup, Crew.on_cores(1), 1).next_job(seconds)
         assert lineup.size(candidate) == 1
         return lineup.rows_of(candidate)
 
@@ -48,7 +49,7 @@ def test_the_first_booster_gets_as_many_rows_as_its_time_allows():
 @pytest.mark.parametrize(("best_round", "noise"), [(30, "noisy"), (3000, "quiet")])
 def test_how_long_the_first_booster_learns_orders_the_others(best_round, noise):
     lineup = lineup_for(30_000, 300)
-    schedule = LongSchedule(lineup, 1, 1)
+    schedule = LongSchedule(lineup, Crew.on_cores(1), 1)
     first, _ = schedule.next_job(300)
     result = SimpleNamespace(best_epoch=best_round, time_limit_reached=False)
     first.state, first.scored = State.DONE, SimpleNamespace(result=result)

@@ -13,7 +13,9 @@ from tabbench.config.races import compose_races, read_portfolio
 from tabbench.data.splits import make_splits
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.bag_schedule import BagSchedule
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.jobs import Report
+from tabbench.sweeps.race.judging import Judge
 from tabbench.sweeps.race.lineup import Lineup, State
 
 
@@ -27,7 +29,8 @@ def simulate(limit, table=None, **candidates):
     Path("portfolio.yaml").write_text(yaml.safe_dump(entries))
     (spec,) = compose_races([parse_override("dataset=iris")], CATALOG, "portfolio.yaml")
     race = Lineup(spec, table, *make_splits(table, spec.settings.split), apart=False)
-    schedule, left, jobs = BagSchedule(race, workers=1), limit, []
+    judge = Judge(table, race.probe_rows, race.metric)
+    schedule, left, jobs = BagSchedule(race, Crew.on_cores(1), judge), limit, []
     while found := schedule.next_job(left):
         candidate, job = found
         cost, spread, seed = candidates[candidate.entry.name.partition("~")[0]]

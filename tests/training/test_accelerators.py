@@ -6,6 +6,7 @@ from functools import partial
 from unittest.mock import MagicMock
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
@@ -13,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from helpers import CATALOG, make_frame, make_table, settings_for
 from tabbench.data.splits import make_splits
-from tabbench.errors import InputError
+from tabbench.errors import InputError, NoDeviceError, TooLargeError
 from tabbench.fitting.pipeline import Pipeline, fit_pipeline
 from tabbench.fitting.preparing import prepare
 from tabbench.models.loading.factory import model_factory
@@ -22,12 +23,20 @@ from tabbench.models.tabpack.model import summed_loss
 from tabbench.models.tabpack.pack import draw_pack
 from tabbench.specs import SplitSpec
 from tabbench.stats.metrics import METRICS
+from tabbench.training import gpus
 from tabbench.training.batch import Batch
 from tabbench.training.context import Context
 from tabbench.training.loop import Trainer, predict
 from tabbench.training.network import Recipe
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+needs_gpu = pytest.mark.cuda
+
+
+@pytest.fixture(autouse=True)
+def skip_without_a_gpu(request):
+    if request.node.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
 
 BOOSTERS = ["catboost", "lightgbm", "xgboost"]
 NOT_NETWORKS = {"dummy", "knn", "linear", "random_forest", "tabicl", "tabpfn", *BOOSTERS}
@@ -210,3 +219,70 @@ def test_a_captured_step_trains_as_the_plain_one_does():
         for on in (False, True)
     )
     np.testing.assert_allclose(captured, plain, atol=1e-3)
+
+
+def test_catboost_leaves_most_of_a_gpu_free_and_refuses_to_sample_columns_there(monkeypatch):
+    catboost = pytest.importorskip("catboost")
+    given = {}
+
+    def note(booster, *_, **__):
+        given.update(booster.get_params())
+        raise catboost.CatBoostError("Unknown option")
+
+    monkeypatch.setattr(catboost.CatBoost, "fit", note)
+    with pytest.raises(InputError, match="CatBoost refuses"):
+        fit("catboost", "model.gpu=true")
+    assert given["task_type"] == "GPU"
+    assert 0 < given["gpu_ram_part"] < 0.5
+    with pytest.raises(InputError, match=r"model\.rsm .* on a GPU"):
+        fit("catboost", "model.gpu=true", "+model.rsm=0.5")
+
+
+@pytest.mark.parametrize(
+    ("message", "kind", "lasts"),
+    [
+        ("CUDA error 2: out of memory", TooLargeError, False),
+        ("NCudaLib::TOutOfMemoryError: Error: Out of memory. Requested 9 MB", TooLargeError, False),
+        ("CUDA error 100: no CUDA-capable device is detected", NoDeviceError, False),
+        ("CUDA error 700: an illegal memory access was encountered", None, True),
+    ],
+)
+@pytest.mark.parametrize("model", BOOSTERS)
+def test_a_boosters_gpu_error_is_not_blamed_on_the_settings(
+    model, message, kind, lasts, monkeypatch
+):
+    library = pytest.importorskip(model)
+    error = {
+        "catboost": lambda: library.CatBoostError,
+        "lightgbm": lambda: library.basic.LightGBMError,
+        "xgboost": lambda: library.core.XGBoostError,
+    }[model]()
+    monkeypatch.setattr(gpus, "fault", None)
+    start = {"catboost": "CatBoost.fit", "lightgbm": "Booster", "xgboost": "Booster.update"}[model]
+    monkeypatch.setattr(f"{model}.{start}", MagicMock(side_effect=error(message)))
+    with pytest.raises(kind or error) as raised:
+        fit(model, "model.gpu=true")
+    assert "refuses" not in str(raised.value)
+    assert bool(gpus.fault) == lasts
+
+
+def test_lightgbms_way_for_gpus_keeps_to_256_bins_and_predicts_as_it_validated():
+    random = np.random.default_rng(0)
+    shops = random.permutation(np.repeat(np.arange(400), [40] * 200 + [15] * 200))
+    sales = random.normal(size=400)[shops] + 0.1 * random.normal(size=len(shops))
+    table = make_table(pd.DataFrame({"shop": [f"s{n}" for n in shops], "y": sales}))
+    (split,) = make_splits(table, SplitSpec())
+
+    def fitted(*overrides):
+        words = "model=lightgbm", "model.n_estimators=80", "model.min_data_per_group=5", *overrides
+        fit = fit_pipeline(settings_for(*words), table, split, lambda *_: None)
+        trees = fit.pipeline.model.booster.dump_model()
+        return fit, len(*(column["values"] for column in trees["feature_infos"].values()))
+
+    assert fitted()[1] > 256
+    fit, bins = fitted("model.gpu=true", "+model.device_type=cpu")
+    assert 200 < bins <= 256
+    output = fit.pipeline.predict(table.features.iloc[split.val])
+    error = METRICS["rmse"](table.target[split.val], output)
+    assert error == pytest.approx(min(epoch["val_score"] for epoch in fit.history.curve), rel=1e-4)
+    assert error < 0.7 * sales.std()

@@ -25,6 +25,7 @@ from tabbench.models.loading.trust import make_importable
 from tabbench.specs import Settings
 from tabbench.store.identity import fit_id
 from tabbench.store.runs import slug
+from tabbench.training import gpus
 from tabbench.training.context import Length
 from tabbench.training.machine import allocated_threads
 from tabbench.workers import Ended, Workers, preload
@@ -112,10 +113,12 @@ def fit_members(bags: Sequence[Bag], listener: Listener) -> Generator[Member, No
     preload([__name__], everything)
     waiting = places[::-1]
     finished: dict[tuple[int, int], Ended[tuple[int, int]]] = {}
-    with Workers[tuple[int, int]](_fit_in_worker, jobs, everything, shared) as workers:
+    with Workers[tuple[int, int]](
+        _fit_in_worker, gpus.in_turn(everything, jobs), shared
+    ) as workers:
         for place in places:
             while place not in finished:
-                while waiting and workers.busy < jobs:
+                while waiting and workers.idle():
                     workers.start(waiting.pop())
                 finished |= {ended.job: ended for ended in workers.ended()}
             if (ended := finished.pop(place)).death:

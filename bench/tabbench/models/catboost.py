@@ -28,6 +28,7 @@ _NEARLY_GAMMA = 1.999  # CatBoost has no gamma loss, and its Tweedie power must 
 # A round costs columns × borders × leaves × classes. On few rows most of those cells are empty.
 _ROWS_PER_BORDER = 32
 _FEW_ROWS = 16
+_SHARE_OF_A_GPU = 0.3  # of its memory; CatBoost's own 0.95 would leave other fits no room
 # Parameters that would have no effect. CatBoost itself refuses unknown and duplicate names.
 _IDLE = {
     "early_stopping_rounds od_wait od_type od_pval use_best_model "
@@ -46,6 +47,11 @@ class CatBoost(Booster):
     def check(self) -> None:
         super().check()
         refuse_idle(self.parameters, _IDLE)
+        if self.arguments.get("gpu"):
+            sampling = [n for n in ("rsm", "colsample_bylevel") if self.parameters.get(n, 1) != 1]
+            refuse_idle(
+                sampling, {"rsm colsample_bylevel": "CatBoost samples no columns on a GPU."}
+            )
         self.refuse_overruled(["iterations", "n_estimators"])
         self.refuse_overruled(["objective", "loss_function"])
 
@@ -74,11 +80,12 @@ class CatBoost(Booster):
                 with starting_in_time(context.deadline, lambda: stopping.history.epochs):
                     self._fit_watched(parameters, train, val, stopping)
             else:
-                on_gpu = {"task_type": "GPU", "devices": str(gpu)}
+                on_gpu = {"task_type": "GPU", "devices": str(gpu), "gpu_ram_part": _SHARE_OF_A_GPU}
                 self._fit_then_review(on_gpu | parameters, train, val, stopping)
         except catboost.CatBoostError as error:
             if stopping.history.curve:
                 raise
+            self.check_gpu(error)
             raise InputError(f"CatBoost refuses these model settings or rows: {error}") from error
         self.booster.shrink(stopping.history.best_epoch)
         with TemporaryDirectory() as folder:  # reload to drop the watcher, which cannot be pickled

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,6 +55,7 @@ _CONDITIONAL = {
 }
 _FOR_TWO_CLASSES = "is_unbalance scale_pos_weight pos_bagging_fraction neg_bagging_fraction sigmoid"
 
+_MOST_CATEGORIES_ON_A_GPU = 255  # and a bin for the rest; with more, the CUDA build crashes
 _BINNED_ROWS = 199_999  # with one more, as many as LightGBM finds its bins on
 _last_binned: dict[Hashable, lightgbm.Dataset] = {}  # only while its rows are in memory
 
@@ -66,6 +68,19 @@ def _spellings() -> dict[str, list[str]]:
 
 def _spelt_anyhow(main_names: str) -> list[str]:
     return [name for main in main_names.split() for name in _spellings().get(main, ())]
+
+
+def _without_rare_categories(train: Rows) -> Rows:
+    """Make all but each column's commonest categories missing, which a negative code means.
+
+    LightGBM sends missing and unseen categories the same way, so prediction needs no such step.
+    """
+    codes = train.x_cat.astype(np.int32)
+    for column in codes.T:
+        found, counts = np.unique(column, return_counts=True)
+        rare = found[np.argsort(-counts, kind="stable")[_MOST_CATEGORIES_ON_A_GPU:]]
+        column[np.isin(column, rare)] = -1
+    return replace(train, x_cat=codes)
 
 
 class LightGBM(SteppedBooster):
@@ -120,10 +135,12 @@ class LightGBM(SteppedBooster):
             parameters["monotone_constraints"] = list(context.directions)
         if (gpu := self.claim_gpu(context)) is not None:
             parameters = {"device_type": "cuda", "gpu_device_id": gpu} | parameters
+            train = _without_rare_categories(train)
         data = self._binned(train, parameters)
         try:
             self.booster = lightgbm.Booster(parameters, data)
         except lightgbm.basic.LightGBMError as error:
+            self.check_gpu(error)
             raise InputError(f"LightGBM refuses these model settings: {error}") from error
         self.booster.add_valid(data.create_valid(val.matrix(), val.y, params=parameters), "val")
         outputs: list[np.ndarray] = []
@@ -148,7 +165,8 @@ class LightGBM(SteppedBooster):
             categorical_feature=self.categorical_positions,
             params=parameters,
         )
-        settings = [data.get_params(), *map(parameters.get, ("seed", "num_threads", "extra_trees"))]
+        names = "seed", "num_threads", "extra_trees", "gpu_device_id"
+        settings = [data.get_params(), *map(parameters.get, names)]
         key = id(train.x_num), str(settings)
         if train.weights is None and key in _last_binned:
             return _last_binned[key]

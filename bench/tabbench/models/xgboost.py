@@ -92,6 +92,7 @@ class XGBoost(SteppedBooster):
             self.booster = xgboost.Booster(parameters, [train_data, val_data])
             self.booster.update(train_data, 0)
         except xgboost.core.XGBoostError as error:
+            self.check_gpu(error)
             raise _refusal(error) from error
         used = json.loads(self.booster.save_config())["learner"]["generic_param"]["device"]
         if gpu is not None and used == "cpu":  # it falls back with no more than a warning

@@ -8,6 +8,7 @@ from tabbench.errors import TabbenchError
 from tabbench.runs.plan import Run
 from tabbench.store.sweeps import Ending, SweepFolder
 from tabbench.sweeps.worker import record_failure, refusal, work_on
+from tabbench.training import gpus
 from tabbench.training.machine import allocated_threads
 from tabbench.workers import Ended, Workers, preload
 
@@ -26,9 +27,9 @@ def run_in_workers(runs: Sequence[Run], jobs: int, sweep: SweepFolder) -> Ending
     waiting = deque(_with_threads(run, threads) for run in runs)
     attempts: Counter[str] = Counter()
     setbacks: Counter[str] = Counter()
-    with Workers[Run](work_on, min(jobs, len(runs)), everything) as workers:
+    with Workers[Run](work_on, gpus.in_turn(everything, min(jobs, len(runs)))) as workers:
         while waiting or workers.busy:
-            while waiting and workers.busy < workers.count:
+            while waiting and workers.idle():
                 run = waiting.popleft()
                 attempts[run.run_id] += 1
                 workers.start(run, run.settings.cluster.run_time_limit)

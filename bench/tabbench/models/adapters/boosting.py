@@ -12,6 +12,7 @@ from tabbench.data.encoded import Rows
 from tabbench.errors import InputError, UnsupportedError
 from tabbench.models.adapters.positional import refuse_positional
 from tabbench.models.base import Model, refuse_idle
+from tabbench.training import gpus
 from tabbench.training.context import Context
 from tabbench.training.limits import starting_in_time
 from tabbench.training.stopping import EarlyStopping, History
@@ -74,6 +75,11 @@ class Booster(Model):
             raise InputError(f"model.gpu=true needs CUDA, not device={context.device}.")
         self.hardware = "cuda"
         return int(context.device.partition(":")[2] or 0)
+
+    def check_gpu(self, error: Exception) -> None:
+        """Raise the library's error by its cause, if that is the GPU and not the settings."""
+        if self.hardware == "cuda":
+            gpus.raise_if_from_gpu(error)
 
     @property
     def max_rounds(self) -> int:

@@ -6,6 +6,7 @@ in the order of what each may add to the blend for its time, as long as that is 
 
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.costs import Costs
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.jobs import Job, Report
 from tabbench.sweeps.race.judging import Judge
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
@@ -21,12 +22,12 @@ _TUNED_A_ROUND = 4
 
 
 class BagSchedule(Schedule):
-    def __init__(self, lineup: Lineup, workers: int) -> None:
-        super().__init__(lineup, workers)
-        self.costs = Costs(lineup)
-        self.judge = Judge(lineup.table, lineup.probe_rows, lineup.metric)
+    def __init__(self, lineup: Lineup, crew: Crew, judge: Judge) -> None:
+        """All crews share the `judge`, since their candidates go into one blend."""
+        super().__init__(lineup, crew)
+        self.costs, self.judge = Costs(lineup, crew), judge
         self._probing_seconds, self._probes = 0.0, 0  # that this round has left
-        for candidate in lineup.having(State.DONE):
+        for candidate in self.having(State.DONE):
             self._see(candidate)
             self._admit(candidate)
 
@@ -74,9 +75,7 @@ class BagSchedule(Schedule):
 
     def _free(self, left: float) -> float:
         """The workers' seconds that are not yet promised."""
-        bags = sum(
-            self.costs.to_finish(candidate) for candidate in self.lineup.having(State.BAGGING)
-        )
+        bags = sum(self.costs.to_finish(candidate) for candidate in self.having(State.BAGGING))
         return left * self.workers - bags
 
     def _fits(self, candidate: Candidate, left: float, share: float = 1.0) -> bool:
@@ -84,7 +83,7 @@ class BagSchedule(Schedule):
         return is_soon_enough and self.costs.to_finish(candidate) <= share * self._free(left)
 
     def _bag_job(self, left: float) -> Next:
-        for candidate in self.lineup.having(State.BAGGING):
+        for candidate in self.having(State.BAGGING):
             allowance = left + self.leeway
             if (
                 candidate.to_start
@@ -97,7 +96,7 @@ class BagSchedule(Schedule):
 
     def _next_to_probe(self, left: float) -> Candidate | None:
         """In the portfolio's order, but where time is short, torch is loaded last if at all."""
-        waiting = self.lineup.having(State.WAITING)
+        waiting = self.having(State.WAITING)
         delay = 0 if self.has_torch else SECONDS_TO_IMPORT_TORCH
         if left < 5 * delay:
             waiting.sort(key=lambda candidate: candidate.run.settings.about.gpu)
@@ -113,7 +112,7 @@ class BagSchedule(Schedule):
         self._probing_seconds -= self.costs.of_probe(candidate)
         candidate.state, candidate.running = State.PROBING, 1
         # Any slower, and its bag could not finish, or only at the cost of all that still wait.
-        fits = self.lineup.size(candidate) + min(len(self.lineup.having(State.WAITING)) / 3, 3)
+        fits = self.lineup.size(candidate) + min(len(self.having(State.WAITING)) / 3, 3)
         allowance = min(left / 2, self._free(left) / fits)
         return candidate, Job(candidate.run, 0, allowance, self.lineup.probe_rows)
 
@@ -121,7 +120,7 @@ class BagSchedule(Schedule):
         """Start the most promising bag. If it `can_wait` for more probes, then only one that
         gains much for its time, or when the promising ones would fill half of the time left."""
         free, gains, shares = self._free(left), {}, {}
-        for candidate in self.lineup.having(State.PROBED):
+        for candidate in self.having(State.PROBED):
             if candidate.probe is None or not self._fits(candidate, left):
                 continue
             if not (candidate.may_blend or self._has_a_bag()):  # first, something to save
@@ -146,9 +145,9 @@ class BagSchedule(Schedule):
 
     def _add_extras(self, left: float) -> bool:
         """Give time that is left to repeats and variations of the leaders."""
-        if self.lineup.having(State.PROBING, State.BAGGING) or not self._has_a_bag() or left <= 0:
+        if self.having(State.PROBING, State.BAGGING) or not self._has_a_bag() or left <= 0:
             return False
-        leaders = list(extras.leaders(self.lineup))
+        leaders = list(filter(self.takes, extras.leaders(self.lineup)))
         for leader in leaders:
             if (again := extras.repeated(self.lineup, leader)) and again.state == State.WAITING:
                 again.probe, again.seconds = leader.probe, leader.seconds
@@ -160,4 +159,4 @@ class BagSchedule(Schedule):
         for leader in (leaders * _TUNED_A_ROUND)[:_TUNED_A_ROUND]:
             if leader.seconds * self.lineup.size(leader) * 2 < self._free(left):
                 extras.tuned(self.lineup, leader)
-        return bool(self.lineup.having(State.BAGGING) or self._next_to_probe(left))
+        return bool(self.having(State.BAGGING) or self._next_to_probe(left))

@@ -3,7 +3,8 @@
 import math
 from statistics import geometric_mean, median
 
-from tabbench.specs import AboutSpec
+from tabbench.specs import Settings
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.lineup import Candidate, Lineup
 
 _TYPICAL_ROWS, _TYPICAL_COLUMNS = 1600, 15
@@ -12,26 +13,30 @@ _SECONDS_TO_GATHER, _SECONDS_A_ROW = 0.15, 3e-6
 
 
 class Costs:
-    def __init__(self, lineup: Lineup) -> None:
-        self.lineup = lineup
-        self._ratios: list[tuple[AboutSpec, float]] = []  # of true to stated cost
+    def __init__(self, lineup: Lineup, crew: Crew) -> None:
+        self.lineup, self.crew = lineup, crew
+        self._ratios: list[tuple[Settings, float]] = []  # of true to stated cost
         self._gathering = [_SECONDS_TO_GATHER + _SECONDS_A_ROW * len(lineup.table)]
 
     def note_probe(self, candidate: Candidate, seconds: float) -> None:
-        self._ratios.append((candidate.run.settings.about, seconds / candidate.entry.cost))
+        self._ratios.append((candidate.run.settings, seconds / candidate.entry.cost))
 
     def note_gathering(self, candidate: Candidate, seconds: float) -> None:
         if not self._refits(candidate):
             self._gathering.append(seconds)
 
     def of_probe(self, candidate: Candidate) -> float:
-        """By fits of the same model, else of its family, else of any and the table's size."""
-        about = candidate.run.settings.about
-        same = [ratio for other, ratio in self._ratios if other.name == about.name]
-        akin = [ratio for other, ratio in self._ratios if other.family == about.family]
+        """By fits of the same model, else of its family, else of any and the table's size.
+
+        Only fits on the same kind of device count.
+        """
+        about, on_gpu = candidate.run.settings.about, self.crew.uses_gpu(candidate.run.settings)
+        seen = [(s.about, ratio) for s, ratio in self._ratios if self.crew.uses_gpu(s) == on_gpu]
+        same = [ratio for other, ratio in seen if other.name == about.name]
+        akin = [ratio for other, ratio in seen if other.family == about.family]
         columns = self.lineup.table.features.shape[1] / _TYPICAL_COLUMNS
         by_size = 0.5 * (self.lineup.rows_of(candidate) / _TYPICAL_ROWS * columns) ** 0.5
-        ratios = same or akin or [by_size, *(ratio for _, ratio in self._ratios)]
+        ratios = same or akin or [by_size, *(ratio for _, ratio in seen)]
         return candidate.entry.cost * geometric_mean(ratios)
 
     def to_finish(self, candidate: Candidate, workers: int = 1) -> float:

@@ -21,10 +21,12 @@ from tabbench.models.loading.factory import model_factory
 from tabbench.runs.log import logging_to, output_to
 from tabbench.runs.plan import Run
 from tabbench.runs.runner import execute
+from tabbench.specs import Settings
 from tabbench.store.result import Result
 from tabbench.store.runs import LOG_FILE
 from tabbench.sweeps.plan import restore_code
 from tabbench.sweeps.race.shifts import Shift, ShiftCheck, check_shifts
+from tabbench.training import gpus
 from tabbench.training.limits import ending_by
 
 logger = logging.getLogger(__name__)
@@ -83,6 +85,7 @@ def do_job(job: Job | ShiftCheck, table: Table, split: Split) -> Report | list[S
             restore_code(settings)
             model_factory(settings)
             import_libraries(settings.preprocess, bool(table.text))
+            _open_device(settings)
             started = time.monotonic()
             with ending_by(started + job.allowance):
                 if job.member is not None:
@@ -106,6 +109,14 @@ def do_job(job: Job | ShiftCheck, table: Table, split: Split) -> Report | list[S
             logger.info("The fit failed.", exc_info=True)
             seconds, is_wrong_input = time.monotonic() - started, isinstance(error, InputError)
             return Report(seconds, error=describe_failure(error), is_wrong_input=is_wrong_input)
+
+
+def _open_device(settings: Settings) -> None:
+    """A GPU's first use takes seconds, which must not count as the cost of a model."""
+    if gpus.may_use(settings) and "torch" in sys.modules:
+        from tabbench.training.device import resolve_device
+
+        resolve_device(settings.device)
 
 
 def _fit(job: Job, bag: Bag, number: int) -> Report:

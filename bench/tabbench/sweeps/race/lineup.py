@@ -266,6 +266,8 @@ class Lineup:
         }
         if self.spec.exportable and self._base(entry).about.requires == "catboost":
             changes |= {k: v for k, v in _AS_NUMBERS.items() if k not in self.spec.typed}
+        if self._base(entry).about.gpu:
+            changes.pop("model.rsm", None)  # which CatBoost refuses on a GPU
         try:
             return varied(self._base(entry), changes | further | {"jobs": 1, "name": None})
         except InputError as error:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabbench.sweeps.race import extras
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.jobs import Job, Report
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.schedule import SECONDS_TO_IMPORT_TORCH, Next, Schedule
@@ -32,8 +33,8 @@ _MEMBERS_AT_ONCE = 0.6  # of the time left, since a bag that is late loses its n
 
 
 class LongSchedule(Schedule):
-    def __init__(self, lineup: Lineup, workers: int, threads: int) -> None:
-        super().__init__(lineup, workers)
+    def __init__(self, lineup: Lineup, crew: Crew, threads: int) -> None:
+        super().__init__(lineup, crew)
         self.pace = Pace.of(lineup.table, threads)
         self._storing = 0.3 + 3e-7 * len(lineup.table)  # the seconds of a run beside its fits
         self._refits = lineup.settings.refits_on(lineup.split.kind)
@@ -43,7 +44,7 @@ class LongSchedule(Schedule):
 
     def choose(self, left: float) -> Next:
         while True:
-            for candidate in self.lineup.having(State.BAGGING):
+            for candidate in self.having(State.BAGGING):
                 if found := self.job_of(candidate, left + self.leeway):
                     return found
             is_early = left > (1 - _EXPLORING) * self.lineup.spec.time_limit
@@ -72,7 +73,7 @@ class LongSchedule(Schedule):
     def _add_candidate(self, left: float) -> bool:
         """Start the next candidate that has time for a useful fit, in this table's order."""
         noise = noise_of(self._learning())
-        waiting = self.lineup.having(State.WAITING)
+        waiting = self.having(State.WAITING)
         waiting.sort(key=lambda candidate: candidate.entry.places.get(noise, 0))
         for candidate in waiting:
             if (changes := self._sized(candidate, left, len(waiting))) is not None:
@@ -96,7 +97,9 @@ class LongSchedule(Schedule):
         trees = self.pace.trees_a_round if about.family == "trees" else 1
         a_round = entry.cost * rows * self.pace.tree * trees
         rounds = (seconds - rows * self.pace.prepare) / a_round
-        if rounds < _FEWEST_ROUNDS and not is_first:
+        # The pace is that of the cores. On a GPU, only a fit can tell what it costs.
+        fewest = 1 if self.crew.uses_gpu(candidate.run.settings) else _FEWEST_ROUNDS
+        if rounds < fewest and not is_first:
             return None
         changes: dict[str, Any] = {"trainer.time_limit": round(seconds, 2)}
         if rows < self.lineup.most_rows:
@@ -120,9 +123,9 @@ class LongSchedule(Schedule):
         The noise of a mean of n members falls as 1 / n, and counts by its weight in the blend.
         """
         lineup = self.lineup
-        if self._refits or "bag.members" in lineup.spec.typed or lineup.having(State.BAGGING):
+        if self._refits or "bag.members" in lineup.spec.typed or self.having(State.BAGGING):
             return False
-        weights = extras.finalists(lineup)
+        weights = {c: weight for c, weight in extras.finalists(lineup).items() if self.takes(c)}
         sizes = {leader: lineup.size(leader) for leader in weights}
         most, spent = lineup.folds.per_repeat * lineup.settings.bag.repeats, 0.0
 
@@ -151,9 +154,9 @@ class LongSchedule(Schedule):
 
     def _vary(self, left: float) -> bool:
         """Add a variation of a leader, if there is time to give it as many members."""
-        if self.lineup.having(State.BAGGING, State.WAITING):
+        if self.having(State.BAGGING, State.WAITING):
             return False
-        for leader in extras.finalists(self.lineup):
+        for leader in filter(self.takes, extras.finalists(self.lineup)):
             if 2 * leader.seconds * self.lineup.size(leader) + self._storing < left * self.workers:
                 return extras.tuned(self.lineup, leader) is not None
         return False

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -28,9 +28,12 @@ from tabbench.store.runs import LOG_FILE, MEMBERS_FOLDER, MODEL_FOLDER
 from tabbench.store.verdict import Verdict
 from tabbench.sweeps.race import extras
 from tabbench.sweeps.race.bag_schedule import BagSchedule
+from tabbench.sweeps.race.crews import Crew, crews_for
 from tabbench.sweeps.race.jobs import Job, Report, do_job
+from tabbench.sweeps.race.judging import Judge
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 from tabbench.sweeps.race.long_schedule import LongSchedule
+from tabbench.sweeps.race.schedule import Schedule
 from tabbench.sweeps.race.shifts import ShiftCheck, plan_check
 from tabbench.sweeps.race.sizing import workers_for
 from tabbench.sweeps.race.verdict import (
@@ -121,19 +124,20 @@ def _recorded_seconds(lineup: Lineup) -> float:
 def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
     """Fit candidates until the deadline, and return any notices."""
     spec, (count, threads) = lineup.spec, workers_for(lineup.spec, lineup.table)
-    workers = Workers[Job | ShiftCheck](
-        do_job, count, [*spec.models.values()], (lineup.table, lineup.split)
-    )
-    schedule = LongSchedule(lineup, count, threads) if spec.is_long else BagSchedule(lineup, count)
+    crews = crews_for([candidate.run.settings for candidate in lineup.candidates], count)
+    cards = [card for crew in crews for card in crew.cards]
+    workers = Workers[Job | ShiftCheck](do_job, cards, (lineup.table, lineup.split))
+    schedules = _schedules(lineup, crews, threads)
     recorded = _recorded_seconds(lineup)
-    owners: dict[str, Candidate] = {}
+    owners: dict[str, tuple[Schedule, Candidate]] = {}
 
-    def start(candidate: Candidate, job: Job) -> None:
-        owners[job.run.run_id] = candidate
-        settings = job.run.settings.model_copy(update={"threads": threads})
+    def start(schedule: Schedule, candidate: Candidate, job: Job) -> None:
+        owners[job.run.run_id] = schedule, candidate
+        settings = schedule.crew.equipped(job.run.settings, threads)
         run = job.run.model_copy(update={"settings": settings})
         job = replace(job, run=run, tries_export=spec.must_try_export(settings))
-        workers.start(job, job.allowance + _GRACE if math.isfinite(job.allowance) else None)
+        timeout = job.allowance + _GRACE if math.isfinite(job.allowance) else None
+        workers.start(job, timeout, schedule.crew.places)
 
     def record(ended: Ended[Any]) -> None:
         job, left = ended.job, deadline - time.monotonic()
@@ -141,7 +145,7 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
             lineup.shifts = ended.value or []
             logger.info("Later rows and new groups: %.2f s. %s", ended.seconds, lineup.shifts)
             return
-        candidate, report = owners[job.run.run_id], _report_of(ended)
+        (schedule, candidate), report = owners[job.run.run_id], _report_of(ended)
         schedule.record(candidate, job, report)
         if report.result:
             used = max(spec.time_limit - max(left, 0), recorded)
@@ -150,10 +154,14 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
         facts = candidate.title, step, report.seconds, left, candidate.remark
         logger.info("%s, %s: %.2f s, with %.1f s left. %s", *facts)
 
-    def work(leeway: float) -> None:
-        while (left := deadline - time.monotonic() - schedule.seconds_to_blend()) > -leeway:
-            while workers.busy < count and (found := schedule.next_job(left)):
-                start(*found)
+    def seconds_left() -> float:
+        return deadline - time.monotonic() - max(one.seconds_to_blend() for one in schedules)
+
+    def work(working: Sequence[Schedule], leeway: float) -> None:
+        while (left := seconds_left()) > -leeway:
+            for schedule in working:
+                while workers.idle(schedule.crew.places) and (found := schedule.next_job(left)):
+                    start(schedule, *found)
             if not workers.busy:
                 return
             watch(lineup, deadline - time.monotonic())
@@ -162,27 +170,41 @@ def _run_jobs(lineup: Lineup, deadline: float, watch: Watch) -> list[str]:
 
     with workers:
         if lineup.checks_shifts and (check := plan_check(spec, lineup.table, threads)):
-            workers.start(check, check.allowance + _GRACE)
-        work(schedule.leeway)
+            crew = next(crew for crew in crews if crew.takes(check.settings))
+            check = replace(check, settings=crew.equipped(check.settings, threads))
+            workers.start(check, check.allowance + _GRACE, crew.places)
+        work(schedules, schedules[0].leeway)
     if lineup.to_blend(State.DONE):
         return []
-    if len(failed := lineup.having(State.FAILED, State.LEFT_OUT)) == len(lineup.candidates):
-        kind = (
-            InputError if schedule.wrong_input or not lineup.having(State.FAILED) else TabbenchError
-        )
-        cause = schedule.wrong_input or failed[0].remark
-        raise kind(f"Every model failed. {cause} The logs are in {lineup.folder / MEMBERS_FOLDER}.")
+    _require_a_survivor(lineup, next((s.wrong_input for s in schedules if s.wrong_input), None))
     for candidate in lineup.candidates:
         candidate.running = 0
-    fallback = schedule.fall_back()
+    fallback = lineup.add_fallback()
+    schedule = next(schedule for schedule in schedules if schedule.takes(fallback))
+    schedule.fall_back(fallback)
     with workers:
-        work(math.inf)
+        work([schedule], math.inf)
     if fallback.state != State.DONE:
         raise TabbenchError(f"No model finished, and {fallback.title} failed: {fallback.remark}")
     return [
         f"time_limit={lineup.spec.time_limit:g} was too short for any candidate, so this is one "
         "quick model, compared with no other. Repeat the command with a longer limit."
     ]
+
+
+def _schedules(lineup: Lineup, crews: Sequence[Crew], threads: int) -> Sequence[Schedule]:
+    if lineup.spec.is_long:
+        return [LongSchedule(lineup, crew, threads) for crew in crews]
+    judge = Judge(lineup.table, lineup.probe_rows, lineup.metric)
+    return [BagSchedule(lineup, crew, judge) for crew in crews]
+
+
+def _require_a_survivor(lineup: Lineup, wrong_input: str | None) -> None:
+    failed = lineup.having(State.FAILED, State.LEFT_OUT)
+    if len(failed) == len(lineup.candidates):
+        kind = InputError if wrong_input or not lineup.having(State.FAILED) else TabbenchError
+        cause = wrong_input or failed[0].remark
+        raise kind(f"Every model failed. {cause} The logs are in {lineup.folder / MEMBERS_FOLDER}.")
 
 
 def _report_of(ended: Ended[Job]) -> Report:

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 
+from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.jobs import Job, Report
 from tabbench.sweeps.race.lineup import Candidate, Lineup, State
 
@@ -14,10 +15,10 @@ Next = tuple[Candidate, Job] | None
 
 
 class Schedule(ABC):
-    """Decides what to fit next. `left` is the wall time until the last run must be stored."""
+    """Decides what a crew fits next. `left` is the wall time until the last run must be stored."""
 
-    def __init__(self, lineup: Lineup, workers: int) -> None:
-        self.lineup, self.workers = lineup, workers
+    def __init__(self, lineup: Lineup, crew: Crew) -> None:
+        self.lineup, self.crew, self.workers = lineup, crew, len(crew)
         self.leeway = _LEEWAY * lineup.spec.time_limit
         self.wrong_input: str | None = None
         self.has_torch = False
@@ -30,17 +31,23 @@ class Schedule(ABC):
     def seconds_to_blend(self) -> float:
         """The time to keep, from the last run's end to the saved model."""
 
+    def takes(self, candidate: Candidate) -> bool:
+        return self.crew.takes(candidate.run.settings)
+
+    def having(self, *states: State) -> list[Candidate]:
+        """This crew's candidates in these states."""
+        return list(filter(self.takes, self.lineup.having(*states)))
+
     def next_job(self, left: float) -> Next:
         """None if there is nothing to start until another job has ended."""
         found = self.job_of(self._unhurried, math.inf) if self._unhurried else self.choose(left)
         self.has_torch |= bool(found and found[0].run.settings.about.gpu)
         return found
 
-    def fall_back(self) -> Candidate:
-        """Finish one cheap candidate, however long that takes, and no other."""
-        self._unhurried = self.lineup.add_fallback()
-        self.start_bag(self._unhurried)
-        return self._unhurried
+    def fall_back(self, candidate: Candidate) -> None:
+        """Finish this candidate, however long that takes, and no other."""
+        self._unhurried = candidate
+        self.start_bag(candidate)
 
     def record(self, candidate: Candidate, job: Job, report: Report) -> None:
         candidate.running -= 1
