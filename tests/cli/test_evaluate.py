@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 import tabbench as api
 from helpers import make_frame, make_reviews, only_run, tabbench
+from tabbench.store.forecast import Forecast
 
 
 def trained(frame, *words):
@@ -116,3 +117,15 @@ def test_shares_are_the_same_numbers_as_per_cents():
     model = api.load(trained(written := frame.assign(rate=[f"{rate}%" for rate in rates])))
     as_shares = model.predict_proba(frame.assign(rate=rates / 100))
     np.testing.assert_allclose(as_shares, model.predict_proba(written))
+
+
+def test_a_score_that_keeps_only_the_promise_for_later_rows_is_called_that(monkeypatch):
+    run, new = trained(make_frame()), make_frame(seed=1)
+    assert "as well as promised" in evaluated(run, new)[0].out
+    usual = {"score": 1.0, "low": 1.0, "high": 1.0, "basis": "out-of-fold"}
+    later = {"score": 0.7, "low": 0.6, "high": 0.8, "column": "day"}
+    promised = Forecast(metric="roc_auc", expected=usual, expected_later=later)
+    monkeypatch.setattr("tabbench.runs.evaluation.promise_of", lambda *_: promised)
+    outcome, found = evaluated(run, new, "--fail-on-regression")
+    assert (outcome.status, found["has_regressed"], found["below_usual"]) == (0, False, True)
+    assert "worse than on rows like its own, but as promised for later rows" in outcome.out

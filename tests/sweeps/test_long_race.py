@@ -10,6 +10,7 @@ import pytest
 
 import tabbench as api
 from helpers import CATALOG, make_frame, make_table
+from tabbench.config import races
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races
 from tabbench.data.splits import make_splits
@@ -84,3 +85,9 @@ def test_a_long_race_tries_the_export_of_what_might_not_have_one():
     keys = {"exportable": True, "bag.members": 1, "space": None, "jobs": 1}
     race = api.race(make_frame(), "y", time_limit=3000, portfolio="two.yaml", settings=keys)
     assert race.ranking["state"].tolist() == ["finished", "left out"]
+
+
+def test_only_models_that_would_have_raced_are_named_as_not_installed(monkeypatch):
+    monkeypatch.setattr(races, "is_installed", lambda about: about.name not in ("xrfm", "xgboost"))
+    assert lineup_for(1500, 60).spec.not_installed == ("xgboost", "xrfm")
+    assert lineup_for(30_000, 60).spec.not_installed == ("xgboost",)

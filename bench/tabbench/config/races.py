@@ -60,6 +60,7 @@ def compose_races(
             is_own_portfolio=bool(portfolio),
             named=frozenset(str(name) for o in overrides if o.key == "model" for name in o.values),
             absent=_absent(entries, by_model),
+            long_absent=_absent(for_long, by_model),
         )
         for by_model, fallback in zip(*map(_by_dataset, (everything, fallbacks)), strict=True)
     ]

@@ -33,7 +33,8 @@ class Evaluation(Record):
     """A model's `scores`, their `intervals` and those of the best `constant`, by metric.
 
     `promised` is what its race or run gave for `metric`, and `has_regressed` whether it now does
-    worse than that by more than chance. `moved` is described in `moved_columns`.
+    worse than that by more than chance. It may be `below_usual`, the promise for rows like its own,
+    and still keep one for later rows or new groups. `moved` is described in `moved_columns`.
     """
 
     format: int = FORMAT
@@ -44,6 +45,7 @@ class Evaluation(Record):
     constant: dict[str, float | None]
     promised: Forecast | None
     has_regressed: bool | None
+    below_usual: bool = False
     moved: dict[str, float]
     by: list[Part] = []
 
@@ -55,6 +57,7 @@ def evaluate(
     metrics = {one.name: one for one in (metric, *metrics_for(table.task, metric))}
     estimates = {name: scored.estimate(one, _RESAMPLES) for name, one in metrics.items()}
     scores = {name: e.score for name, e in estimates.items() if e.score is not None}
+    shortfalls = _shortfalls(estimates[metric.name], promised, metric)
     return Evaluation(
         metric=metric.name,
         rows=len(table),
@@ -68,7 +71,8 @@ def evaluate(
             n: known(round(scored.constant(metrics[n]).score(metrics[n]), 12)) for n in scores
         },
         promised=promised,
-        has_regressed=_has_regressed(estimates[metric.name], promised, metric),
+        has_regressed=all(shortfalls) if shortfalls else None,
+        below_usual=any(shortfalls[:1]),
         moved=moved_columns(table.features, table.layout),
         by=[] if by is None else _parts(scored, metric, by),
     )
@@ -93,23 +97,22 @@ def promise_of(folder: Path, metrics: Mapping[str, Metric]) -> Forecast | None:
     return Forecast(metric=metric.name, expected=expected)
 
 
-def _has_regressed(found: Estimate, promised: Forecast | None, metric: Metric) -> bool | None:
-    """Whether it falls short of every promise, since new rows may be later or from new groups."""
+def _shortfalls(found: Estimate, promised: Forecast | None, metric: Metric) -> list[bool]:
+    """Whether it falls short of each promise: the usual one, for later rows, and for new groups."""
 
     def reach(estimate: Estimate, upwards: bool) -> float:
         edge = estimate.high if upwards else estimate.low
         return 0 if edge is None or estimate.score is None else abs(edge - estimate.score)
 
     if found.score is None or promised is None:
-        return None
+        return []
     promises = promised.expected, promised.expected_later, promised.expected_new_groups
-    is_short = [
+    return [
         metric.error(found.score) - metric.error(one.score)
         > math.hypot(reach(found, metric.higher_is_better), reach(one, not metric.higher_is_better))
         for one in promises
         if one and one.score is not None
     ]
-    return all(is_short) if is_short else None
 
 
 def _parts(scored: Scored, metric: Metric, by: pd.Series) -> list[Part]:

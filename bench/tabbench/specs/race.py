@@ -62,6 +62,7 @@ class RaceSpec(RaceLimits):
     typed: frozenset[str]
     is_own_portfolio: bool = False
     absent: tuple[str, ...] = ()
+    long_absent: tuple[str, ...] = ()
     named: frozenset[str] = frozenset()  # the models that the user has asked for by name
 
     def may_blend(self, settings: Settings) -> bool:
@@ -88,6 +89,12 @@ class RaceSpec(RaceLimits):
     @property
     def racing(self) -> tuple[PortfolioEntry, ...]:
         return (self.long_entries if self.is_long else ()) or self.entries
+
+    @property
+    def not_installed(self) -> tuple[str, ...]:
+        """The absent models that this race would have tried."""
+        names = self.long_absent if self.is_long and self.long_entries else self.absent
+        return tuple(n for n in names if not (self.exportable and self.models[n].about.keeps_rows))
 
     def with_settings(self, changes: dict[str, Any]) -> Self:
         models = {name: settings.updated(changes) for name, settings in self.models.items()}

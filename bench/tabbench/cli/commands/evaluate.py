@@ -95,5 +95,8 @@ def _show_promise(evaluation: Evaluation) -> None:
         say(f"These rows do not give a {promised.metric} to compare with that.", "yellow")
     elif evaluation.has_regressed:
         say("The model does worse than promised, by more than chance.", "bold red")
+    elif evaluation.below_usual:
+        kind = " or ".join(["later rows"] * bool(later) + ["new groups"] * bool(new))
+        say(f"The model does worse than on rows like its own, but as promised for {kind}.", "bold")
     else:
         say("The model does as well as promised, as far as these rows can tell.", "bold")

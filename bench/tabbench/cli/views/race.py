@@ -50,8 +50,8 @@ def show_race(raced: Raced, folder: Path, spec: RaceSpec) -> None:
     _show_finished(finished, verdict)
     _show_others([row for row in verdict.standings if row not in finished], verdict)
     console.print()
-    if spec.absent:
-        say(_absent_text(spec))
+    if raced.not_installed:
+        say(_not_installed_text(raced.not_installed, spec))
     paragraph(_blend_text(finished, verdict, result.scores["val"].get(verdict.metric)))
     if barred := [row.name for row in finished if not row.may_blend]:
         paragraph(_kept_rows_text(barred, verdict))
@@ -99,10 +99,10 @@ def _show_others(others: list[Placing], verdict: Verdict) -> None:
         paragraph(f"\nNot started, for lack of time: {listing(waiting, 30)}.")
 
 
-def _absent_text(spec: RaceSpec) -> str:
-    extras = list(filter(None, (spec.models[model].about.extra for model in spec.absent)))
+def _not_installed_text(models: tuple[str, ...], spec: RaceSpec) -> str:
+    extras = list(filter(None, (spec.models[model].about.extra for model in models)))
     how = f" To add them: {how_to_install(*extras)}" if extras else ""
-    return f"Not installed, so not tried: {listing(spec.absent)}.{how}"
+    return f"Not installed, so not tried: {listing(models)}.{how}"
 
 
 def _blend_text(finished: list[Placing], verdict: Verdict, score: float | None) -> str:

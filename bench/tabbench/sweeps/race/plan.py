@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tabbench.data.loading import load_table
@@ -61,12 +62,11 @@ def run_races(
             )
         introduce(table, splits)
         for split in splits:
-            raced = run_race(
-                planned_for(spec, table, split), table, split, started, is_one_of_many, watch
-            )
+            planned = planned_for(spec, table, split)
+            raced = run_race(planned, table, split, started, is_one_of_many, watch)
             if out:
                 hand_on_race(out, raced)
-            yield raced
+            yield replace(raced, not_installed=planned.not_installed)
             if raced.verdict.interrupted:
                 return
             started = time.monotonic()

@@ -60,6 +60,7 @@ class Raced:
     result: Result
     verdict: Verdict
     was_stored: bool = False
+    not_installed: tuple[str, ...] = ()
 
 
 def run_race(
