@@ -7,17 +7,17 @@ import pytest
 
 from helpers import CATALOG, ROOT, settings_for, tabbench
 from random_weights import PRETRAINED
+from tabbench.config.compose import compose_settings
+from tabbench.config.overrides import parse_override
+from tabbench.data.loading import load_table
+from tabbench.runs.plan import plan_on_table
 from tabbench.store.identity import config_id
 
 REFERENCE = ROOT / "results" / "reference"
 SCORES = pd.read_csv(REFERENCE / "scores.csv", dtype={"config_id": str}, low_memory=False)
 BOARD = pd.read_csv(REFERENCE / "leaderboard.csv", index_col="model")
+TUNED = pd.read_csv(REFERENCE / "tuned-scores.csv", dtype={"config_id": str})
 RACE = "race (20 s)"
-# The models whose defaults have changed since, each with the revision that was published.
-REVISED = dict.fromkeys(
-    ["lightgbm", "xgboost", "random_forest", "extra_trees", "ebm", "tabpack"], 1
-)
-REVISED |= dict.fromkeys(["catboost", "linear", "knn"], 2)
 
 
 def published(model, dataset, metric):
@@ -31,12 +31,7 @@ def test_every_model_without_pretrained_weights_is_there_with_its_present_defaul
     ids = dict(set(stored))
     assert ids.keys() == names
     for name in names:
-        settings = settings_for(f"model={name}")
-        if name in REVISED:
-            assert settings.about.revision > REVISED[name]
-            assert f"`{name}`" in (ROOT / "docs/results.md").read_text().partition("![")[0]
-        else:
-            assert ids[name] == config_id(settings), name
+        assert ids[name] == config_id(settings_for(f"model={name}")), name
 
 
 @pytest.mark.parametrize(
@@ -47,7 +42,6 @@ def test_every_model_without_pretrained_weights_is_there_with_its_present_defaul
     ],
 )
 def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data, titles):
-    as_published = "about.revision=1", "trainer.stop_on=metric", "model.reg_lambda=0", "name=old"
     assert tabbench("sweep", "model=lightgbm", "model.num_leaves=3", *data.split()).status == 0
     new = "lightgbm[num_leaves=3]"
     sources = "results", str(REFERENCE / "scores.csv")
@@ -57,8 +51,8 @@ def test_a_new_model_joins_the_reference_and_an_old_one_repeats_its_scores(data,
     assert set(joined.index) == {*SCORES.loc[SCORES["dataset"].isin(datasets), "model"], new}
     assert set(joined.index) >= set(BOARD.index) - {RACE}
     assert joined[titles[0]].notna().all()
-    assert tabbench("sweep", "model=lightgbm", *as_published, *data.split()).status == 0
-    assert tabbench("leaderboard", "--model", "old", "--csv", "ours.csv").status == 0
+    assert tabbench("sweep", "model=lightgbm", *data.split()).status == 0
+    assert tabbench("leaderboard", "--model", "lightgbm", "--csv", "ours.csv").status == 0
     for title in titles:
         expected = published("lightgbm", *title.split("/"))
         assert pd.read_csv("ours.csv")[title].item() == pytest.approx(expected, rel=1e-3)
@@ -82,3 +76,27 @@ def test_the_manual_quotes_the_reference():
         row, accuracy = BOARD.loc[model], published(model, "adult", "accuracy")
         expected = f"{row.mean_rank:.1f} {row.elo:.0f} {row.improvability:.0%} {accuracy:.4f}"
         assert cells.replace("|", "").split()[:4] == expected.split(), model
+
+
+def test_the_tuned_rivals_have_todays_settings_and_the_splits_of_their_suite():
+    words = "model=lightgbm,xgboost,catboost,mlp_plr", "dataset=iris", "tune.trials=20"
+    words += ("tune.regimes=true",)
+    everything = compose_settings([*map(parse_override, words)], CATALOG)
+    table = load_table(everything[0].dataset, everything[0].split)
+    runs = [run for settings in everything for run, _ in plan_on_table(settings, table)]
+    assert set(TUNED["config_id"]) == {config_id(run.settings) for run in runs}
+    assert tabbench("sweep", "model=dummy", "suite=reference_tuned").status == 0
+    sources = "results", str(REFERENCE / "tuned-scores.csv")
+    tabbench("leaderboard", *sources, "--datasets-of", "dummy", "--csv", "joined.csv")
+    joined = pd.read_csv("joined.csv", index_col="model")
+    assert set(joined.index) == {*TUNED["model"], "dummy"}
+    assert (len(joined), set(joined["datasets"])) == (13, {16})
+
+
+def test_the_manual_quotes_the_tuned_rivals():
+    tabbench("leaderboard", str(REFERENCE / "tuned-scores.csv"), "--csv", "again.csv")
+    page = (ROOT / "docs/results.md").read_text()
+    for path in ("again.csv", REFERENCE / "tuned.csv"):
+        for row in pd.read_csv(path).itertuples():
+            cells = f"{row.mean_rank:.1f} | {row.elo:.0f} | {row.improvability:.0%}"
+            assert f"| `{row.model}` | {cells} |" in page
