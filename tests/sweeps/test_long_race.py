@@ -14,14 +14,15 @@ from tabbench.config import races
 from tabbench.config.overrides import parse_override
 from tabbench.config.races import compose_races
 from tabbench.data.splits import make_splits
+from tabbench.sweeps.race import shifts
 from tabbench.sweeps.race.crews import Crew
 from tabbench.sweeps.race.lineup import Lineup, State
 from tabbench.sweeps.race.long_schedule import LongSchedule
 from tabbench.sweeps.race.sizing import planned_for
 
 
-def lineup_for(rows, limit):
-    table = make_table(make_frame("regression", rows))
+def lineup_for(rows, limit, frame=None):
+    table = make_table(make_frame("regression", rows) if frame is None else frame)
     words = "dataset=iris", f"time_limit={limit}", "jobs=1", "split.test_size=0"
     (spec,) = compose_races(list(map(parse_override, words)), CATALOG, None)
     (split,) = make_splits(table, spec.settings.split)
@@ -91,3 +92,24 @@ def test_only_models_that_would_have_raced_are_named_as_not_installed(monkeypatc
     monkeypatch.setattr(races, "is_installed", lambda about: about.name not in ("xrfm", "xgboost"))
     assert lineup_for(1500, 60).spec.not_installed == ("xgboost", "xrfm")
     assert lineup_for(30_000, 60).spec.not_installed == ("xgboost",)
+
+
+def test_on_a_wide_table_the_first_booster_finds_its_bins_on_a_sample():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(16_000, 801))).add_prefix("x")
+    lineup = lineup_for(0, 60, frame.rename(columns={"x0": "y"}))
+    candidate, _ = LongSchedule(lineup, Crew.on_cores(1), 1).next_job(60)
+    assert candidate.run.settings.model["bin_construct_sample_cnt"] == 10_000
+    assert lineup.rows_of(candidate) == 14_400
+    candidate, _ = LongSchedule(lineup_for(30_000, 60), Crew.on_cores(1), 1).next_job(60)
+    assert "bin_construct_sample_cnt" not in candidate.run.settings.model
+
+
+def test_a_check_that_runs_out_of_time_keeps_what_it_has_measured(monkeypatch):
+    def measure(check, table, split, axis):
+        while axis == "slow":
+            pass
+        return axis
+
+    monkeypatch.setattr(shifts, "_measure", measure)
+    check = shifts.ShiftCheck(lineup_for(100, 60).spec.fallback, 100, allowance=0.2)
+    assert shifts.check_shifts(check, SimpleNamespace(axes=["quick", "slow"]), None) == ["quick"]

@@ -12,7 +12,7 @@ from tabbench.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser, nargs: int | str = "+") -> None:
     """Add the arguments. Several runs are accepted, so that `load_from` can explain the mistake."""
-    summary = "a folder under results/runs/, a refit, or a results folder for its winner"
+    summary = "a run, the --out folder of a race or a refit, or a results folder for its best model"
     parser.add_argument("run", nargs=nargs, metavar="RUN_DIR", help=summary)
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps (auto)")
     parser.add_argument(

@@ -16,7 +16,7 @@ DATA_BLOCKS = ("dataset", "split", "suite")
 
 # These keys describe one table. Among several datasets, they go to those with no path or id yet.
 _OF_ONE_TABLE = {"path", "test_path", "id", "target", "numeric", "categorical", "dates", "drop"}
-_OF_ONE_TABLE |= {"text", "positive", "weight"}
+_OF_ONE_TABLE |= {"text", "positive", "weight", "exposure"}
 _PATH_KEYS = ("path", "test_path", "cache_dir")
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tabbench.data.columns.identifiers import ID_NAME, is_id
 from tabbench.data.columns.layout import origins
-from tabbench.data.copies import copies_among
+from tabbench.data.copies import copies_among, with_known_copies
 from tabbench.data.readers.cells import find_column, loose_form
 from tabbench.data.scorable import scoring_warnings
 from tabbench.data.splits import Split, copied_test_rows, make_splits
@@ -68,7 +68,7 @@ def audited(table: Table, spec: SplitSpec) -> Table:
     findings += scoring_warnings(table, spec)
     findings += [*_thin_classes(table, first), *_copies(table, first, spec)]
     findings += _skew(table)
-    return replace(table, warnings=(*table.warnings, *findings))
+    return with_known_copies(replace(table, warnings=(*table.warnings, *findings)), table)
 
 
 class Copies:

@@ -31,11 +31,18 @@ def copies_among(table: Table, rows: np.ndarray) -> np.ndarray | None:
     return found[key]
 
 
+def with_known_copies(table: Table, same_rows: Table) -> Table:
+    """Give a table what has been found in another with the same rows, to save a second search."""
+    vars(table)["_copies"] = dict(vars(same_rows).get("_copies", {}))
+    return table
+
+
 def _find(table: Table, rows: np.ndarray) -> np.ndarray | None:
+    text = table.text
     features = [
         values.codes if isinstance(values, pd.Categorical) else values
         for name, values in arrays_of(table.features).items()
-        if name in table.text or not is_id(name, values)
+        if name in text or not is_id(name, values)
     ]
     if not features or not _any_repeat([*features, table.target], rows):
         return None

@@ -14,6 +14,8 @@ from tabbench.data.columns.layout import Layout, to_features
 from tabbench.errors import InputError
 
 UNSEEN = "(unseen)"
+# For a column without a summary, which only the check of an export accepts.
+_OF_ANY_SIZE = [0, *np.logspace(-2, 4, 13), *-np.logspace(-2, 4, 7)]
 
 
 def typical_cells(layout: Layout, shares: np.ndarray) -> dict[str, np.ndarray]:
@@ -56,7 +58,7 @@ def _cells_at(column: Mapping[str, Any], shares: np.ndarray) -> np.ndarray:
     if column["kind"] == "text":
         return np.full(len(shares), None)
     if column["kind"] != "categorical":
-        typical = np.array(column.get("typical", [0]), float)
+        typical = np.array(column.get("typical", _OF_ANY_SIZE), float)
         return np.where(is_gap, np.nan, typical[(among_rest * len(typical)).astype(int)])
     *common, rest = column.get("shares", [1])
     rare = column.get("seen", [])[len(common) :] or [UNSEEN]

@@ -37,6 +37,11 @@ class Split:
         return self.whole or self.fingerprint
 
     @cached_property
+    def known(self) -> np.ndarray:
+        """The training and validation rows together."""
+        return sorted_unique(np.append(self.train, self.val))
+
+    @cached_property
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
         for part in (self.train, self.val, self.test):
@@ -84,7 +89,7 @@ def copies_in(table: Table, split: Split) -> np.ndarray | None:
     """
     if table.split_key is not None:
         return None
-    return copies_among(table, np.sort(np.append(split.train, split.val)))
+    return copies_among(table, split.known)
 
 
 def copied_test_rows(table: Table, split: Split) -> np.ndarray:
@@ -161,7 +166,7 @@ def sample_of(
     taken = order[np.arange(size) * len(order) // size]
     if table.classes:
         taken = np.append(taken, order[np.unique(table.target[order], return_index=True)[1]])
-    return np.unique(taken)
+    return sorted_unique(taken)
 
 
 def bag_notices(table: Table, split: Split, spec: SplitSpec, bag: BagSpec) -> list[str]:
@@ -179,7 +184,7 @@ def _deal(
     """Deal out the rows like cards, the rarest class first. Rows with one key stay together."""
     units, unit_of = np.unique(keys, return_inverse=True)
     classes = table.target[rows] if table.classes else np.zeros(len(rows), int)
-    spread = np.bincount(np.unique(classes * len(units) + unit_of) // len(units))  # units a class
+    spread = np.bincount(sorted_unique(classes * len(units) + unit_of) // len(units))  # by class
     rarest = np.full(len(units), np.inf)
     np.minimum.at(rarest, unit_of, spread[classes] + classes / len(spread))
     order = np.random.RandomState(seed).permutation(len(units))
@@ -319,6 +324,12 @@ def _shuffle_groups(
         members = np.flatnonzero(rarest[order] == stratum)
         place[members] = (np.arange(len(members)) + 0.5) / len(members)
     return order[np.argsort(place, kind="stable")]
+
+
+def sorted_unique(values: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hashing takes many times as long on millions of whole numbers."""
+    values = np.sort(values)
+    return np.append(values[:1], values[1:][values[1:] != values[:-1]])
 
 
 def _without(rows: np.ndarray, others: np.ndarray) -> np.ndarray:

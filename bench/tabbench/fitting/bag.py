@@ -62,7 +62,7 @@ class Bag:
         """Each member's training and validation rows."""
         settings, split = self.settings, self.split
         if self.refit:
-            rows = np.union1d(split.train, split.val)
+            rows = split.known
             rows = sample_of(self.table, rows, settings.bag.max_rows, settings.split)
             watched = rows[:: -(-len(rows) // _WATCHED_ROWS)]
             return [

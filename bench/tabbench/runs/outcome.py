@@ -200,7 +200,7 @@ def _write_files(
 def _save_model(folder: Path, fitted: Fitted, table: Table, split: Split) -> None:
     """Write model/ into a run's folder, and what `explain` needs beside it."""
     first = fitted.validated.pipelines[0]
-    training = np.union1d(split.train, split.val) if first.fold else split.train
+    training = split.known if first.fold else split.train
     if not first.settings.about.keeps_rows and first.settings.model_package == "tabbench":
         training = training[:0]  # their targets serve only to show a prediction's neighbours
     labels = table.target[training]

@@ -97,8 +97,9 @@ def refit_advice(folder: Path, result: Result) -> str:
     """Say what share of the rows a model has learnt from, and how to refit it on all."""
     if result.share_seen == 1:
         return "It has learnt from all the rows."
+    share = min(result.share_seen, 0.99)  # or it might be rounded to 100%
     out = f"{slug(result.dataset)}-model"
     return (
-        f"It has learnt from {result.share_seen:.0%} of the rows. For a model that has learnt from "
+        f"It has learnt from {share:.0%} of the rows. For a model that has learnt from "
         f"all: {shlex.join(['tabbench', 'refit', str(folder), '--out', out])}"
     )

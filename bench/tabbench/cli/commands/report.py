@@ -22,6 +22,10 @@ from tabbench.store.runs import MODEL_FOLDER
 from tabbench.store.verdict import latest_race, read_verdict
 
 _SECONDS_TO_EXPLAIN = 30
+_FOR_COMPARING = (
+    *("metric", "model", "dataset", "task", "datasets_of", "against"),
+    *("complete_only", "current_only"),
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,14 +60,7 @@ def main(arguments: argparse.Namespace) -> int:
 def _race_in(arguments: argparse.Namespace) -> Path | None:
     """The folder of the race's model that the arguments name, unless they ask for a comparison."""
     source, *others = (Path(name).expanduser() for name in arguments.sources or [DEFAULT_SOURCE])
-    if (
-        others
-        or arguments.metric
-        or arguments.model
-        or arguments.dataset
-        or arguments.against
-        or not source.is_dir()
-    ):
+    if others or any(getattr(arguments, key) for key in _FOR_COMPARING) or not source.is_dir():
         return None
     race = source if (source / RACE_FILE).is_file() else latest_race(source)
     return race if race and (race / MODEL_FOLDER).is_dir() else None

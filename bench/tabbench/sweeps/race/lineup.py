@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from tabbench.data.splits import InnerFolds, Split, sample_of
+from tabbench.data.splits import InnerFolds, Split, sample_of, sorted_unique
 from tabbench.data.table import Table
 from tabbench.errors import InputError, StoreError
 from tabbench.fitting.bag import Bag
@@ -160,7 +160,7 @@ class Lineup:
     @cached_property
     def held_out_rows(self) -> np.ndarray:
         """The rows that every finished candidate has held-out predictions for."""
-        return np.unique(np.concatenate([fold.val for fold in self.folds]))
+        return sorted_unique(np.concatenate([fold.val for fold in self.folds]))
 
     def having(self, *states: State) -> list[Candidate]:
         return [candidate for candidate in self.candidates if candidate.state in states]

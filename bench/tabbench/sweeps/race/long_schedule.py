@@ -21,6 +21,7 @@ from tabbench.sweeps.race.sizing import (
     column_share,
     learning_of,
     noise_of,
+    rows_to_bin,
     sized_by_rows,
 )
 
@@ -29,6 +30,7 @@ _AMPLE_ROUNDS, _FEWEST_ROUNDS = 600, 60  # of the first booster
 _LARGEST_SHARE = 0.92  # of the time left, for one fit; the rest is for predicting and saving
 _HIGHEST_RATE = 0.3
 _FEWEST_ROWS = 1000
+_BINNED_BY_DEFAULT = 200_000  # the rows on which LightGBM finds its bins
 _MEMBERS_AT_ONCE = 0.6  # of the time left, since a bag that is late loses its new members
 
 
@@ -36,7 +38,7 @@ class LongSchedule(Schedule):
     def __init__(self, lineup: Lineup, crew: Crew, threads: int) -> None:
         super().__init__(lineup, crew)
         self.pace = Pace.of(lineup.table, threads)
-        self._storing = 0.3 + 3e-7 * len(lineup.table)  # the seconds of a run beside its fits
+        self._storing = 0.3 + 5e-7 * len(lineup.table)  # the seconds of a run beside its fits
         self._refits = lineup.settings.refits_on(lineup.split.kind)
 
     def seconds_to_blend(self) -> float:
@@ -90,7 +92,9 @@ class LongSchedule(Schedule):
         seconds = min(most, max(entry.share, 1 / (rivals + 1)) * spec.time_limit)
         rows = self.lineup.most_rows
         if is_first := not self.lineup.to_blend(State.BAGGING, State.DONE):
-            seconds = min(most, max(seconds, self.pace.of_booster(rows, _AMPLE_ROUNDS)))
+            # Its time must not be up before it has begun, even if preparing the rows is slow.
+            ample = self.pace.of_booster(rows, _AMPLE_ROUNDS) + 2 * self.pace.of_booster(rows, 0)
+            seconds = min(most, max(seconds, ample))
             rows = int(min(rows, seconds / self.pace.of_booster(1, _FEWEST_ROUNDS)))
             if rows < min(_FEWEST_ROWS, self.lineup.most_rows):
                 return None
@@ -115,6 +119,9 @@ class LongSchedule(Schedule):
             changes["model.colsample_bytree"] = round(
                 min(share, column_share(self.lineup.table)), 2
             )
+        binned = rows_to_bin(self.lineup.table)
+        if about.name == "lightgbm" and binned < min(rows, _BINNED_BY_DEFAULT):
+            changes["model.bin_construct_sample_cnt"] = binned
         return sized_by_rows(entry.settings, rows, trees) | changes
 
     def _add_members(self, left: float) -> bool:

@@ -7,6 +7,7 @@ or whole groups held out, and once with as many rows held out at random.
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,19 +78,17 @@ def check_shifts(check: ShiftCheck, table: Table, split: Split) -> list[Shift]:
     if not is_installed(check.settings.about):
         return shifts
     model_factory(check.settings)
-    with ending_by(time.monotonic() + check.allowance):
+    with suppress(TimeoutError), ending_by(time.monotonic() + check.allowance):
         for axis in table.axes:
             try:
                 shifts.append(_measure(check, table, split, axis))
-            except TimeoutError:
-                break
             except Exception as error:  # such as one class in the earlier rows; the race goes on
                 logger.info("No fit could be made by %r: %s", axis.column, error)
     return shifts
 
 
 def _measure(check: ShiftCheck, table: Table, split: Split, axis: Axis) -> Shift:
-    rows, copies = np.union1d(split.train, split.val), copies_in(table, split)
+    rows, copies = split.known, copies_in(table, split)
     originals = np.arange(len(table)) if copies is None else copies
     if len(rows) > check.rows:  # whole groups, so that each keeps its rows
         has_many = axis.kind == "group" and len(np.unique(axis.key)) * check.rows > 50 * len(rows)

@@ -21,6 +21,7 @@ _MOST_WORKERS, _CELLS_A_THREAD = 16, 5_000_000
 _BYTES_OF_LIBRARIES, _BYTES_A_CELL = 7e8, 40
 _MOST_COLUMNS = 50  # that a tree of the first booster chooses among
 _FEWEST_LEAVES = 8
+_BINNED_CELLS, _FEWEST_BINNED_ROWS = 8_000_000, 5000
 _TYPICAL_ROWS = 100_000  # for which the long portfolio's sizes are written
 LONG_LEARNING = 25  # a booster that learns for longer has a table with little noise
 RATE = "model.learning_rate"
@@ -48,6 +49,11 @@ class Pace:
 
 def column_share(table: Table) -> float:
     return float(np.clip(_MOST_COLUMNS / (table.features.shape[1] + 48 * len(table.text)), 0.1, 1))
+
+
+def rows_to_bin(table: Table) -> int:
+    """The rows to find a booster's bins on. On a wide table, all would take most of its time."""
+    return max(_FEWEST_BINNED_ROWS, _BINNED_CELLS // table.features.shape[1])
 
 
 def planned_for(spec: RaceSpec, table: Table, split: Split) -> RaceSpec:
