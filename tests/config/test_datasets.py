@@ -39,6 +39,12 @@ def test_each_key_reaches_the_datasets_that_take_it():
     ]
 
 
+@pytest.mark.parametrize("key", ["weight", "exposure"])
+def test_a_column_of_one_file_is_not_asked_of_a_bundled_table(key):
+    words = "dataset.path=a.csv", "dataset.target=y", f"dataset.{key}=years"
+    assert [spec.get(key) for spec in datasets("dataset=adult,csv", *words)] == [None, "years"]
+
+
 def test_values_of_a_key_do_not_repeat_the_datasets_that_ignore_it():
     assert [spec["id"] for spec in datasets("dataset=iris,openml", "dataset.id=1,2")] == [
         "iris",

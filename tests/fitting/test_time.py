@@ -14,7 +14,9 @@ TIME = {"split": "time", "split.column": "day"}
 def sales(first, count, slope=0.0, season=0.0):
     day = pd.date_range(first, periods=count)
     random = np.random.default_rng(count)
-    truth = 200 + slope * (day - pd.Timestamp("2020")).days + season * np.sin(day.dayofyear / 58.1)
+    truth = (
+        200 + slope * (day - pd.Timestamp("2020")).days + season * np.sin(day.day_of_year / 58.1)
+    )
     frame = pd.DataFrame({"day": day, "other": random.normal(size=count)})
     return frame.assign(y=truth + random.normal(size=count))
 

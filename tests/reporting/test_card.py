@@ -62,3 +62,4 @@ def test_two_races_on_one_file_have_plain_names_and_the_latest_is_used():
     assert len(api.leaderboard("results", "scores.csv")) == len(api.leaderboard())
     assert api.load("results").predict("t.csv") == pytest.approx(api.load("best").predict("t.csv"))
     assert "from 4 columns" in page().text
+    assert "from 4 columns" not in page("--task", "regression").text  # that asks for a comparison

@@ -135,7 +135,8 @@ def test_thin_results_get_a_modest_verdict(scores_file, table, verdict):
 
 def test_a_shared_first_place_is_said_once(scores_file):
     table = {"a": [1, 2] * 5, "b": [2, 1] * 5, "c": [3] * 10}
-    verdict = "a shares first place with b on 10 datasets (mean rank 1.50).\n"
+    where = "by its mean rank over 10 datasets (1.50; the best on 5 of them)"
+    verdict = f"a shares first place with b {where}.\n"
     assert verdict in tabbench("leaderboard", scores_file(table)).out
 
 

@@ -119,7 +119,7 @@ def test_tuning_progress_counts_complete_trials_within_the_runs_budget(store_run
     assert best_so_far(run).to_dict() == {2: 5, 3: 5, 4: 3, 5: 3}
 
 
-def test_a_larger_budget_does_not_hide_the_curve_of_a_smaller(store_run):
+def test_budgets_that_share_a_study_have_one_curve_as_long_as_the_largest(store_run):
     for trials in (2, 3):
         store_run(f"a{trials}", rmse=trials, trials=trials, details={"study": "s"})
     Path("results/studies/s").mkdir(parents=True)
@@ -127,8 +127,7 @@ def test_a_larger_budget_does_not_hide_the_curve_of_a_smaller(store_run):
         "trial,state,val_score\n0,complete,5\n1,complete,4\n2,complete,3\n"
     )
     lines = tuning_progress(build_leaderboard(read_sources([]), Selection())).lines
-    drawn = sorted(lines, key=lambda line: line.get_zorder())
-    assert [list(line.get_ydata()) for line in drawn] == [[5, 4, 3], [5, 4]]
+    assert [list(line.get_ydata()) for line in lines] == [[5, 4, 3]]
 
 
 def test_pareto_front_by_hand():

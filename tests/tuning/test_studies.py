@@ -16,7 +16,7 @@ from submitit.core.utils import UncompletedJobError
 from helpers import make_frame, make_table, settings_for, tabbench
 from tabbench.data.splits import make_splits
 from tabbench.errors import InputError
-from tabbench.fitting import pipeline
+from tabbench.fitting import preparing
 from tabbench.fitting.pipeline import fit_pipeline
 from tabbench.specs import SplitSpec
 from tabbench.store.runs import RunStore
@@ -69,6 +69,7 @@ def test_finds_the_optimum_and_stores_the_search(tune_toy, toy):
         "study": study_folder().name,
         "best_trial": best["trial"],
         "best_settings": {"model.x": best["model.x"]},
+        "setting_importance": {"model.x": 1.0},
     }
 
 
@@ -293,11 +294,11 @@ def test_test_rows_change_no_trial(fold):
 
 
 def test_each_preprocessing_is_done_once(toy, fold, monkeypatch):
-    prepare = Mock(wraps=pipeline.prepare)
-    monkeypatch.setattr(pipeline, "prepare", prepare)
+    prepare = Mock(wraps=preparing.prepare)
+    monkeypatch.setattr(preparing, "prepare", prepare)
     scaling = {"scaling": {"type": "choice", "values": ["standard", "none"]}}
     tune(toy_settings("tune.trials=8").updated({"space.preprocess": scaling}), *fold)
-    assert sorted(call.args[-1].scaling for call in prepare.call_args_list) == ["none", "standard"]
+    assert sorted(call.args[2].scaling for call in prepare.call_args_list) == ["none", "standard"]
 
 
 @pytest.mark.parametrize(
