@@ -11,7 +11,16 @@ from pathlib import Path
 import one_lightgbm
 import pandas as pd
 import suite
-from versus_autogluon import autogluon, error_of, kept, outputs_of, prepare, race
+from versus_autogluon import (
+    autogluon,
+    error_of,
+    kept,
+    outputs_of,
+    portfolio_without,
+    prepare,
+    race,
+    rival_parser,
+)
 
 import tabbench
 
@@ -30,17 +39,14 @@ def our_lightgbm(limit: int, folder: Path, about: pd.Series) -> dict[str, float]
 
 
 if __name__ == "__main__":
-    parser = suite.parser_for(__doc__)
-    parser.add_argument("--autogluon", required=True)
-    parser.add_argument("--preset", default="medium_quality", help="AutoGluon's, and its default")
-    parser.add_argument("--limit", type=int, default=60)
+    parser = rival_parser(__doc__)
     parser.add_argument("--rivals", nargs="*", default=["autogluon", "by_hand", "lightgbm"])
     arguments = parser.parse_args()
     limit, ratios = arguments.limit, {}
     for name in arguments.tables or suite.index(arguments).query("rows > 10_000").index:
         about = suite.index(arguments).loc[name]
         folder = prepare(arguments, name, about)
-        portfolio = next(arguments.results.resolve().glob(f"without_{name}.yaml"), None)
+        portfolio = portfolio_without(name, arguments)
         ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
         rivals = {
             "autogluon": partial(autogluon, arguments.autogluon, arguments.preset),

@@ -1,8 +1,9 @@
-"""`race` beside AutoGluon, with one core each, on a third of each table that neither sees.
+"""`race` beside AutoGluon on short tables, with one core each, scored on a third that neither sees.
 
 `--autogluon` is the Python of an environment with autogluon.tabular[lightgbm,catboost,xgboost]
-and pyarrow. `--portfolios` is what portfolio.py leaves: one for each table, learnt without it.
-Our limit covers the whole command, and AutoGluon's only its `fit`. Finished runs are kept.
+and pyarrow. Give portfolio.py the same `--results` first, and each table races in an order that was
+learnt without it. Our limit covers the whole command, and AutoGluon's only its `fit`. Finished runs
+are kept.
 """
 
 import argparse
@@ -115,28 +116,34 @@ def kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float
     return json.loads(path.read_text())
 
 
+def portfolio_without(name: str, arguments: argparse.Namespace) -> Path | None:
+    """The portfolio that was learnt without this table, if the results folder has one."""
+    return next(arguments.results.resolve().glob(f"without_{name}.yaml"), None)
+
+
+def rival_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = suite.parser_for(description)
+    parser.add_argument("--autogluon", required=True, help="the Python that has it")
+    parser.add_argument("--preset", default="medium_quality", help="AutoGluon's, and its default")
+    parser.add_argument("--limit", type=int, default=60)
+    return parser
+
+
 if __name__ == "__main__":
-    parser = suite.parser_for(__doc__)
-    parser.add_argument("--autogluon", required=True)
-    parser.add_argument("--portfolios", type=Path)
-    parser.add_argument("--limits", type=int, nargs="*", default=[60, 20])
-    parser.set_defaults(most_rows=10**6)
+    parser = rival_parser(__doc__)
+    parser.set_defaults(most_rows=10_000)
     arguments = parser.parse_args()
-    ratios: dict[str, dict[str, float]] = {}
-    for name, about in suite.tables(arguments).iterrows():
+    limit, ratios = arguments.limit, {}
+    for name, about in suite.tables(arguments).drop(suite.WITH_TEXT, errors="ignore").iterrows():
         folder = prepare(arguments, name, about)
-        theirs = kept(
-            folder / "autogluon.json",
-            partial(autogluon, arguments.autogluon, "best_quality", 60, folder, about),
-        )
-        row = ratios[name] = {"their time / 60 s": theirs["seconds"] / 60}
-        for limit in arguments.limits:
-            portfolio = arguments.portfolios.resolve() / f"without_{name}.yaml"
-            ours = kept(
-                folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about)
-            )
-            row[f"{limit} s: error / theirs"] = ours["error"] / theirs["error"]
-            row[f"{limit} s: expected / error"] = ours["expected"] / ours["error"]
-            row[f"{limit} s: time / limit"] = ours["seconds"] / limit
+        portfolio = portfolio_without(name, arguments)
+        ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
+        measure = partial(autogluon, arguments.autogluon, arguments.preset, limit, folder, about)
+        theirs = kept(folder / f"{arguments.preset}-{limit}.json", measure)
+        ratios[name] = {
+            "error / theirs": ours["error"] / theirs["error"],
+            "time / limit": ours["seconds"] / limit,
+            "their time / limit": theirs["seconds"] / limit,
+        }
     suite.show_ratios(ratios)
-    print((pd.DataFrame(ratios).T.filter(like="theirs") < 1).sum().rename("tables won"))
+    print("Tables won:", sum(row["error / theirs"] < 1 for row in ratios.values()))
