@@ -20,7 +20,8 @@ from tabbench.data.table import Table
 from tabbench.errors import InputError
 from tabbench.export.requirements import require_exportable
 from tabbench.fitting.contributions import Progress, contributions_of
-from tabbench.fitting.explanation import Explanation, explain_on, explain_run
+from tabbench.fitting.explaining import explain_on, explain_run
+from tabbench.fitting.explanation import Explanation
 from tabbench.fitting.importance import Shuffling
 from tabbench.fitting.intervals import Intervals
 from tabbench.fitting.own_metrics import OwnMetrics
