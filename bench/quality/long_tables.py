@@ -45,7 +45,7 @@ if __name__ == "__main__":
     limit, ratios = arguments.limit, {}
     for name in arguments.tables or suite.index(arguments).query("rows > 10_000").index:
         about = suite.index(arguments).loc[name]
-        folder = prepare(arguments, name, about)
+        folder = prepare(arguments, name, about, arguments.without_copies)
         portfolio = portfolio_without(name, arguments)
         ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
         rivals = {

@@ -39,15 +39,20 @@ output.rename(columns=str).to_parquet("autogluon.parquet")
 """
 
 
-def prepare(arguments: argparse.Namespace, name: str, about: pd.Series) -> Path:
-    folder = arguments.results.resolve() / name
+def prepare(
+    arguments: argparse.Namespace, name: str, about: pd.Series, without_copies: bool = False
+) -> Path:
+    folder = arguments.results.resolve() / (f"{name}-without-copies" if without_copies else name)
     if not (folder / "test.parquet").exists():
         folder.mkdir(parents=True, exist_ok=True)
         frame = pd.read_parquet(arguments.folder / f"{name}.parquet")
         strata = None if about["task"] == "regression" else frame[about["target"]]
-        parts = train_test_split(frame, test_size=1 / 3, random_state=0, stratify=strata)
-        for part, rows in zip(("train", "test"), parts, strict=True):
-            rows.to_parquet(folder / f"{part}.parquet", index=False)
+        train, test = train_test_split(frame, test_size=1 / 3, random_state=0, stratify=strata)
+        if without_copies:
+            hashes = pd.util.hash_pandas_object(frame, index=False)
+            test = test[~hashes[test.index].isin(hashes[train.index])]
+        train.to_parquet(folder / "train.parquet", index=False)
+        test.to_parquet(folder / "test.parquet", index=False)
     return folder
 
 
@@ -126,6 +131,9 @@ def rival_parser(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--autogluon", required=True, help="the Python that has it")
     parser.add_argument("--preset", default="medium_quality", help="AutoGluon's, and its default")
     parser.add_argument("--limit", type=int, default=60)
+    parser.add_argument(
+        "--without-copies", action="store_true", help="drop test rows that equal a training row"
+    )
     return parser
 
 
@@ -135,7 +143,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     limit, ratios = arguments.limit, {}
     for name, about in suite.tables(arguments).drop(suite.WITH_TEXT, errors="ignore").iterrows():
-        folder = prepare(arguments, name, about)
+        folder = prepare(arguments, name, about, arguments.without_copies)
         portfolio = portfolio_without(name, arguments)
         ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
         measure = partial(autogluon, arguments.autogluon, arguments.preset, limit, folder, about)
