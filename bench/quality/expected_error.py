@@ -4,12 +4,10 @@ Each third of a table is held out in turn. With one split, the ratio would mostl
 easy rows happened to fall into the test part. Finished races are kept.
 """
 
-from functools import partial
-
 import pandas as pd
 import suite
 from sklearn.model_selection import KFold, StratifiedKFold
-from versus_autogluon import kept, race
+from versus_autogluon import race
 
 if __name__ == "__main__":
     parser = suite.parser_for(__doc__)
@@ -28,8 +26,7 @@ if __name__ == "__main__":
             folder.mkdir(parents=True, exist_ok=True)
             for part, rows in zip(("train", "test"), parts, strict=True):
                 frame.iloc[rows].to_parquet(folder / f"{part}.parquet", index=False)
-            measure = partial(race, None, arguments.limit, folder, about)
-            races.append(kept(folder / f"race-{arguments.limit}.json", measure))
+            races.append(race(None, arguments.limit, folder, about))
         means = pd.DataFrame(races).mean()
         ratios[name] = {"expected / actual": means["expected"] / means["error"]}
     suite.show_ratios(ratios)

@@ -5,13 +5,12 @@ core, and is scored on a third of the table that it has not seen. Finished races
 """
 
 import subprocess
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import suite
-from versus_autogluon import kept, outputs_of, prepare, race
+from versus_autogluon import outputs_of, prepare, race
 
 import tabbench
 from tabbench.data.loading import read_cells
@@ -58,9 +57,8 @@ if __name__ == "__main__":
     limit, ratios = arguments.limit, {}
     for name, about in suite.tables(arguments).drop(suite.WITH_TEXT, errors="ignore").iterrows():
         folder = prepare(arguments, name, about)
-        usual = kept(folder / f"race-{limit}.json", partial(race, None, limit, folder, about))
-        measure = partial(race, None, limit, folder, about, "exportable")
-        ours = kept(folder / f"race-{limit}-exportable.json", measure)
+        usual = race(None, limit, folder, about)
+        ours = race(None, limit, folder, about, "exportable")
         largest = difference(arguments.runtime, folder / f"model-{limit}-exportable", folder)
         print(f"{name}: the file differs by at most {largest:.1e}", flush=True)
         ratios[name] = {

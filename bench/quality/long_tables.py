@@ -1,8 +1,9 @@
 """`race` on tables of over 10,000 rows, beside AutoGluon and two single LightGBMs.
 
 Each has one core and the same limit, and is scored on a third of the table that none has seen.
-`--autogluon` is as in versus_autogluon.py. Give long_portfolio.py the same `--results` first, and
-each long table races in an order that was learnt without it. Finished runs are kept.
+`--autogluon` is as in versus_autogluon.py. If you first run long_portfolio.py with the same
+`--results`, the race on each table tries its candidates in an order learnt on the other tables.
+Finished runs are kept.
 """
 
 from functools import partial
@@ -47,7 +48,7 @@ if __name__ == "__main__":
         about = suite.index(arguments).loc[name]
         folder = prepare(arguments, name, about, arguments.without_copies)
         portfolio = portfolio_without(name, arguments)
-        ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
+        ours = race(portfolio, limit, folder, about)
         rivals = {
             "autogluon": partial(autogluon, arguments.autogluon, arguments.preset),
             "by_hand": by_hand,

@@ -1,9 +1,9 @@
 """`race` beside AutoGluon on short tables, with one core each, scored on a third that neither sees.
 
 `--autogluon` is the Python of an environment with autogluon.tabular[lightgbm,catboost,xgboost]
-and pyarrow. Give portfolio.py the same `--results` first, and each table races in an order that was
-learnt without it. Our limit covers the whole command, and AutoGluon's only its `fit`. Finished runs
-are kept.
+and pyarrow. If you first run portfolio.py with the same `--results`, the race on each table tries
+its candidates in an order learnt on other tables. Our limit covers the whole command, and
+AutoGluon's only its `fit`. Finished runs are kept.
 """
 
 import argparse
@@ -100,19 +100,27 @@ def outputs_of(saved: Path, folder: Path) -> pd.DataFrame:
 def race(
     portfolio: Path | None, limit: int, folder: Path, about: pd.Series, switch: str = ""
 ) -> dict[str, float]:
-    """`switch` is a setting to turn on, such as `keep_rows`."""
+    """Race on the folder's training rows, or return the figures that an earlier call kept.
+
+    `switch` is a setting to turn on, such as `exportable`.
+    """
     tag = f"{limit}-{switch}" if switch else str(limit)
     command = [sys.executable, "-m", "tabbench", "race", "dataset.path=train.parquet"]
     command += [f"dataset.target={about['target']}", f"dataset.task={about['task']}"]
     command += [f"time_limit={limit}", f"results_dir=runs-{tag}", "--out", f"model-{tag}"]
     command += ["--portfolio", str(portfolio)] if portfolio else []
-    seconds = on_one_core(command + [f"{switch}=true"] * bool(switch), folder, f"race-{tag}.log")
-    expected = json.loads((folder / f"model-{tag}" / "race.json").read_text())["expected"]
-    return {
-        "error": error_of(outputs_of(folder / f"model-{tag}", folder), folder, about),
-        "expected": METRICS[DEFAULT_METRIC[about["task"]]].error(expected["score"]),
-        "seconds": seconds,
-    }
+    command += [f"{switch}=true"] if switch else []
+
+    def measure() -> dict[str, float]:
+        seconds = on_one_core(command, folder, f"race-{tag}.log")
+        expected = json.loads((folder / f"model-{tag}" / "race.json").read_text())["expected"]
+        return {
+            "error": error_of(outputs_of(folder / f"model-{tag}", folder), folder, about),
+            "expected": METRICS[DEFAULT_METRIC[about["task"]]].error(expected["score"]),
+            "seconds": seconds,
+        }
+
+    return kept(folder / f"race-{tag}.json", measure)
 
 
 def kept(path: Path, measure: Callable[[], dict[str, float]]) -> dict[str, float]:
@@ -128,8 +136,10 @@ def portfolio_without(name: str, arguments: argparse.Namespace) -> Path | None:
 
 def rival_parser(description: str | None) -> argparse.ArgumentParser:
     parser = suite.parser_for(description)
-    parser.add_argument("--autogluon", required=True, help="the Python that has it")
-    parser.add_argument("--preset", default="medium_quality", help="AutoGluon's, and its default")
+    parser.add_argument("--autogluon", required=True, help="a Python with AutoGluon installed")
+    parser.add_argument(
+        "--preset", default="medium_quality", help="the preset that AutoGluon runs with"
+    )
     parser.add_argument("--limit", type=int, default=60)
     parser.add_argument(
         "--without-copies", action="store_true", help="drop test rows that equal a training row"
@@ -145,7 +155,7 @@ if __name__ == "__main__":
     for name, about in suite.tables(arguments).drop(suite.WITH_TEXT, errors="ignore").iterrows():
         folder = prepare(arguments, name, about, arguments.without_copies)
         portfolio = portfolio_without(name, arguments)
-        ours = kept(folder / f"race-{limit}.json", partial(race, portfolio, limit, folder, about))
+        ours = race(portfolio, limit, folder, about)
         measure = partial(autogluon, arguments.autogluon, arguments.preset, limit, folder, about)
         theirs = kept(folder / f"{arguments.preset}-{limit}.json", measure)
         ratios[name] = {
